@@ -1,0 +1,13 @@
+"""The state transition topic model: a hidden Markov chain over documents, with topics."""
+
+from sttm.model.lazy import lazy_names
+
+_MODULE_OF = {
+    "Corpus": ".model.corpus",
+    "InputError": ".model.errors",
+    "STTM": ".model.declaration",
+    "simulate": ".model.simulation",
+}
+
+__all__ = sorted(_MODULE_OF)
+__getattr__ = lazy_names(__name__, _MODULE_OF)

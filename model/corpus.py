@@ -1,0 +1,311 @@
+"""Sequences of documents, stored flat so that ragged data needs no padding."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sttm.model.errors import InputError, require_count
+
+MAX_TOKENS = 2**31 - 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Corpus:
+    """M sequences that hold D documents that hold N tokens, each numbered through the whole corpus.
+
+    Build one with `sttm.read_corpus`, `Corpus.from_tokens` or `Corpus.from_ids`.
+
+    Attributes:
+        words: (N,) the vocabulary index of each token.
+        document_offsets: (D + 1,) where each document starts in `words`.
+        sequence_offsets: (M + 1,) the first document of each sequence.
+        vocabulary: The V words.
+        sequence_ids: (M,) the user's name for each sequence.
+        times: (D,) the user's time for each document.
+        contexts: (D,) which transition table leads into each document.
+        context_names: What each context is called. Empty in the plain model, which has one table.
+        texts: (D,) the documents as written, if they were read from text.
+        settings: How the file was read and split into words, as JSON values.
+        notes: What reading dropped, in plain sentences.
+    """
+
+    words: NDArray[np.int32]
+    document_offsets: NDArray[np.int64]
+    sequence_offsets: NDArray[np.int64]
+    vocabulary: tuple[str, ...]
+    sequence_ids: NDArray[Any]
+    times: NDArray[Any]
+    contexts: NDArray[np.int32]
+    context_names: tuple[str, ...] = ()
+    texts: NDArray[Any] | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        # Compiled loops do not check bounds, so nothing malformed may get past this point.
+        if len(self.sequence_offsets) < 2:
+            raise InputError("The corpus is empty: it needs at least one document.")
+        require_count("The number of tokens", len(self.words), 0, MAX_TOKENS)
+        for name, dtype in _INDEX_TYPES.items():
+            given = np.asarray(getattr(self, name))
+            stored = np.ascontiguousarray(given, dtype=dtype)
+            if stored.ndim != 1 or not np.array_equal(given, stored):
+                raise InputError(f"{name} must be a flat array of whole numbers.")
+            object.__setattr__(self, name, np.require(stored, requirements="W"))
+        _check_offsets("document_offsets", self.document_offsets, self.num_tokens)
+        _check_offsets("sequence_offsets", self.sequence_offsets, self.num_documents)
+        if (empty := np.flatnonzero(self.sequence_lengths == 0)).size:
+            raise InputError(f"Sequence {empty[0]} has no documents. Remove it.")
+        if len(set(self.vocabulary)) < self.num_words:
+            repeated = next(w for i, w in enumerate(self.vocabulary) if self.word_ids[w] != i)
+            raise InputError(f"The vocabulary lists {repeated!r} twice.")
+        _check_range("Token", "word id", self.words, self.num_words)
+        _check_range("Document", "context", self.contexts, self.num_contexts)
+        for name in ("times", "contexts", "texts", "sequence_ids"):
+            expected = self.num_sequences if name == "sequence_ids" else self.num_documents
+            if (values := getattr(self, name)) is not None and len(values) != expected:
+                raise InputError(f"{name} has {len(values)} entries, and needs {expected}.")
+
+    @classmethod
+    def from_tokens(
+        cls,
+        sequences: Iterable[Iterable[Iterable[str]]],
+        vocabulary: Sequence[str] | None = None,
+        *,
+        contexts: Iterable[Iterable[object]] | None = None,
+    ) -> "Corpus":
+        """Build a corpus from sequences of documents of tokens, which are taken as they are.
+
+        The vocabulary defaults to the sorted tokens. `contexts` has a value for each document,
+        nested as the documents are.
+        """
+        tokens, document_offsets, sequence_offsets = _flatten(sequences)
+        for position, token in enumerate(tokens):
+            if not isinstance(token, str):
+                place = _place(position, document_offsets, sequence_offsets)
+                raise InputError(f"{place} is {token!r}, not a string. For ids, use from_ids.")
+        words = tuple(
+            sorted(set(tokens)) if vocabulary is None else _items(vocabulary, "vocabulary")
+        )
+        index = {word: number for number, word in enumerate(words)}
+        ids = [index.get(token, -1) for token in tokens]
+        if -1 in ids:
+            position = ids.index(-1)
+            raise InputError(
+                f"{_place(position, document_offsets, sequence_offsets)} is {tokens[position]!r}, "
+                "which is not in the vocabulary. Add it, or leave the vocabulary out: "
+                "a fit matches new data to its own vocabulary by word."
+            )
+        corpus = cls.from_arrays(ids, document_offsets, sequence_offsets, words)
+        return corpus._with_nested_contexts(contexts)
+
+    @classmethod
+    def from_ids(
+        cls,
+        sequences: Iterable[Iterable[Iterable[int]]],
+        vocabulary: int | Sequence[str],
+        *,
+        contexts: Iterable[Iterable[object]] | None = None,
+    ) -> "Corpus":
+        """Build a corpus from word ids. `vocabulary` is the words, or how many there are."""
+        words = numbered_words(vocabulary) if isinstance(vocabulary, int) else tuple(vocabulary)
+        ids, document_offsets, sequence_offsets = _flatten(sequences)
+        for position, word in enumerate(ids):
+            if not isinstance(word, Integral) or not 0 <= int(word) < len(words):
+                raise InputError(
+                    f"{_place(position, document_offsets, sequence_offsets)} has word id {word!r}. "
+                    f"Ids are whole numbers from 0 to {len(words) - 1}."
+                )
+        corpus = cls.from_arrays(ids, document_offsets, sequence_offsets, words)
+        return corpus._with_nested_contexts(contexts)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        words: ArrayLike,
+        document_offsets: ArrayLike,
+        sequence_offsets: ArrayLike,
+        vocabulary: Sequence[str],
+    ) -> "Corpus":
+        """Build a corpus from flat arrays, numbering sequences and times from 0."""
+        starts = np.asarray(sequence_offsets)
+        return cls(
+            words=np.asarray(words),
+            document_offsets=np.asarray(document_offsets),
+            sequence_offsets=starts,
+            vocabulary=tuple(vocabulary),
+            sequence_ids=np.arange(len(starts) - 1),
+            times=np.arange(starts[-1]) - np.repeat(starts[:-1], np.diff(starts)),
+            contexts=np.zeros(starts[-1], np.int32),
+        )
+
+    def with_contexts(self, values: Iterable[object]) -> "Corpus":
+        """Give each distinct value, one for each document, its own transition table."""
+        names, contexts = np.unique([str(value) for value in values], return_inverse=True)
+        return replace(self, contexts=contexts, context_names=tuple(names.tolist()))
+
+    def _with_nested_contexts(self, contexts: Iterable[Iterable[object]] | None) -> "Corpus":
+        if contexts is None:
+            return self
+        nested = [_items(row, f"contexts[{m}]") for m, row in enumerate(contexts)]
+        if [len(row) for row in nested] != self.sequence_lengths.tolist():
+            raise InputError("contexts needs a list for each sequence, and a value per document.")
+        return self.with_contexts(value for row in nested for value in row)
+
+    def select(self, sequences: ArrayLike) -> "Corpus":
+        """Keep the sequences at these positions (or under this mask), with the same vocabulary."""
+        chosen = np.arange(self.num_sequences)[np.asarray(sequences)]
+        documents, sequence_offsets = _gather(self.sequence_offsets, chosen)
+        tokens, document_offsets = _gather(self.document_offsets, documents)
+        return replace(
+            self,
+            words=self.words[tokens],
+            document_offsets=document_offsets,
+            sequence_offsets=sequence_offsets,
+            sequence_ids=self.sequence_ids[chosen],
+            times=self.times[documents],
+            contexts=self.contexts[documents],
+            texts=None if self.texts is None else self.texts[documents],
+            notes=(),
+        )
+
+    def with_vocabulary(self, vocabulary: Sequence[str]) -> "Corpus":
+        """Match tokens by word to another vocabulary. Tokens outside it go; documents stay."""
+        index = {word: number for number, word in enumerate(vocabulary)}
+        words = np.array([index.get(word, -1) for word in self.vocabulary], np.int32)[self.words]
+        known = words >= 0
+        offsets = np.concatenate([[0], np.cumsum(known)])[self.document_offsets]
+        return replace(
+            self, words=words[known], document_offsets=offsets, vocabulary=tuple(vocabulary)
+        )
+
+    @property
+    def num_sequences(self) -> int:
+        return len(self.sequence_offsets) - 1
+
+    @property
+    def num_documents(self) -> int:
+        return len(self.document_offsets) - 1
+
+    @property
+    def num_tokens(self) -> int:
+        return len(self.words)
+
+    @property
+    def num_words(self) -> int:
+        return len(self.vocabulary)
+
+    @property
+    def num_contexts(self) -> int:
+        return max(len(self.context_names), 1)
+
+    @property
+    def sequence_lengths(self) -> NDArray[np.int64]:
+        """(M,) documents in each sequence."""
+        return np.diff(self.sequence_offsets)
+
+    @property
+    def document_lengths(self) -> NDArray[np.int64]:
+        """(D,) tokens in each document."""
+        return np.diff(self.document_offsets)
+
+    @cached_property
+    def word_ids(self) -> dict[str, int]:
+        return {word: number for number, word in enumerate(self.vocabulary)}
+
+    @cached_property
+    def token_documents(self) -> NDArray[np.int32]:
+        """(N,) the document that holds each token."""
+        return np.repeat(np.arange(self.num_documents, dtype=np.int32), self.document_lengths)
+
+    @cached_property
+    def document_sequences(self) -> NDArray[np.int32]:
+        """(D,) the sequence that holds each document."""
+        return np.repeat(np.arange(self.num_sequences, dtype=np.int32), self.sequence_lengths)
+
+    @cached_property
+    def is_first(self) -> NDArray[np.bool_]:
+        """(D,) whether each document opens its sequence."""
+        first = np.zeros(self.num_documents, np.bool_)
+        first[self.sequence_offsets[:-1]] = True
+        return first
+
+    def to_ids(self) -> list[list[list[int]]]:
+        """The word ids as nested lists, as `from_ids` takes them."""
+        documents = [ids.tolist() for ids in np.split(self.words, self.document_offsets[1:-1])]
+        starts = self.sequence_offsets
+        return [documents[start:stop] for start, stop in zip(starts[:-1], starts[1:], strict=True)]
+
+    def __repr__(self) -> str:
+        contexts = f", {self.num_contexts:,} contexts" if self.context_names else ""
+        return (
+            f"Corpus({self.num_sequences:,} sequences, {self.num_documents:,} documents, "
+            f"{self.num_tokens:,} tokens, {self.num_words:,} words{contexts})"
+        )
+
+
+_INDEX_TYPES = {
+    "words": np.int32,
+    "document_offsets": np.int64,
+    "sequence_offsets": np.int64,
+    "contexts": np.int32,
+}
+
+
+def numbered_words(num_words: int) -> tuple[str, ...]:
+    """A vocabulary for data that has only ids."""
+    return tuple(f"w{number}" for number in range(require_count("The number of words", num_words)))
+
+
+def _items(values: Any, place: str) -> list[Any]:
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise InputError(
+            f"{place} is {values!r:.60}, where a list belongs. "
+            "A corpus is a list of sequences, each a list of documents, each a list of tokens."
+        )
+    return list(values)
+
+
+def _flatten(sequences: Any) -> tuple[list[Any], list[int], list[int]]:
+    tokens: list[Any] = []
+    document_offsets, sequence_offsets = [0], [0]
+    for m, sequence in enumerate(_items(sequences, "The corpus")):
+        for t, document in enumerate(_items(sequence, f"Sequence {m}")):
+            tokens += _items(document, f"Sequence {m}, document {t}")
+            document_offsets.append(len(tokens))
+        sequence_offsets.append(len(document_offsets) - 1)
+    return tokens, document_offsets, sequence_offsets
+
+
+def _place(token: int, document_offsets: list[int], sequence_offsets: list[int]) -> str:
+    document = np.searchsorted(document_offsets, token, side="right") - 1
+    sequence = np.searchsorted(sequence_offsets, document, side="right") - 1
+    return (
+        f"Sequence {sequence}, document {document - sequence_offsets[sequence]}, "
+        f"token {token - document_offsets[document]}"
+    )
+
+
+def _gather(offsets: NDArray[Any], chosen: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The members of the chosen groups, and the groups' new offsets."""
+    lengths = offsets[chosen + 1] - offsets[chosen]
+    gathered = np.concatenate([[0], np.cumsum(lengths)])
+    return np.arange(gathered[-1]) + np.repeat(offsets[chosen] - gathered[:-1], lengths), gathered
+
+
+def _check_offsets(name: str, offsets: NDArray[Any], end: int) -> None:
+    if len(offsets) == 0 or offsets[0] != 0 or offsets[-1] != end or (np.diff(offsets) < 0).any():
+        raise InputError(f"{name} must rise from 0 to {end}.")
+
+
+def _check_range(owner: str, what: str, values: NDArray[Any], size: int) -> None:
+    if values.size and not 0 <= values.min() <= values.max() < size:
+        position = np.flatnonzero((values < 0) | (values >= size))[0]
+        raise InputError(
+            f"{owner} {position} has {what} {values[position]}, outside 0 to {size - 1}."
+        )

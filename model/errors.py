@@ -1,0 +1,16 @@
+"""The one error that means "the input is at fault"."""
+
+from numbers import Integral
+
+
+class InputError(ValueError):
+    """Bad input. The message names the cause, the place and, where there is one, the remedy."""
+
+
+def require_count(name: str, value: object, least: int = 1, most: int | None = None) -> int:
+    """Return `value` as an int, or refuse it unless it is a whole number in range."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if most is not None and int(value) > most:
+        raise InputError(f"{name} is {int(value):,}, past the limit of {most:,}.")
+    return int(value)

@@ -1,0 +1,12 @@
+"""The conditionals, and the kernels built on them."""
+
+from sttm.model.lazy import lazy_names
+
+_MODULE_OF = {
+    "BlockedGibbs": ".blocked",
+    "CollapsedGibbs": ".collapsed",
+    "UncollapsedGibbs": ".uncollapsed",
+}
+
+__all__ = sorted(_MODULE_OF)
+__getattr__ = lazy_names(__name__, _MODULE_OF)

@@ -1,0 +1,54 @@
+"""What `sttm.fit` and the sampler tests need of a sampler, whatever it runs on."""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sttm.model.corpus import Corpus
+from sttm.model.counts import Counts
+from sttm.model.parameters import Priors
+
+Snapshot = dict[str, NDArray[Any]]
+
+
+class Configuration(NamedTuple):
+    """A place to start a chain from. Priors that the model fixes keep the model's values."""
+
+    s: NDArray[Any]
+    z: NDArray[Any]
+    priors: Priors
+
+
+class Chain(Protocol):
+    """One Markov chain. What its methods return is a copy, which later sweeps leave alone."""
+
+    def sweep(self) -> None:
+        """Update everything once. After warm-up, this leaves the posterior exactly invariant."""
+
+    def states(self) -> NDArray[np.int32]:
+        """(D,) s."""
+
+    def topics(self) -> NDArray[np.int32]:
+        """(N,) z, which can cost as much as a sweep to gather."""
+
+    def priors(self) -> Priors:
+        """The current concentrations, learned or fixed."""
+
+    def counts(self) -> Counts:
+        """The count tables of the current s and z."""
+
+    def snapshot(self) -> Snapshot:
+        """All that `restore` needs to carry on bit for bit, in warm-up or after it."""
+
+
+class Sampler(Protocol):
+    """A source of independent chains."""
+
+    def start(
+        self, corpus: Corpus, seed: int, num_warmup: int, initial: Configuration | None = None
+    ) -> Chain:
+        """Start a chain from a seed below 2^63. Its first `num_warmup` sweeps may search."""
+
+    def restore(self, corpus: Corpus, snapshot: Snapshot) -> Chain:
+        """Carry on from where a snapshot was taken."""
