@@ -6,7 +6,9 @@ _MODULE_OF = {
     "Corpus": ".model.corpus",
     "InputError": ".model.errors",
     "STTM": ".model.declaration",
+    "read_corpus": ".reading.corpus",
     "simulate": ".model.simulation",
+    "tokenize": ".reading.words",
 }
 
 __all__ = sorted(_MODULE_OF)

@@ -1,0 +1,176 @@
+"""Which columns of a table hold the corpus, whatever format the table came in."""
+
+import math
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from sttm.model.errors import InputError
+
+MAX_DOCUMENTS = 20_000_000
+HEADER_SEARCH_ROWS = 50
+
+# Tried in turn when no time column is named, since row order is the riskier guess.
+_TIME_NAMES = ("time", "timestamp", "datetime", "createdat", "sentat", "date")
+
+
+class Columns(NamedTuple):
+    """The names asked for. A time of None is looked for, and one of False means row order."""
+
+    sequence: str
+    text: str
+    time: str | bool | None
+    context: str | None
+
+    def are_in(self, header: Sequence[object]) -> bool:
+        """Whether a row names the two columns that every corpus needs."""
+        return {_key(self.sequence), _key(self.text)} <= set(map(_key, header))
+
+    def locate(self, source: str, header: Sequence[object]) -> dict[str, int]:
+        """The position in the header of each role's column."""
+        keys = [_key(name) for name in header]
+        wanted = {role: name for role, name in self._asdict().items() if isinstance(name, str)}
+        if self.time is None and (found := [name for name in _TIME_NAMES if name in keys]):
+            wanted["time"] = found[0]
+        if _key(wanted.get("time")) == "time" and keys.count("date") == 1:
+            wanted["date"] = "date"
+        positions = {}
+        for role, name in wanted.items():
+            matches = [place for place, key in enumerate(keys) if key == _key(name)]
+            if len(matches) > 1:
+                matches = [place for place in matches if header[place] == name] or matches
+            if len(matches) > 1:
+                raise InputError(f"{source} has {len(matches)} columns named {name!r}. Rename one.")
+            if not matches:
+                raise self.missing(source, [header])
+            positions[role] = matches[0]
+        return positions
+
+    def missing(self, source: str, rows: Sequence[Sequence[object]]) -> InputError:
+        """The error for a table that lacks a column, given the table's first rows."""
+        filled = [[cell_text(cell) for cell in row] for row in rows]
+        if not any(map(any, filled)):
+            return InputError(f"{source} is empty. It needs a header, and a row for each document.")
+        # A title has one cell. A header may lack a name over an index column.
+        widest = max(sum(map(bool, row)) for row in filled)
+        start = next(
+            place
+            for place, row in enumerate(filled)
+            if sum(map(bool, row)) >= max(widest / 2, min(widest, 2))
+        )
+        header, body = filled[start], filled[start + 1 :]
+        absent = {
+            role: name
+            for role, name in self._asdict().items()
+            if isinstance(name, str) and _key(name) not in map(_key, header)
+        }
+        guesses = _guess_columns(header, body)
+        options = " ".join(f"--{role} {guesses.get(role, 'NAME')}" for role in absent)
+        return InputError(
+            f"{source} has no column {' or '.join(map(repr, absent.values()))}. "
+            f"Its columns are {', '.join(f'{name!r:.40}' for name in header[:30] if name)}. "
+            f"Say which to use, for example {options} "
+            f"(in Python, {' and '.join(f'{role}=' for role in absent)})."
+        )
+
+
+@dataclass
+class Table:
+    """The cells of the wanted columns, by role, with each row's number as its user would count."""
+
+    source: str
+    names: dict[str, str]
+    cells: dict[str, list[Any]] = field(default_factory=dict)
+    rows: list[int] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def error(self, role: str, position: int, problem: str) -> InputError:
+        return InputError(
+            f"{self.source}, row {self.rows[position]}, column {self.names[role]!r}: {problem}"
+        )
+
+    def required_text(self, role: str) -> list[str]:
+        """A column as text, in which no cell may be blank."""
+        values = [cell_text(cell) for cell in self.cells[role]]
+        if "" in values:
+            raise self.error(
+                role,
+                values.index(""),
+                f"the cell is empty. Every document needs its {role}: "
+                "fill it in (merged cells too), or delete the row if it is not a document.",
+            )
+        return values
+
+
+def collect(
+    source: str,
+    columns: Columns,
+    header: Sequence[object],
+    records: Iterable[tuple[int, Sequence[Any]]],
+) -> Table:
+    """Gather the wanted columns from the numbered rows under a header."""
+    positions = columns.locate(source, header)
+    names = {role: cell_text(header[place]) for role, place in positions.items()}
+    table = Table(source, names, {role: [] for role in positions})
+    appends = [(table.cells[role].append, place) for role, place in positions.items()]
+    width, needed, key = len(header), max(positions.values()) + 1, positions["sequence"]
+    repeated_headers = 0
+    for number, row in records:
+        if len(row) != width or not isinstance(row[key], str) or not row[key].strip():
+            if not any(map(cell_text, row)):
+                continue
+            if len(row) < needed or any(map(cell_text, row[width:])):
+                raise InputError(
+                    f"{source}, row {number}: {len(row)} cells, where the header has {width}. "
+                    "Put quotes round text that holds the separator or a line break, "
+                    "or delete the row if it is not a document."
+                )
+        elif row[key] == header[key] and list(row) == list(header):
+            repeated_headers += 1
+            continue
+        for append, place in appends:
+            append(row[place])
+        table.rows.append(number)
+        if len(table.rows) > MAX_DOCUMENTS:
+            raise InputError(f"{source} is past the limit of {MAX_DOCUMENTS:,} documents.")
+    if not table.rows:
+        raise InputError(f"{source} is empty below its header: the corpus has no documents.")
+    if repeated_headers:
+        table.notes.append(f"Rows skipped because they repeat the header: {repeated_headers:,}.")
+    return table
+
+
+def cell_text(cell: object) -> str:
+    """A cell as it was typed: a spreadsheet's 7.0 was 7, and a missing value was nothing."""
+    if isinstance(cell, str):
+        return cell.strip()
+    if cell is None or isinstance(cell, float) and math.isnan(cell):
+        return ""
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def _key(name: object) -> str:
+    text = unicodedata.normalize("NFKC", cell_text(name)).casefold()
+    return "".join(text.replace("_", " ").replace("\ufeff", "").split())
+
+
+def _guess_columns(header: list[str], body: list[list[str]]) -> dict[str, str]:
+    """For the error message only: text has the most words, and an id the longest runs."""
+    cells = {
+        name if name.isidentifier() else f'"{name:.40}"': values
+        for place, name in enumerate(header)
+        if name and (values := [row[place] for row in body if len(row) > place and row[place]])
+    }
+    guesses = {}
+    wordy = {name: sum(value.count(" ") for value in values) for name, values in cells.items()}
+    if any(wordy.values()):
+        guesses["text"] = max(wordy, key=wordy.__getitem__)
+    changes = {
+        name: sum(a != b for a, b in zip(values, values[1:], strict=False))
+        for name, values in cells.items()
+        if len(values) == len(body) and name != guesses.get("text")
+    }
+    if changes:
+        guesses["sequence"] = min(changes, key=changes.__getitem__)
+    return guesses
