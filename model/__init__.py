@@ -9,6 +9,7 @@ _MODULE_OF = {
     "Parameters": ".parameters",
     "Priors": ".parameters",
     "STTM": ".declaration",
+    "marginal_model": ".marginal",
     "simulate": ".simulation",
 }
 
