@@ -6,6 +6,8 @@ _MODULE_OF = {
     "BlockedGibbs": ".blocked",
     "CollapsedGibbs": ".collapsed",
     "UncollapsedGibbs": ".uncollapsed",
+    "state_conditional": ".probes",
+    "topic_conditional": ".probes",
 }
 
 __all__ = sorted(_MODULE_OF)

@@ -1,0 +1,137 @@
+"""The blocked move: draw the parameters, then whole paths with z summed out, then z afresh.
+
+Each step is an exact conditional draw in the uncollapsed model. Dropping the parameters afterwards
+leaves a draw from the collapsed posterior.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sttm.model.compiling import compiled
+from sttm.model.forward import HiddenMarkovModel, Text, filter_sequence
+from sttm.model.parameters import Priors
+from sttm.model.simd import WIDTH, load, repeated, store, table
+from sttm.samplers.groups import Groups
+from sttm.samplers.tables import TopicTables
+from sttm.samplers.variates import Stream, accumulate, gamma, pick
+
+Floats = NDArray[np.float64]
+
+
+class Drawn(NamedTuple):
+    """Room for one draw of the parameters. theta[c, j] * phi[j, w] is the product of two cells."""
+
+    hmm: HiddenMarkovModel
+    state_topics: Floats  # [state, topic]: theta, over the sum of the topic's word weights
+    word_topics: Floats  # [word, topic]: phi, not normalised
+    filtered: Floats  # [time, state]
+
+    @classmethod
+    def empty(cls, contexts: int, states: int, topics: int, words: int, longest: int) -> "Drawn":
+        rows = contexts * (states + 1), contexts * states, words
+        return cls(
+            HiddenMarkovModel(states, *(table(size, states, np.float64) for size in rows)),
+            table(states, topics, np.float64),
+            table(words, topics, np.float64),
+            table(longest, states, np.float64),
+        )
+
+
+@compiled
+def draw_parameters(
+    transitions: NDArray[np.int32],
+    tables: TopicTables,
+    priors: Priors,
+    drawn: Drawn,
+    stream: Stream,
+) -> None:
+    """Draw pi, theta and phi given the counts, and sum z out into the emissions."""
+    hmm, states, topics = drawn.hmm, drawn.hmm.num_states, tables.num_topics
+    _draw_gammas(transitions.reshape(-1, states), states, priors.gamma, hmm.outgoing, stream)
+    _draw_gammas(tables.state_topics, topics, priors.alpha, drawn.state_topics, stream)
+    _draw_gammas(tables.word_topics, topics, priors.beta, drawn.word_topics, stream)
+
+    for row in range(len(hmm.outgoing)):
+        context, previous = divmod(row, states + 1)
+        scale = 1 / hmm.outgoing[row].sum()
+        for state in range(states):
+            hmm.outgoing[row, state] *= scale
+            if previous < states:
+                hmm.incoming[context * states + state, previous] = hmm.outgoing[row, state]
+
+    topic_sums = table(1, topics, np.float64)
+    for word in range(len(drawn.word_topics)):
+        for first in range(0, topics, WIDTH):
+            store(
+                topic_sums,
+                0,
+                first,
+                load(topic_sums, 0, first) + load(drawn.word_topics, word, first),
+            )
+    topic_states = table(topics, states, np.float64)
+    for state in range(states):
+        scale = 1 / drawn.state_topics[state].sum()
+        for topic in range(topics):
+            drawn.state_topics[state, topic] *= scale / topic_sums[0, topic]
+            topic_states[topic, state] = drawn.state_topics[state, topic]
+
+    for word in range(len(drawn.word_topics)):
+        for first in range(0, states, WIDTH):
+            emission = repeated(0.0)
+            for topic in range(topics):
+                emission += load(topic_states, topic, first) * drawn.word_topics[word, topic]
+            store(hmm.emissions, word, first, emission)
+
+
+@compiled
+def _draw_gammas(
+    counts: NDArray[Any], columns: int, prior: float, out: Floats, stream: Stream
+) -> None:
+    for row in range(len(counts)):
+        for column in range(columns):
+            out[row, column] = gamma(counts[row, column] + prior, stream)
+
+
+@compiled
+def draw_paths(
+    text: Text, drawn: Drawn, s: NDArray[np.int32], transitions: NDArray[np.int32], stream: Stream
+) -> float:
+    """Draw s by forward filtering and backward sampling, and count its transitions.
+
+    Returns log p(w | pi, theta, phi).
+    """
+    hmm, states = drawn.hmm, drawn.hmm.num_states
+    products, running = table(2, states, np.float64), table(1, states, np.float64)
+    transitions[:] = 0
+    log_likelihood = 0.0
+    for sequence in range(len(text.sequence_offsets) - 1):
+        start, stop = text.sequence_offsets[sequence], text.sequence_offsets[sequence + 1]
+        log_likelihood += filter_sequence(text, sequence, hmm, drawn.filtered, products)
+        state = pick(accumulate(drawn.filtered, stop - start - 1, running), running, states, stream)
+        for document in range(stop - 1, start, -1):
+            s[document], context = state, np.int64(text.contexts[document])
+            for first in range(0, states, WIDTH):
+                step = load(hmm.incoming, context * states + state, first)
+                store(products, 0, first, step * load(drawn.filtered, document - start - 1, first))
+            previous = pick(accumulate(products, 0, running), running, states, stream)
+            transitions[context, previous, state] += 1
+            state = previous
+        s[start] = state
+        transitions[text.contexts[start], states, state] += 1
+    return log_likelihood
+
+
+@compiled
+def draw_topics(groups: Groups, drawn: Drawn, topics: int, stream: Stream) -> None:
+    """Draw every z given its state, its word and the parameters."""
+    weights, running = table(1, topics, np.float64), table(1, topics, np.float64)
+    for group in range(groups.size[0]):
+        word, state = groups.words[group], groups.states[group]
+        for first in range(0, topics, WIDTH):
+            weight = load(drawn.state_topics, state, first) * load(drawn.word_topics, word, first)
+            store(weights, 0, first, weight)
+        sums = accumulate(weights, 0, running)
+        for place in range(groups.offsets[group], groups.offsets[group + 1]):
+            groups.topics[place] = pick(sums, running, topics, stream)

@@ -1,0 +1,172 @@
+"""A compiled chain as a NumPyro `MCMCKernel`: one callback into Numba for each sweep."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+from numpyro.infer.mcmc import MCMCKernel
+
+from sttm.model.corpus import Corpus
+from sttm.model.declaration import STTM
+from sttm.model.errors import InputError
+from sttm.model.parameters import Parameters
+from sttm.samplers.chain import Configuration, Snapshot
+from sttm.samplers.counted_chain import CountedChain
+from sttm.samplers.variates import new_stream
+
+SITES = ("s", "z", *Parameters._fields)
+
+
+class GibbsState(NamedTuple):
+    """Any field can be asked for in `extra_fields`."""
+
+    i: jax.Array
+    sites: dict[str, jax.Array]  # those kept, and the learned priors
+    log_joint: jax.Array  # log p(s, z, w | priors)
+    snapshot: dict[str, jax.Array]  # as bytes, so that float64 survives JAX's float32 mode
+    rng_key: jax.Array
+
+
+class CompiledKernel(MCMCKernel):
+    """A `Sampler` for `sttm.fit`, and a kernel for `numpyro.infer.MCMC`.
+
+    Args:
+        model: The model to sample.
+        keep: The sites that MCMC stores, from s, z, pi, theta and phi. The parameters are drawn
+            from the counts. Learned priors are always stored.
+    """
+
+    chain_type: ClassVar[type[CountedChain]]
+    sample_field = "sites"
+    default_fields = ("sites",)
+
+    def __init__(self, model: STTM, keep: Iterable[str] = ("s",)) -> None:
+        if not isinstance(model, STTM):
+            raise InputError(f"{type(self).__name__} takes an STTM, not {type(model).__name__}.")
+        self.model = model
+        self.keep = (keep,) if isinstance(keep, str) else tuple(keep)
+        if unknown := set(self.keep) - set(SITES):
+            raise InputError(f"Cannot keep {sorted(unknown)}: choose from {', '.join(SITES)}.")
+        # Chains as the last sweeps left them, which spares recounting from the snapshot.
+        self._live: dict[bytes, CountedChain] = {}
+
+    def start(
+        self, corpus: Corpus, seed: int, num_warmup: int, initial: Configuration | None = None
+    ) -> CountedChain:
+        return self.chain_type.start(self.model, corpus, seed, num_warmup, initial)
+
+    def restore(self, corpus: Corpus, snapshot: Snapshot) -> CountedChain:
+        return self.chain_type.restore(self.model, corpus, snapshot)
+
+    def init(
+        self,
+        rng_key: jax.Array,
+        num_warmup: int,
+        init_params: Any,
+        model_args: Any,
+        model_kwargs: Any,
+    ) -> GibbsState:
+        corpus = _corpus_of(self.model, model_args, model_kwargs)
+        if init_params is not None:
+            raise InputError("This kernel takes no init_params. Use post_warmup_state instead.")
+        self._live.clear()
+
+        def begin(bits: NDArray[np.uint32]) -> Any:
+            return self._report(
+                self.chain_type.start(self.model, corpus, np.asarray(bits), num_warmup, None)
+            )
+
+        return _for_each_chain(partial(self._call, begin, corpus), rng_key)
+
+    def sample(self, state: GibbsState, model_args: Any, model_kwargs: Any) -> GibbsState:
+        corpus = _corpus_of(self.model, model_args, model_kwargs)
+
+        def sweep(bits: NDArray[np.uint32], packed: dict[str, NDArray[np.uint8]]) -> Any:
+            layout = self.chain_type.snapshot_layout(corpus)
+            snapshot = {name: np.asarray(packed[name]).view(layout[name][1]) for name in layout}
+            chain = self._live.pop(snapshot["stream"].tobytes(), None)
+            if chain is None or chain.corpus is not corpus or not _same(chain.snapshot(), snapshot):
+                chain = self.restore(corpus, snapshot)
+            chain.stream[:] = new_stream(np.asarray(bits))
+            chain.sweep()
+            return self._report(chain)
+
+        advanced = _for_each_chain(
+            partial(self._call, sweep, corpus), state.rng_key, state.snapshot
+        )
+        return advanced._replace(i=state.i + 1)
+
+    def _call(
+        self, callback: Callable[..., Any], corpus: Corpus, key: jax.Array, *rest: Any
+    ) -> GibbsState:
+        key, used = jax.random.split(key)
+        bits = jax.random.bits(used, (4,), jnp.uint32)
+        shapes = self._report_shapes(corpus)
+        sites, log_joint, snapshot = jax.pure_callback(
+            callback, shapes, bits, *rest, vmap_method="sequential"
+        )
+        return GibbsState(jnp.zeros((), int), sites, log_joint, snapshot, key)
+
+    def _report(self, chain: CountedChain) -> Any:
+        sites: dict[str, Any] = {
+            name: getattr(chain.priors(), name) for name in self.model.learned_priors
+        }
+        if "s" in self.keep:
+            sites["s"] = chain.states()
+        if "z" in self.keep:
+            sites["z"] = chain.topics()
+        if kept := set(self.keep) & set(Parameters._fields):
+            # The stream is only read, so what is kept does not change the chain.
+            generator = np.random.default_rng(chain.stream)
+            logs = chain.counts().draw_log_parameters(chain.priors(), generator)
+            logs = logs._replace(pi=logs.pi.reshape(self.model.pi_shape(chain.corpus)))
+            sites |= {name: np.maximum(np.exp(getattr(logs, name)), self._tiny) for name in kept}
+        packed = {name: array.view(np.uint8) for name, array in chain.snapshot().items()}
+        report = sites, chain.log_joint(), packed
+        self._live[chain.stream.tobytes()] = chain
+        return report
+
+    def _report_shapes(self, corpus: Corpus) -> Any:
+        model, real = self.model, jnp.result_type(float)
+        self._tiny = np.finfo(real).tiny
+        sites = {
+            "s": ((corpus.num_documents,), np.int32),
+            "z": ((corpus.num_tokens,), np.int32),
+            "pi": (model.pi_shape(corpus), real),
+            "theta": ((model.num_states, model.num_topics), real),
+            "phi": ((model.num_topics, corpus.num_words), real),
+        } | dict.fromkeys(model.learned_priors, ((), real))
+        layout = self.chain_type.snapshot_layout(corpus)
+        return (
+            {name: jax.ShapeDtypeStruct(*sites[name]) for name in self.keep + model.learned_priors},
+            jax.ShapeDtypeStruct((), real),
+            {
+                name: jax.ShapeDtypeStruct((size * np.dtype(dtype).itemsize,), np.uint8)
+                for name, (size, dtype) in layout.items()
+            },
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_live": {}}
+
+
+def _corpus_of(model: STTM, model_args: Any, model_kwargs: Any) -> Corpus:
+    given = [*model_args, *(model_kwargs or {}).values()]
+    if len(given) != 1:
+        raise InputError("The model takes one argument, the corpus: mcmc.run(key, corpus).")
+    model.check(given[0])
+    return given[0]
+
+
+def _for_each_chain(step: Callable[..., GibbsState], key: jax.Array, *rest: Any) -> GibbsState:
+    """With chain_method="vectorized", NumPyro passes a batch of keys and leaves the rest to us."""
+    is_batch = jax.random.key_data(key).ndim > 1
+    return (jax.vmap(step) if is_batch else step)(key, *rest)
+
+
+def _same(first: Snapshot, second: Snapshot) -> bool:
+    return all(np.array_equal(first[name], second[name]) for name in first)

@@ -1,0 +1,97 @@
+"""The update of a learned prior, with its Dirichlet rows integrated out."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sttm.model.compiling import compiled, inlined
+from sttm.model.parameters import HYPERPRIOR_LOCATION, HYPERPRIOR_SCALE
+from sttm.samplers.variates import Stream, uniform
+
+# Counts below this are tallied, so that the density costs one lgamma for each distinct value.
+_TALLIED = 256
+_SLICE_WIDTH = 1.0
+
+
+@compiled
+def update_prior(
+    prior: float, cells: NDArray[np.int32], row_totals: NDArray[Any], row_size: int, stream: Stream
+) -> float:
+    """One slice-sampling step (Neal, 2003) on log(prior).
+
+    `cells` holds the table's counts in any order; zeros, and so padding, have no effect.
+    """
+    values, repeats = _distinct(cells)
+    current = math.log(prior)
+    level = _log_density(current, values, repeats, row_totals, row_size) + math.log(uniform(stream))
+    low = current - _SLICE_WIDTH * uniform(stream)
+    high = low + _SLICE_WIDTH
+    while _log_density(low, values, repeats, row_totals, row_size) > level:
+        low -= _SLICE_WIDTH
+    while _log_density(high, values, repeats, row_totals, row_size) > level:
+        high += _SLICE_WIDTH
+    while True:
+        proposal = low + (high - low) * uniform(stream)
+        if _log_density(proposal, values, repeats, row_totals, row_size) >= level:
+            return math.exp(proposal)
+        if proposal < current:
+            low = proposal
+        else:
+            high = proposal
+
+
+@compiled
+def log_evidence(
+    prior: float, cells: NDArray[np.int32], row_totals: NDArray[Any], row_size: int
+) -> float:
+    """The log probability of one table's draws, with its Dirichlet rows integrated out."""
+    values, repeats = _distinct(cells)
+    return _log_evidence(prior, values, repeats, row_totals, row_size)
+
+
+@compiled
+def _distinct(cells: NDArray[np.int32]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The positive counts, and how many cells hold each."""
+    tally = np.zeros(_TALLIED, np.int64)
+    values, repeats = [0][:0], [0][:0]
+    for value in cells:
+        if value >= _TALLIED:
+            values.append(value)
+            repeats.append(1)
+        elif value > 0:
+            tally[value] += 1
+    for value in range(1, _TALLIED):
+        if tally[value]:
+            values.append(value)
+            repeats.append(tally[value])
+    return np.array(values), np.array(repeats)
+
+
+@inlined
+def _log_density(
+    log_prior: float,
+    values: NDArray[np.int64],
+    repeats: NDArray[np.int64],
+    row_totals: NDArray[Any],
+    row_size: int,
+) -> float:
+    hyperprior = -0.5 * ((log_prior - HYPERPRIOR_LOCATION) / HYPERPRIOR_SCALE) ** 2
+    return hyperprior + _log_evidence(math.exp(log_prior), values, repeats, row_totals, row_size)
+
+
+@inlined
+def _log_evidence(
+    prior: float,
+    values: NDArray[np.int64],
+    repeats: NDArray[np.int64],
+    row_totals: NDArray[Any],
+    row_size: int,
+) -> float:
+    evidence, empty_cell, empty_row = 0.0, math.lgamma(prior), math.lgamma(row_size * prior)
+    for entry in range(len(values)):
+        evidence += repeats[entry] * (math.lgamma(values[entry] + prior) - empty_cell)
+    for row_total in row_totals:
+        evidence -= math.lgamma(row_total + row_size * prior) - empty_row
+    return evidence
