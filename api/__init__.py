@@ -6,8 +6,10 @@ _MODULE_OF = {
     "Corpus": ".model.corpus",
     "InputError": ".model.errors",
     "STTM": ".model.declaration",
+    "load_persuasion": ".persuasion",
     "read_corpus": ".reading.corpus",
     "simulate": ".model.simulation",
+    "simulate_chats": ".chats",
     "tokenize": ".reading.words",
 }
 

@@ -1,5 +1,7 @@
 """The command line. Each command is a module here that exposes `command`."""
 
+import io
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -43,3 +45,6 @@ class _Commands(click.Group):
 @click.version_option(package_name="sttm")
 def main() -> None:
     """Fit the state transition topic model, and check derivations of Gibbs samplers."""
+    # A word that the terminal cannot show must not end a run.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

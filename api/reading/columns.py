@@ -122,7 +122,7 @@ def collect(
                 continue
             if len(row) < needed or any(map(cell_text, row[width:])):
                 raise InputError(
-                    f"{source}, row {number}: {len(row)} cells, where the header has {width}. "
+                    f"{source}, row {number}: the header has {width} cells, this row {len(row)}. "
                     "Put quotes round text that holds the separator or a line break, "
                     "or delete the row if it is not a document."
                 )
@@ -136,6 +136,9 @@ def collect(
             raise InputError(f"{source} is past the limit of {MAX_DOCUMENTS:,} documents.")
     if not table.rows:
         raise InputError(f"{source} is empty below its header: the corpus has no documents.")
+    last_id, last_text = (table.cells[role][-1] for role in ("sequence", "text"))
+    if _key(last_id) in ("total", "grandtotal", "sum") and not cell_text(last_text):
+        raise table.error("sequence", -1, f"{last_id!r} looks like a row of totals. Delete it.")
     if repeated_headers:
         table.notes.append(f"Rows skipped because they repeat the header: {repeated_headers:,}.")
     return table

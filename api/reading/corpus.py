@@ -142,7 +142,9 @@ def _settings(like: Corpus | None, tokenizer: Tokenizer | None, **given: Any) ->
     for role in Columns._fields:
         if not isinstance(settings[role], str | None) and (role, settings[role]) != ("time", False):
             raise InputError(f"{role} must be the name of a column, not {settings[role]!r}.")
-    name = None if tokenizer is None else getattr(tokenizer, "__qualname__", type(tokenizer).__name__)
+    name = (
+        None if tokenizer is None else getattr(tokenizer, "__qualname__", type(tokenizer).__name__)
+    )
     return settings | {"tokenizer": name}
 
 

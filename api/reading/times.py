@@ -1,6 +1,7 @@
 """Times as numbers, clock readings or dates. What can be read in two ways is refused."""
 
 import warnings
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,8 @@ class _Unreadable(Exception):
 def read_times(table: Table, sequences: NDArray[Any], time_format: str | None) -> Times:
     """Read the time column. `sequences` numbers each row's sequence."""
     typed = table.required_text("time")
+    if all(isinstance(cell, timedelta) for cell in table.cells["time"]):
+        typed = [str(cell.total_seconds()) for cell in table.cells["time"]]
     if "date" in table.cells and pd.Series(typed[:1]).str.match(_CLOCK).all():
         days = (day.removesuffix(" 00:00:00") for day in table.required_text("date"))
         typed = [f"{day} {clock}" for day, clock in zip(days, typed, strict=True)]
