@@ -9,7 +9,7 @@ import numpyro
 
 from sttm.model.corpus import Corpus
 from sttm.model.declaration import STTM
-from sttm.model.lanes import pack
+from sttm.model.packing import pack
 
 
 def marginal_model(model: STTM) -> Callable[[Corpus], None]:

@@ -1,0 +1,61 @@
+"""What all our kernels have in common under `numpyro.infer.MCMC`."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import jax
+from numpyro.infer.mcmc import MCMCKernel
+
+from sttm.model.corpus import Corpus
+from sttm.model.declaration import STTM
+from sttm.model.errors import InputError
+from sttm.model.parameters import Parameters
+
+SITES = ("s", "z", *Parameters._fields)
+
+
+class GibbsState(NamedTuple):
+    """Any field can be asked for in `extra_fields`."""
+
+    i: jax.Array
+    sites: dict[str, jax.Array]  # those kept, and the learned priors
+    log_joint: jax.Array  # log p(s, z, w | priors)
+    snapshot: dict[str, Any]  # what the next sweep starts from
+    rng_key: jax.Array
+
+
+class GibbsKernel(MCMCKernel):
+    """A kernel for `numpyro.infer.MCMC`.
+
+    Args:
+        model: The model to sample.
+        keep: The sites that MCMC stores, from s, z, pi, theta and phi. Learned priors are always
+            stored.
+    """
+
+    sample_field = "sites"
+    default_fields = ("sites",)
+
+    def __init__(self, model: STTM, keep: Iterable[str] = ("s",)) -> None:
+        if not isinstance(model, STTM):
+            raise InputError(f"{type(self).__name__} takes an STTM, not {type(model).__name__}.")
+        self.model = model
+        self.keep = (keep,) if isinstance(keep, str) else tuple(keep)
+        if unknown := set(self.keep) - set(SITES):
+            raise InputError(f"Cannot keep {sorted(unknown)}: choose from {', '.join(SITES)}.")
+
+    def corpus_of(self, model_args: Any, model_kwargs: Any, init_params: Any = None) -> Corpus:
+        """The corpus among the arguments of `MCMC.run`, which may hold nothing else."""
+        if init_params is not None:
+            raise InputError("This kernel takes no init_params. Use post_warmup_state instead.")
+        given = [*model_args, *(model_kwargs or {}).values()]
+        if len(given) != 1:
+            raise InputError("The model takes one argument, the corpus: mcmc.run(key, corpus).")
+        self.model.check(given[0])
+        return given[0]
+
+
+def for_each_chain(step: Callable[..., GibbsState], key: jax.Array, *rest: Any) -> GibbsState:
+    """With chain_method="vectorized", NumPyro passes a batch of keys and leaves the rest to us."""
+    is_batch = jax.random.key_data(key).ndim > 1
+    return (jax.vmap(step) if is_batch else step)(key, *rest)
