@@ -11,6 +11,7 @@ _MODULE_OF = {
     "simulate": ".model.simulation",
     "simulate_chats": ".chats",
     "tokenize": ".reading.words",
+    "write_csv": ".writing",
 }
 
 __all__ = sorted(_MODULE_OF)
