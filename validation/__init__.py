@@ -3,6 +3,7 @@
 from sttm.model.lazy import lazy_names
 
 _MODULE_OF = {
+    "UnsupportedModelError": ".sites",
     "exact_posterior": ".enumeration",
 }
 

@@ -1,0 +1,331 @@
+"""Models inside the class match quadrature of NumPyro's own density. The rest are refused."""
+
+from fractions import Fraction
+from itertools import product
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+from numpyro import handlers, plate, sample
+from numpyro.contrib.control_flow import cond, scan
+from numpyro.infer.util import log_density
+
+from sttm import InputError
+from sttm.validation import UnsupportedModelError, exact_posterior
+
+DATA = np.array([0, 1, 1])
+FLOAT32_PRIOR = jnp.array([0.1, 0.7])
+
+
+def table():
+    return sample("phi", dist.Dirichlet(jnp.array([[1.0, 2.0], [3.0, 1.0]])))
+
+
+def labels(size=3):
+    with plate("item", size):
+        return sample("z", dist.Categorical(jnp.array([0.25, 0.75])))
+
+
+def observing(make, data=DATA):
+    def model():
+        sample("x", make(table(), labels()), obs=data)
+
+    return model
+
+
+def beta_switch():
+    p, q = sample("p", dist.Beta(2, 3)), sample("q", dist.Beta(1.0, 2.0))
+    with plate("item", 3):
+        on = sample("on", dist.Bernoulli(1 - p))
+        rows = jnp.where(on[:, None], jnp.stack([q, 1 - q]), jnp.array([0.9, 0.1]))
+        sample("x", dist.Categorical(rows), obs=DATA)
+
+
+def prior_from_a_latent():
+    c = sample("c", dist.Bernoulli(logits=0.3))
+    theta = sample("theta", dist.Dirichlet(jnp.array([[1.0, 4.0], [2.0, 1.0]])[c]))
+    sample("x", dist.Categorical(theta), obs=DATA)
+
+
+def masked_scan():
+    phi = table()
+
+    def step(previous, seen):
+        state = sample("s", dist.Categorical(phi[previous]))
+        sample("x", dist.Bernoulli(jnp.array([0.2, 0.7])[state]).mask(seen >= 0), obs=abs(seen))
+        return state, None
+
+    scan(step, jnp.int32(0), jnp.array([0, -1, 1]))
+
+
+def parameters_inside_scan():
+    def step(previous, seen):
+        p = sample("p", dist.Beta(1.0 + previous, 2.0))
+        sample("x", dist.Bernoulli(p), obs=seen)
+        return sample("s", dist.Bernoulli(p)), None
+
+    scan(step, 0, jnp.array([0, 1]))
+
+
+def branches():
+    phi, c = table(), sample("c", dist.Bernoulli(0.4))
+    cond(
+        c == 1,
+        lambda _: sample("z", dist.Categorical(phi[0])),
+        lambda _: sample("z", dist.Categorical(phi[1, ::-1])),
+        None,
+    )
+
+
+def mask_from_a_latent():
+    phi, z = table(), labels()
+    with handlers.mask(mask=z == 1):
+        sample("x", dist.Categorical(phi[0]), obs=DATA)
+
+
+def factor_on_latents():
+    z = labels()
+    sample("x", dist.Categorical(table()[z]), obs=DATA)
+    numpyro.factor("coupling", 0.7 * (z[0] == z[1]))
+
+
+def observed_dirichlet():
+    z = labels(1)
+    phi = sample("phi", dist.Dirichlet(jnp.ones(2) + z[0]), obs=jnp.array([0.3, 0.7]))
+    sample("x", dist.Categorical(phi), obs=DATA)
+
+
+def fixed_by_the_user():
+    handlers.substitute(observing(lambda phi, z: dist.Categorical(phi[z])), {"z": DATA})()
+
+
+def constants_used_in_python():
+    phi = sample("phi", dist.Dirichlet(jnp.ones(int(jnp.max(jnp.asarray(DATA))) + 1)))
+    for i, seen in enumerate(jnp.asarray(DATA)):
+        sample(f"x{i}", dist.Categorical(phi), obs=seen if seen > 0 else None)
+
+
+def latent_binomial():
+    n = sample("n", dist.Binomial(3, sample("p", dist.Beta(2, 2))))
+    sample("x", dist.Poisson(1.0 + n), obs=2)
+
+
+SUPPORTED = {
+    "indexed": observing(lambda phi, z: dist.Categorical(phi[z])),
+    "logits": observing(lambda phi, z: dist.Categorical(logits=jnp.log(phi)[z])),
+    "one hot": observing(lambda phi, z: dist.Categorical(jax.nn.one_hot(z, 2) @ phi)),
+    "arithmetic switch": observing(
+        lambda phi, z: dist.Categorical(z[:, None] * phi[0] + (1 - z[:, None]) * phi[1])
+    ),
+    "a zero added": observing(lambda phi, z: dist.Categorical(jnp.pad(phi, ((0, 0), (0, 1)))[z])),
+    "a column as Bernoulli": observing(lambda phi, z: dist.Bernoulli(phi[z, 0])),
+    "multinomial": observing(
+        lambda phi, z: dist.Multinomial(3, phi[z]), np.array([[1, 2], [3, 0], [2, 1]])
+    ),
+    "binomial": observing(lambda phi, z: dist.Binomial(2, phi[z, 1]), np.array([0, 1, 2])),
+    "broadcast data": observing(lambda phi, z: dist.Categorical(phi[z]), np.array(1)),
+    "masked event": observing(
+        lambda phi, z: dist.Categorical(phi[z]).expand([2, 3]).to_event(1).mask(DATA[:2] == 1),
+        np.array([[0, 0, 1], [1, 1, 0]]),
+    ),
+    "known means": observing(lambda phi, z: dist.Normal(2.0 * z, 1), np.array([0.1, 1.7, -1])),
+    "fixed logits": observing(lambda phi, z: dist.Categorical(logits=jnp.eye(2)[z] * 3)),
+} | {
+    model.__name__: model
+    for model in (
+        *(beta_switch, prior_from_a_latent, masked_scan, parameters_inside_scan, branches),
+        *(mask_from_a_latent, factor_on_latents, observed_dirichlet),
+        *(constants_used_in_python, latent_binomial),
+    )
+}
+
+
+def integrate(model, posterior):
+    """Gauss-Legendre is exact here: every row has two cells, and the priors are whole numbers."""
+    nodes, weights = np.polynomial.legendre.leggauss(8)
+    sites = posterior.joint.parameters
+    rows = [int(np.prod(site.table_shape[:-1])) for site in sites.values()]
+    grid = np.array(list(product(range(8), repeat=sum(rows))), int)
+    points = {}
+    for (name, site), p in zip(
+        sites.items(), np.split((nodes[grid] + 1) / 2, np.cumsum(rows), axis=1), strict=False
+    ):
+        p = p if site.kind == "beta" else np.stack([p, 1 - p], axis=-1)
+        points[name] = p.reshape(-1, *site.shape)
+
+    def density(latents, parameters, weight):
+        with jax.ensure_compile_time_eval():
+            return weight * jnp.exp(log_density(model, (), {}, latents | parameters)[0])
+
+    latents = {name: x.astype(np.int32) for name, x in posterior.configurations().items()}
+    if model is parameters_inside_scan:
+        latents = posterior.configurations()
+    with jax.enable_x64():
+        everywhere = jax.jit(jax.vmap(jax.vmap(density, (None, 0, 0)), (0, None, None)))
+        return np.sum(np.asarray(everywhere(latents, points, (weights[grid] / 2).prod(1))), axis=1)
+
+
+@pytest.mark.parametrize("name", SUPPORTED)
+def test_joint_matches_quadrature(name):
+    posterior = exact_posterior(SUPPORTED[name])
+    joint = posterior.probabilities * np.exp(posterior.log_evidence)
+    assert np.allclose(joint, integrate(SUPPORTED[name], posterior), rtol=1e-11, atol=0)
+
+
+def test_a_site_fixed_by_the_user_is_observed():
+    posterior = exact_posterior(fixed_by_the_user)
+    assert posterior.num_configurations == 1
+    assert posterior.exact_joint({}) == Fraction(9, 64) * Fraction(1, 3) * Fraction(1, 10)
+
+
+def test_padding_adds_no_variables_and_no_evidence():
+    def model(data):
+        phi = table()
+        with plate("item", len(data)), handlers.mask(mask=data >= 0):
+            sample("x", dist.Categorical(phi[sample("z", dist.Categorical(phi[0]))]), obs=data)
+
+    plain = exact_posterior(model, DATA)
+    padded = exact_posterior(model, np.array([0, -1, 1, 1] + [-1] * 40))
+    assert padded.log_evidence == pytest.approx(plain.log_evidence, abs=1e-13)
+    assert np.allclose(padded.marginals["z"][[0, 2, 3]], plain.marginals["z"], rtol=1e-13)
+    assert np.isnan(padded.marginals["z"][1]).all()
+
+
+def test_partly_missing_data():
+    def model():
+        p = sample("p", dist.Beta(1, 1))
+        with plate("item", 3):
+            sample("x", dist.Bernoulli(p), obs=DATA, obs_mask=np.array([False, True, True]))
+
+    assert exact_posterior(model).marginals["x_unobserved"][0] == pytest.approx([1 / 4, 3 / 4])
+
+
+def test_float32_constants_are_noticed_and_still_give_fractions():
+    def model(prior):
+        sample("z", dist.Categorical(sample("theta", dist.Dirichlet(prior))))
+
+    posterior = exact_posterior(model, FLOAT32_PRIOR)
+    assert posterior.joint.low_precision
+    assert posterior.exact_joint({"z": 0}) == Fraction(1, 8)
+    irrational = exact_posterior(model, np.array([np.pi, 1]))
+    assert not irrational.joint.low_precision
+    assert irrational.exact_joint({"z": 0}) is None
+
+
+def with_probs(change):
+    return observing(lambda phi, z: dist.Categorical(change(phi, z), validate_args=False))
+
+
+def sliced():
+    theta = sample("theta", dist.Dirichlet(jnp.ones(3)))
+    sample("x", dist.Categorical(theta[:2], validate_args=False), obs=DATA)
+
+
+def hierarchical():
+    sample("x", dist.Categorical(sample("child", dist.Dirichlet(3 * table()[0]))), obs=DATA)
+
+
+def changed_in_a_later_step():
+    def step(carry, seen):
+        now, later = carry
+        sample("x", dist.Categorical(now), obs=seen)
+        return (later, jnp.clip(later, 1e-30)), None
+
+    phi = table()
+    scan(step, (phi[0], phi[1]), DATA)
+
+
+def python_branch():
+    phi = table()
+    labels()
+    sample("x", dist.Categorical(phi[0] if sample("c", dist.Bernoulli(0.5)) else phi[1]), obs=0)
+
+
+def masked_by_a_latent():
+    c = sample("c", dist.Bernoulli(0.5))
+    sample("z", dist.Categorical(table()[0]).mask(c == 1))
+
+
+def padding_in_use():
+    phi = table()
+    z = sample("z", dist.Categorical(phi[0]).expand([3]).mask(DATA == 1))
+    sample("x", dist.Categorical(phi[z]), obs=DATA)
+
+
+def subsampled():
+    phi = table()
+    with plate("item", 6), handlers.scale(scale=0.5):
+        sample("x", dist.Categorical(phi[0]), obs=np.tile(DATA, 2))
+
+
+class Sharpened(dist.CategoricalProbs):
+    def log_prob(self, value):
+        return 2 * super().log_prob(value)
+
+
+REFUSED = {
+    "mixed": (with_probs(lambda phi, z: (phi[0] + phi[1]) / 2), "x", "whole, unchanged"),
+    "mixed at one configuration": (
+        with_probs(lambda phi, z: jnp.where(z.all(), phi.mean(0), phi[z])),
+        *("x", "whole, unchanged"),
+    ),
+    "smoothed": (with_probs(lambda phi, z: phi[z] * (1 - 2e-9) + 1e-9), "x", "whole, unchanged"),
+    "nearly constant": (
+        with_probs(lambda phi, z: 0.5 + 1e-6 * (phi[z] - phi[z, ::-1])),
+        *("x", "whole, unchanged"),
+    ),
+    "transposed": (with_probs(lambda phi, z: phi.T[z]), "x", "whole, unchanged"),
+    "sliced": (sliced, "x", "whole, unchanged"),
+    "squared": (with_probs(lambda phi, z: phi[z] ** 2), "x", "integer_pow"),
+    "product": (with_probs(lambda phi, z: phi[0] * phi[1]), "x", "mul"),
+    "renormalised": (with_probs(lambda phi, z: phi[z] / phi[0].sum()), "x", "div"),
+    "clipped": (with_probs(lambda phi, z: jnp.clip(phi[z], 1e-30)), "x", "max"),
+    "sorted": (with_probs(lambda phi, z: jnp.sort(phi[z])), "x", "sort"),
+    "chosen by value": (with_probs(lambda phi, z: phi[(phi[0, 0] > 0.99) * 1]), "x", "gt"),
+    "later step": (changed_in_a_later_step, "x", "max"),
+    "probs as logits": (observing(lambda phi, z: dist.Categorical(logits=phi[z])), "x", "logits"),
+    "tempered": (
+        observing(lambda phi, z: dist.Categorical(logits=2 * jnp.log(phi[z]))),
+        *("x", "mul"),
+    ),
+    "as a mean": (observing(lambda phi, z: dist.Normal(phi[z, 0])), "x", "its density"),
+    "subclass": (observing(lambda phi, z: Sharpened(phi[z])), "x", "its density"),
+    "factor": (lambda: numpyro.factor("f", jnp.log(table()[0, 0])), "f", "its density"),
+    "hierarchical": (hierarchical, "child", "its prior"),
+    "scaled": (subsampled, "x", "scaled"),
+    "continuous": (lambda: sample("mu", dist.Normal()), "mu", "continuous"),
+    "unbounded": (lambda: sample("n", dist.Poisson(1.0)), "n", "Poisson"),
+    "python branch": (python_branch, "c", "Python value"),
+    "numpy index": (with_probs(lambda phi, z: np.eye(2)[z]), "z", "NumPy array"),
+    "masked by a latent": (masked_by_a_latent, "z", "mask depends"),
+    "padding in use": (padding_in_use, "z", "masked elements"),
+    "out of range": (observing(lambda phi, z: dist.Categorical(phi[z]), DATA + 1), "x", "support"),
+    "negative": (observing(lambda phi, z: dist.Categorical(phi[z]), DATA - 1), "x", "support"),
+    "wrong total": (
+        observing(lambda phi, z: dist.Multinomial(2, phi[z]), np.array([1, 2])),
+        *("x", "support"),
+    ),
+    "unnormalised": (with_probs(lambda phi, z: jnp.ones(2)), "x", "sum to 1"),
+    "zero prior": (
+        lambda: sample("z", dist.Categorical(sample("t", dist.Dirichlet(jnp.zeros(2))))),
+        *("t", "positive"),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_a_model_outside_the_class_is_refused_with_site_and_reason(name):
+    model, site, reason = REFUSED[name]
+    with pytest.raises(UnsupportedModelError, match=reason) as refusal:
+        exact_posterior(model)
+    assert refusal.value.site == site
+
+
+def test_impossible_data_and_a_broken_model_are_bad_input():
+    with pytest.raises(InputError, match="probability 0"):
+        exact_posterior(with_probs(lambda phi, z: jnp.array([1.0, 0.0])))
+    with pytest.raises(InputError, match="The model raised TypeError"):
+        exact_posterior(beta_switch, "an argument too many")

@@ -1,0 +1,250 @@
+"""The joint of a model's discrete sites, with its Dirichlet and Beta sites integrated out.
+
+To learn which cell of which parameter a draw uses, the model is run with each cell's own number in
+place of its probability. A second run, at random probabilities, confirms that the draw took that
+cell unchanged. Both runs are made at every configuration, so no odd corner goes unseen.
+"""
+
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from functools import cached_property
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sttm.validation.rational import as_fraction
+from sttm.validation.sites import UnsupportedModelError
+from sttm.validation.space import Space
+from sttm.validation.tracing import Readings, TracedModel
+
+_LABEL_STEP = 2.0**-32
+_PADDING_TRIALS = 4096
+
+
+class Tally(NamedTuple):
+    """All that the joint depends on, at a batch of configurations."""
+
+    counts: dict[str, NDArray[np.int64]]  # (batch, *table) for each parameter
+    priors: dict[str, NDArray[np.float64]]  # (batch or 1, *table)
+    fixed_draws: dict[str, tuple[NDArray[Any], NDArray[Any]]]  # probabilities, and their powers
+    log_fixed: dict[str, NDArray[np.float64]]  # (batch or 1,) any other density
+
+
+class CollapsedJoint:
+    """p(latent sites, observed sites), as one factor for each parameter.
+
+    Whatever involves no parameter, such as a draw with fixed probabilities, is one more factor
+    under its own site's name.
+    """
+
+    def __init__(self, model: Callable[..., Any], args: tuple[Any, ...]) -> None:
+        self._traced = TracedModel(model, args)
+        self.parameters, self.low_precision = self._traced.parameters, self._traced.low_precision
+        self._label_cells()
+        self._active: dict[str, NDArray[np.bool_]] = {}
+        self.space = Space(self._traced.latents, self._active)
+        if any(site.masked for site in self.space.sites.values()):
+            self._leave_out_padding()
+
+    def _label_cells(self) -> None:
+        # Cell 0 is no parameter's: it collects the draws that are masked or have fixed odds.
+        generator = np.random.default_rng(0)
+        self._labels, self._probe, self._cells = {}, {}, {}
+        truths, complements, start = [np.full(1, np.nan)], [np.zeros(1, int)], 1
+        for name, site in self.parameters.items():
+            cells = np.arange(start, start + prod(site.table_shape)).reshape(site.table_shape)
+            table = generator.uniform(0.2, 1, site.table_shape)
+            table /= table.sum(axis=-1, keepdims=True)
+            column: Any = (..., 1) if site.kind == "beta" else ...
+            self._labels[name], self._probe[name] = cells[column] * _LABEL_STEP, table[column]
+            self._cells[name] = slice(start, start + cells.size)
+            truths.append(table.ravel())
+            complements.append((cells[..., ::-1] if site.width == 2 else 0 * cells).ravel())
+            start += cells.size
+        self._truths, self._complements = np.concatenate(truths), np.concatenate(complements)
+
+    def _leave_out_padding(self) -> None:
+        padded = self.space
+        batch, read = self._reader
+        readings = read(np.zeros((batch, len(padded.sizes)), np.int64), self._probe)
+        self._active = {name: r["active"][0] for name, r in readings.items() if "active" in r}
+        self.space = Space(padded.sites, self._active)
+        trials = np.random.default_rng(0).integers(
+            padded.sizes, size=(min(_PADDING_TRIALS, 8 * batch * batch), len(padded.sizes))
+        )
+        plain = self.space.elements(trials[:, self.space.positions])
+        owners = np.array([name for name, _ in padded.variables])
+        expected = self._log_factors(plain)
+        for name in self._active:
+            found = self._log_factors(np.where(owners == name, trials, plain))
+            if not all(np.allclose(found[key], expected[key], 0, 1e-12) for key in expected):
+                raise UnsupportedModelError(
+                    name,
+                    "has masked elements that other sites depend on, so they are latent variables "
+                    "with no distribution. Mask whatever uses them too.",
+                )
+
+    @cached_property
+    def _reader(self) -> tuple[int, Callable[[Any, dict[str, Any]], Readings]]:
+        if self.space.has_at_most(2**30):
+            return self._traced.compile(max(self.space.size, 256))
+        return self._traced.compile(256)
+
+    def log_factors(self, configurations: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
+        """The log of each factor at each of (n, variables) configurations."""
+        return self._log_factors(self.space.elements(configurations))
+
+    def log_joint(self, configurations: NDArray[Any]) -> NDArray[np.float64]:
+        """(n,) the sum of `log_factors`."""
+        return sum(self.log_factors(configurations).values(), np.zeros(len(configurations)))
+
+    def count_tables(self, configuration: NDArray[Any]) -> dict[str, NDArray[np.int64]]:
+        """How often each cell of each parameter is drawn at one configuration."""
+        tally = next(self._tallies(self.space.elements(configuration[None])))
+        return {name: counts[0] for name, counts in tally.counts.items()}
+
+    def exact_factors(self, configuration: NDArray[Any]) -> dict[str, Fraction | None]:
+        """Each factor at one configuration as a fraction, or None where it is not plainly one."""
+        tally = next(self._tallies(self.space.elements(configuration[None])))
+        error = 1e-7 if self.low_precision else 4e-15
+        factors = {
+            name: _exact_evidence(counts[0], tally.priors[name][0], error)
+            for name, counts in tally.counts.items()
+        }
+        terms = {name: [(np.exp(log[0]), 1)] for name, log in tally.log_fixed.items()}
+        for name, (probabilities, times) in tally.fixed_draws.items():
+            terms.setdefault(name, []).extend(zip(probabilities[0], times[0].tolist(), strict=True))
+        for name, pairs in terms.items():
+            powers = [(as_fraction(float(p), error), n) for p, n in pairs if n]
+            known = [p**n for p, n in powers if p is not None]
+            factors[name] = prod(known, start=Fraction(1)) if len(known) == len(powers) else None
+        return factors
+
+    def _log_factors(self, elements: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
+        factors: dict[str, NDArray[np.float64]] = {}
+        batch = self._reader[0]
+        for number, tally in enumerate(self._tallies(elements)):
+            terms = [(n, _log_evidence(n, c, tally.priors[n])) for n, c in tally.counts.items()]
+            with np.errstate(divide="ignore"):
+                terms += [(n, (np.log(p) * k).sum(-1)) for n, (p, k) in tally.fixed_draws.items()]
+            for name, term in [*terms, *tally.log_fixed.items()]:
+                total = factors.setdefault(name, np.zeros(len(elements)))
+                total[number * batch : (number + 1) * batch] += term
+        return factors
+
+    def _tallies(self, elements: NDArray[Any]) -> Iterator[Tally]:
+        batch, read = self._reader
+        for start in range(0, len(elements), batch):
+            chunk = elements[start : start + batch]
+            length = len(chunk)
+            if length < batch:  # One shape, so one compilation.
+                chunk = chunk[np.arange(batch) % length]
+            labelled, probed = (
+                {name: {key: x[:length] for key, x in site.items()} for name, site in run.items()}
+                for run in (read(chunk, self._labels), read(chunk, self._probe))
+            )
+            yield self._tally(length, labelled, probed)
+
+    def _tally(self, length: int, labelled: Readings, probed: Readings) -> Tally:
+        tally = Tally({}, {}, {}, {})
+        counts = np.zeros(length * len(self._truths))
+        offsets = len(self._truths) * np.arange(length)[:, None]
+        for name, site in probed.items():
+            if "active" in site and (site["active"] != self._active[name]).any():
+                raise UnsupportedModelError(
+                    name,
+                    "is latent, and its mask depends on other latent variables, so the number of "
+                    "variables is not fixed. Draw it always, and mask only what uses it.",
+                )
+            if "prior" in site:
+                tally.priors[name] = site["prior"]
+            if "log_fixed" in site:
+                tally.log_fixed[name] = site["log_fixed"]
+            if "times" in site:
+                cells, fixed = self._identify(name, labelled[name], site)
+                index, times = np.broadcast_arrays(cells + offsets, site["times"])
+                counts += np.bincount(index.ravel(), times.ravel(), len(counts))
+                if fixed is not None:
+                    tally.fixed_draws[name] = (fixed, site["times"])
+            if not (site.get("log_fixed", 0) < np.array(np.inf)).all():
+                raise UnsupportedModelError(name, "has a log density that is NaN or +inf.")
+        table = counts.astype(np.int64).reshape(length, -1)
+        for name, parameter in self.parameters.items():
+            tally.counts[name] = table[:, self._cells[name]].reshape(length, *parameter.table_shape)
+        return tally
+
+    def _identify(
+        self, name: str, labelled: dict[str, Any], probed: dict[str, Any]
+    ) -> tuple[NDArray[np.int64], NDArray[np.float64] | None]:
+        """The cell behind each draw, and the probabilities of any draws that use no cell."""
+        logits, total = "logits" in probed, probed["total"]
+        with np.errstate(all="ignore"):
+            label, weight = (
+                np.exp(r["logits"]) if logits else r["probs"] for r in (labelled, probed)
+            )
+            cells = np.rint(np.minimum(label, 1 - label) / _LABEL_STEP).astype(np.int64)
+        np.clip(cells, 0, len(self._truths) - 1, out=cells)
+        if (flipped := label > 0.5).any():
+            cells = np.where(flipped, self._complements[cells], cells)
+        unchanged = np.abs(weight - self._truths[cells]) < 1e-14
+        whole = np.abs(total - 1) < 1e-12
+        if unchanged.all() and whole.all():
+            return cells, None
+
+        counted, from_cell = probed["times"] > 0, unchanged & whole
+        fixed = (label == weight) & (labelled["total"] == total)
+        with np.errstate(all="ignore"):
+            probability = weight / total if logits else weight
+        proper = (probability >= 0) & (probability <= 1) & (logits | (np.abs(total - 1) < 1e-6))
+        for faulty, reason in (
+            (np.isnan(weight), "has a value outside its support, or a probability that is NaN."),
+            (fixed & ~proper, "has probabilities that are negative or do not sum to 1."),
+            (
+                ~(fixed | from_cell),
+                "has probabilities that are not whole, unchanged rows of a Dirichlet or Beta site. "
+                "Mixing, slicing or rescaling a parameter breaks conjugacy; to mix, draw the "
+                "component as a latent site.",
+            ),
+        ):
+            if (faulty & counted).any():
+                raise UnsupportedModelError(name, reason)
+        fixed = fixed & counted
+        return cells * from_cell, np.where(fixed, probability, 1.0) if fixed.any() else None
+
+
+def _log_evidence(name: str, counts: NDArray[Any], prior: NDArray[Any]) -> NDArray[np.float64]:
+    """log Π_rows [Π_cells prior^(count)] / (Σ prior)^(Σ count), in rising factorials."""
+    totals = counts.sum(axis=-1)
+    if not (valid := (prior > 0) & (prior < np.inf)).all():
+        if (~valid.all(axis=-1) & (totals > 0)).any():
+            raise UnsupportedModelError(
+                name, "has a row in use that is masked, or whose prior is not a positive number."
+            )
+        prior = np.where(valid, prior, 1)
+    return _sum_log_rising(prior, counts) - _sum_log_rising(prior.sum(axis=-1), totals)
+
+
+def _sum_log_rising(bases: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.float64]:
+    # Sums of logs, since a difference of log-gammas loses digits when the prior is large.
+    distinct, which = np.unique(bases, return_inverse=True)
+    table = np.zeros((len(distinct), lengths.max(initial=0) + 1))
+    table[:, 1:] = np.log(distinct[:, None] + np.arange(table.shape[1] - 1)).cumsum(axis=1)
+    terms = table.take(which.reshape(bases.shape) * table.shape[1] + lengths)
+    return terms.reshape(len(lengths), -1).sum(axis=1)
+
+
+def _exact_evidence(counts: NDArray[Any], prior: NDArray[Any], error: float) -> Fraction | None:
+    result, width = Fraction(1), counts.shape[-1]
+    for row, row_prior in zip(counts.reshape(-1, width), prior.reshape(-1, width), strict=True):
+        if not row.any():
+            continue
+        fractions = [f for value in row_prior if (f := as_fraction(float(value), error))]
+        if len(fractions) < width:
+            return None
+        for base, length in zip(fractions, row, strict=True):
+            result *= prod(base + step for step in range(length))
+        total = sum(fractions)
+        result /= prod(total + step for step in range(row.sum()))
+    return result
