@@ -2,7 +2,8 @@
 
 import math
 import unicodedata
-from collections.abc import Iterable, Sequence
+from array import array
+from collections.abc import Iterable, MutableSequence, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -82,7 +83,7 @@ class Table:
     source: str
     names: dict[str, str]
     cells: dict[str, list[Any]] = field(default_factory=dict)
-    rows: list[int] = field(default_factory=list)
+    rows: MutableSequence[int] = field(default_factory=lambda: array("q"))
     notes: list[str] = field(default_factory=list)
 
     def error(self, role: str, position: int, problem: str) -> InputError:
@@ -115,7 +116,7 @@ def collect(
     table = Table(source, names, {role: [] for role in positions})
     appends = [(table.cells[role].append, place) for role, place in positions.items()]
     width, needed, key = len(header), max(positions.values()) + 1, positions["sequence"]
-    repeated_headers = 0
+    repeated_headers, shared = 0, dict[str, str]().setdefault
     for number, row in records:
         if len(row) != width or not isinstance(row[key], str) or not row[key].strip():
             if not any(map(cell_text, row)):
@@ -130,7 +131,9 @@ def collect(
             repeated_headers += 1
             continue
         for append, place in appends:
-            append(row[place])
+            cell = row[place]
+            # Ids, times and speakers repeat, and would otherwise take more memory than the text.
+            append(shared(cell, cell) if type(cell) is str and len(cell) < 40 else cell)
         table.rows.append(number)
         if len(table.rows) > MAX_DOCUMENTS:
             raise InputError(f"{source} is past the limit of {MAX_DOCUMENTS:,} documents.")

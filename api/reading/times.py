@@ -41,7 +41,7 @@ def read_times(table: Table, sequences: NDArray[Any], time_format: str | None) -
             f"Times join the columns {table.names['date']!r} and {table.names['time']!r}."
         )
     codes, distinct = pd.factorize(np.array(typed, object))
-    values = pd.Series(distinct, dtype="string").str.replace("[\u00a0\u202f]", " ", regex=True)
+    values = pd.Series(distinct, dtype="string").str.normalize("NFKC")
     try:
         if time_format is None and values[:1].str.match(_CLOCK).all():
             seconds = _clock_seconds(values)[codes]
@@ -66,7 +66,9 @@ def _refuse(faulty: Any, problem: str) -> None:
 
 def _numbers(values: pd.Series) -> NDArray[Any] | None:
     """The values as numbers, or None if most of them are something else."""
-    numeric = values.str.fullmatch(rf"{_NUMBER}|[+-]?\d+,\d+|[+-]?\d{{1,3}}(?:[., ]\d{{3}})+")
+    numeric = values.str.fullmatch(
+        rf"{_NUMBER}|[+-]?(?:\d+|\d{{1,3}}(?:[., ']\d{{3}})+)(?:[.,]\d+)?"
+    )
     if numeric.mean() < 0.5:
         return None
     _refuse(~numeric, "is not a number, as the other times are. Correct it.")
@@ -166,18 +168,24 @@ def _year_first(values: pd.Series) -> pd.Series:
 
 
 def _parse_any(values: pd.Series) -> pd.Series:
-    """Fast ways first: ISO 8601, the format of the first other value, then value by value."""
+    """Fast ways first: ISO 8601, the formats of a few other values, then value by value."""
     # Without this, "now" would be a date, and "10:30" one on the day of the run.
     values = values.where(values.str.contains(r"\d{4}|\d\d?[ -][^\W\d]{3,}[ -]\d\d"))
     dates = _parse(values, "ISO8601")
     with warnings.catch_warnings(action="ignore"):
-        if len(rest := values[dates.isna()].dropna()) and (
-            guessed := guess_datetime_format(rest.iloc[0])
-        ):
-            dates = dates.fillna(_parse(rest, guessed))
+        for guess in _likely_formats(values[dates.isna()].dropna()):
+            dates = dates.fillna(_parse(values[dates.isna()], guess))
         if len(rest := values[dates.isna()].dropna()):
             dates = dates.fillna(_parse(rest, "mixed"))
     return dates
+
+
+def _likely_formats(values: pd.Series) -> list[str]:
+    guesses = map(guess_datetime_format, values.iloc[:: len(values) // 20 + 1])
+    # Beside AM or PM, %H would put the afternoon before noon.
+    return sorted(
+        {guess.replace("%H", "%I") if "%p" in guess else guess for guess in guesses if guess}
+    )
 
 
 def _parse(values: pd.Series, time_format: str) -> pd.Series:

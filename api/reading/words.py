@@ -65,8 +65,8 @@ def encode(
 
     # No token spans a space, so each distinct run between spaces is split only once.
     pack_run = cache(lambda run: pack(tokenize(run, lowercase)))
-    cells, packed, ends, texts = table.cells["text"], bytearray(), [0], []
-    for position in order.tolist():
+    cells, packed, ends, texts = table.cells["text"], bytearray(), array("q", [0]), []
+    for position in order:
         cell = cells[position]
         if isinstance(cell, list | tuple | np.ndarray | dict | bytes):
             packed += pack(tokens := _checked(cell, table, position, "the cell holds"))
