@@ -3,6 +3,7 @@
 from sttm.model.lazy import lazy_names
 
 _MODULE_OF = {
+    "Diagnosis": ".verdict",
     "SamplerUnderTest": ".subject",
     "UnsupportedModelError": ".sites",
     "check_against_enumeration": ".witnesses",

@@ -1,0 +1,86 @@
+"""ArviZ's R-hat, ESS and MCSE for a set of quantities, and the limits that they must meet."""
+
+import warnings
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+from scipy.special import chdtri
+
+LEAST_ESS = 100
+FALSE_ALARM_RATE = 0.01
+STATISTICS = ["mcse", "ess_bulk", "ess_tail", "r_hat"]
+
+
+def load_arviz() -> ModuleType:
+    """Import ArviZ, which is slow, without version 0.23's daily notice about version 1."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
+        import arviz
+    return arviz
+
+
+def r_hat_limit(num_quantities: int, num_chains: int) -> float:
+    """The R-hat that the worst of this many converged quantities passes by chance once in 100 runs.
+
+    With m half-chains, R-hat^2 - 1 is about chi^2(m - 1) * m / ((m - 1) * ESS). The limit is for
+    an ESS of 100 a chain, at which the customary 1.01 is R-hat's mean, not a bound on it.
+    """
+    halves = 2 * num_chains
+    quantile = chdtri(halves - 1, FALSE_ALARM_RATE / max(num_quantities, 1))
+    return float(np.sqrt(1 + quantile * halves / (halves - 1) / (100 * max(num_chains, 4))))
+
+
+def assess(quantities: Mapping[str, NDArray[Any]]) -> pd.DataFrame:
+    """A row of statistics for each (chains, draws) quantity. All must have one shape.
+
+    A quantity that is constant, or is not finite throughout, is not `assessable` and has NaN
+    statistics. Left to itself, ArviZ gives a constant the full ESS.
+    """
+    values = np.array(list(quantities.values()), float)
+    finite = np.isfinite(values).all(axis=(1, 2))
+    values[~finite] = np.nan
+    _, chains, draws = values.shape
+    table = pd.DataFrame(
+        {"mean": values.mean(axis=(1, 2)), "sd": values.std(axis=(1, 2))},
+        pd.Index(list(quantities), name="quantity"),
+    )
+    table[STATISTICS] = np.nan
+    table["finite"] = finite
+    table["assessable"] = finite & ~is_constant(values.reshape(len(values), -1))
+    if table["assessable"].any() and draws >= 4:
+        usable = values[table["assessable"].to_numpy()]
+        table.loc[table["assessable"], STATISTICS] = _statistics(usable, chains > 1)
+    return table
+
+
+def is_constant(values: NDArray[Any]) -> NDArray[np.bool_]:
+    """Whether the last axis varies by no more than rounding."""
+    return np.ptp(values, axis=-1) <= 1e-12 * np.abs(values).max(axis=-1)
+
+
+def drift(values: NDArray[Any]) -> NDArray[np.float64]:
+    """(chains,) the change from a chain's first third to its last, in the spread within thirds."""
+    third = max(values.shape[1] // 3, 1)
+    first, last = values[:, :third], values[:, -third:]
+    spread = np.minimum(first.std(axis=1), last.std(axis=1))
+    return (last.mean(axis=1) - first.mean(axis=1)) / np.maximum(spread, 1e-300)
+
+
+def _statistics(values: NDArray[np.float64], several_chains: bool) -> NDArray[np.float64]:
+    arviz = load_arviz()
+    data = xr.Dataset({"x": (("quantity", "chain", "draw"), values)})
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # Chains that are constant, but apart.
+        mcse, bulk = arviz.mcse(data)["x"], arviz.ess(data, method="bulk")["x"]
+        tail = arviz.ess(data, method="tail", prob=(0.05, 0.95))["x"]
+        r_hat = arviz.rhat(data)["x"] if several_chains else np.nan * bulk
+        # A quantity with two values can have constant tails, which leaves only the bulk to judge.
+        if several_chains and r_hat.isnull().any():
+            r_hat = r_hat.fillna(arviz.rhat(data, method="z_scale")["x"]).fillna(np.inf)
+    # With no variance within chains, rounding turns an infinite R-hat into about 1e15.
+    return np.column_stack([mcse, bulk, tail.fillna(bulk), np.where(r_hat > 1e6, np.inf, r_hat)])

@@ -1,0 +1,235 @@
+"""One verdict on a run, in plain words, with what to do next."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sttm.validation.agreement import TOPICS_ALIKE, Agreement, Floats, topic_agreement
+from sttm.validation.alignment import Reference, align_states, find_reference, memberships
+from sttm.validation.convergence import LEAST_ESS, assess, drift, is_constant, r_hat_limit
+from sttm.validation.monitors import Draws, state_quantities
+
+CONVERGED = "converged"
+DRIFTING = "drifting"
+TOO_FEW_DRAWS = "too few draws"
+DIFFERENT_MODES = "different modes"
+NOT_ASSESSABLE = "not assessable"
+
+LEAST_DRAWS = 100
+LARGEST_DRIFT = 3.0
+
+# Topics can wander for thousands of sweeps while theta @ phi and the states stay as they are.
+_FAMILY_OF = {"log_likelihood": "likelihood", "gamma": "gamma"}
+_TOPIC_FAMILY = "topics"
+
+_ADVICE = {
+    CONVERGED: "Summaries and intervals of states, transitions and words can be used.",
+    DRIFTING: "Fit again with a longer warm-up, or leave the number of samples out.",
+    TOO_FEW_DRAWS: "Resume the fit for more samples.",
+    DIFFERENT_MODES: (
+        "More samples are unlikely to help. Rely on the states that all chains found, "
+        "or try fewer states or a longer warm-up."
+    ),
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnosis:
+    """Whether a run can be trusted. Print it for the verdict, the advice and the notes.
+
+    Attributes:
+        status: "converged", "drifting", "too few draws", "different modes" or "not assessable".
+        verdict: The status and its reason, in a sentence.
+        advice: What to do next.
+        notes: Which states the chains agree on, and what was left unassessed.
+        table: A row of ArviZ statistics for each quantity. Only `decisive` rows can fail a run.
+        r_hat_limit: The largest R-hat that passes, given how many quantities there are.
+        state_agreement: (S,) how well the least agreeing chain has each state of the best chain.
+        agreed_states: The states that every chain found.
+        chain_agreement: (chains, chains) adjusted Rand indices of documents' usual states.
+        groups: Chains that found the same states, with the best chain first.
+        summary_chains: The chains that match the best one label for label.
+        topic_agreement: (K,) the same as `state_agreement` for topics, if it was measured.
+        agreed_topics: The topics that every chain found.
+        topics_identified: Whether every topic in use was found by every chain.
+    """
+
+    status: str
+    verdict: str
+    advice: str
+    notes: tuple[str, ...]
+    table: pd.DataFrame
+    r_hat_limit: float
+    state_agreement: NDArray[np.float64]
+    agreed_states: tuple[int, ...]
+    chain_agreement: NDArray[np.float64]
+    groups: tuple[tuple[int, ...], ...]
+    summary_chains: tuple[int, ...]
+    topic_agreement: NDArray[np.float64] | None = None
+    agreed_topics: tuple[int, ...] = ()
+    topics_identified: bool = False
+
+    @property
+    def converged(self) -> bool:
+        return self.status == CONVERGED
+
+    def summary(self) -> pd.DataFrame:
+        """The worst statistics in each family of quantities."""
+        return self.table.groupby("family", sort=False).agg(
+            quantities=("assessable", "sum"),
+            r_hat=("r_hat", "max"),
+            ess_bulk=("ess_bulk", "min"),
+            ess_tail=("ess_tail", "min"),
+            decisive=("decisive", "all"),
+            passed=("passed", "all"),
+        )
+
+    def __repr__(self) -> str:
+        return "\n".join((self.verdict, self.advice, *self.notes))
+
+
+def diagnose(draws: Draws, leader: int = 0, reference: Reference | None = None) -> Diagnosis:
+    """Judge a run. States are those of chain `leader`, numbered as in `reference` if given."""
+    num_states = draws.transitions.shape[-1]
+    reference = reference or find_reference(draws.states[leader], num_states).by_falling_share()
+    labels = np.array(
+        [align_states(s, find_reference(s, num_states, reference)) for s in draws.states]
+    )
+    length = labels.shape[1]
+    halves = slice((length + 1) // 2), slice(length // 2, None)
+    by_half = [
+        [memberships(s[half], label[half]) for half in halves]
+        for s, label in zip(draws.states, labels, strict=True)
+    ]
+    agreement = Agreement(np.array(by_half), leader)
+    table, limit = _tabulate(draws, labels, agreement)
+    status, reason, advice = _decide(draws, table, limit, agreement)
+    found = agreement.found[leader].min(axis=0)
+    agreed = agreement.substantial[leader] & ~agreement.disputed[leader].any(axis=0)
+    agreed_states = tuple(np.flatnonzero(agreed).tolist()) if len(labels) > 1 else ()
+    return Diagnosis(
+        status=status,
+        verdict=f"Converged: {reason}." if status == CONVERGED else f"Not converged: {reason}.",
+        advice=advice or _ADVICE[status],
+        notes=_notes(agreement, agreed_states, table),
+        table=table.drop(columns="finite"),
+        r_hat_limit=limit,
+        state_agreement=found if len(labels) > 1 else np.nan * found,
+        agreed_states=agreed_states,
+        chain_agreement=agreement.adjusted_rand,
+        groups=agreement.groups,
+        summary_chains=agreement.poolable,
+    )
+
+
+def with_topics(diagnosis: Diagnosis, leader: Floats, others: list[Floats]) -> Diagnosis:
+    """Add whether the topics are identified, given each chain's mean (K, V) counts."""
+    agreement = topic_agreement(leader, others)
+    used = leader.sum(axis=1) >= 0.1 * leader.sum() / len(leader)
+    agreed = tuple(np.flatnonzero(used & (agreement >= TOPICS_ALIKE)).tolist())
+    identified = len(agreed) == used.sum()
+    if not others:
+        note = "One chain cannot show whether the data identify the topics."
+    elif identified:
+        note = f"Every chain found all {len(agreed)} topics in use."
+    else:
+        note = (
+            f"Topics are not identified: every chain found only {len(agreed)} of the {used.sum()} "
+            "in use. The data see only each state's mixture of topics, so read the topics as one "
+            "of several ways to explain the states' words."
+        )
+    return replace(
+        diagnosis,
+        notes=(*diagnosis.notes, note),
+        topic_agreement=agreement,
+        agreed_topics=agreed,
+        topics_identified=identified,
+    )
+
+
+def listed(numbers: Any) -> str:
+    return ", ".join(map(str, numbers))
+
+
+def _tabulate(
+    draws: Draws, labels: NDArray[np.int64], agreement: Agreement
+) -> tuple[pd.DataFrame, float]:
+    families = state_quantities(draws, labels, agreement)
+    family_of = {name: _FAMILY_OF.get(name, _TOPIC_FAMILY) for name in draws.scalars}
+    family_of |= {name: family for family, members in families.items() for name in members}
+    of_states = {name: x for members in families.values() for name, x in members.items()}
+    table = pd.concat([assess(draws.scalars), assess(of_states)])
+    table.insert(0, "family", table.index.map(family_of))
+    table.insert(1, "decisive", table["family"] != _TOPIC_FAMILY)
+    limit = r_hat_limit((table["decisive"] & table["assessable"]).sum(), len(labels))
+    enough = (table["ess_bulk"] >= LEAST_ESS) & (table["ess_tail"] >= LEAST_ESS)
+    constant = table["finite"] & ~table["assessable"]
+    table["passed"] = constant | (enough & (table["r_hat"] <= limit))
+    return table, limit
+
+
+def _decide(
+    draws: Draws, table: pd.DataFrame, limit: float, agreement: Agreement
+) -> tuple[str, str, str | None]:
+    """The status, its reason, and advice if the usual advice does not apply."""
+    chains, length = draws.scalars["log_joint"].shape
+    if not table["finite"].all():
+        reason = f"{table.index[~table['finite']][0]} has draws that are NaN or infinite"
+        return NOT_ASSESSABLE, reason, "Use none of these draws. Please report this as a fault."
+    if chains < 2:
+        return NOT_ASSESSABLE, "one chain cannot show convergence", "Run at least 4 chains."
+    if length < LEAST_DRAWS:
+        reason = f"too few draws to judge ({length} a chain, where {LEAST_DRAWS} are the least)"
+        return TOO_FEW_DRAWS, reason, None
+    if agreement.settled_apart:
+        groups = " | ".join(listed(sorted(group)) for group in agreement.groups)
+        return DIFFERENT_MODES, f"the chains settled in different modes (chains {groups})", None
+    nothing_to_sample = draws.state_topics.shape[-2:] == (1, 1)
+    if (stuck := is_constant(draws.scalars["log_joint"])).any() and not nothing_to_sample:
+        reason = f"the draws of chain {stuck.argmax()} are constant, so they cannot be assessed"
+        return NOT_ASSESSABLE, reason, "Use the blocked sampler, and priors that are less extreme."
+    for name in ("log_likelihood", "log_joint"):
+        change = np.abs(drift(draws.scalars[name]))
+        if change.max() > LARGEST_DRIFT and not table.loc[name, "passed"]:
+            return DRIFTING, f"{name} is still drifting in chain {change.argmax()}", None
+    judged = table[table["decisive"] & table["assessable"]]
+    if not judged["passed"].all():
+        name = judged.loc[~judged["passed"], "ess_bulk"].idxmin()
+        worst = judged.loc[name]
+        reason = (
+            f"too few effective draws ({name} has R-hat {worst['r_hat']:.3f} and ESS "
+            f"{min(worst['ess_bulk'], worst['ess_tail']):.0f}; "
+            f"the limits are {limit:.3f} and {LEAST_ESS})"
+        )
+        return TOO_FEW_DRAWS, reason, None
+    if len(agreement.groups) > 1:
+        return TOO_FEW_DRAWS, "too few effective draws for the chains' states to match", None
+    if judged.empty:
+        return NOT_ASSESSABLE, "every quantity is constant", "Fit more than one word or state."
+    reason = (
+        f"{chains} chains found the same states, and {len(judged)} quantities have R-hat at most "
+        f"{judged['r_hat'].max():.3f} and ESS at least "
+        f"{judged[['ess_bulk', 'ess_tail']].min(axis=None):.0f}"
+    )
+    return CONVERGED, reason, None
+
+
+def _notes(agreement: Agreement, agreed: tuple[int, ...], table: pd.DataFrame) -> tuple[str, ...]:
+    substantial, notes = agreement.substantial[agreement.leader], []
+    if len(agreement.halves) > 1:
+        notes.append(
+            f"Every chain found {len(agreed)} of the {substantial.sum()} states in use"
+            + (f": {listed(agreed)}." if 0 < len(agreed) < substantial.sum() else ".")
+        )
+    if not substantial.all():
+        notes.append(f"Nearly empty states: {listed(np.flatnonzero(~substantial))}.")
+    distinct = agreement.distinct_states[agreement.leader]
+    for state in np.unique(distinct):
+        if len(copies := np.flatnonzero((distinct == state) & substantial)) > 1:
+            notes.append(f"The data do not tell states {listed(copies)} apart: judged as one.")
+    if constant := (table["finite"] & ~table["assessable"]).sum():
+        notes.append(f"Constant, and so not assessable: {constant} of {len(table)} quantities.")
+    return tuple(notes)
