@@ -4,10 +4,14 @@ from sttm.model.lazy import lazy_names
 
 _MODULE_OF = {
     "Corpus": ".model.corpus",
+    "Fit": ".result",
     "InputError": ".model.errors",
     "STTM": ".model.declaration",
+    "fit": ".fitting",
+    "load": ".saving",
     "load_persuasion": ".persuasion",
     "read_corpus": ".reading.corpus",
+    "select": ".selection",
     "simulate": ".model.simulation",
     "simulate_chats": ".chats",
     "tokenize": ".reading.words",

@@ -1,0 +1,17 @@
+"""The defaults of `sttm.fit`. Importing them is free, so the command line can show them."""
+
+SAMPLERS = {
+    "blocked": "BlockedGibbs",
+    "collapsed": "CollapsedGibbs",
+    "uncollapsed": "UncollapsedGibbs",
+}
+SAMPLER = "blocked"
+NUM_CHAINS = 4
+NUM_WARMUP = 500
+
+# With no number of samples given, a run starts at the first and doubles up to the second.
+NUM_SAMPLES = 500
+MAX_SAMPLES = 4000
+
+CHECKPOINT_SECONDS = 60.0
+INTERVAL = 0.9

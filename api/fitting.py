@@ -1,0 +1,144 @@
+"""Fit the model to a corpus."""
+
+import sys
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Real
+from os import PathLike
+
+import numba
+from tqdm.auto import tqdm
+
+from sttm import defaults
+from sttm.memory import require_memory
+from sttm.model.corpus import Corpus
+from sttm.model.declaration import STTM
+from sttm.model.errors import InputError, require_count
+from sttm.plan import Plan
+from sttm.recording import Probe, Recorder
+from sttm.result import Fit
+from sttm.running import Runner
+from sttm.storage import Record
+from sttm.validation.verdict import DRIFTING, TOO_FEW_DRAWS
+
+
+def fit(
+    model: STTM,
+    corpus: Corpus,
+    *,
+    sampler: str = defaults.SAMPLER,
+    num_chains: int = defaults.NUM_CHAINS,
+    num_warmup: int = defaults.NUM_WARMUP,
+    num_samples: int | None = None,
+    seed: int = 0,
+    keep: Iterable[str] = (),
+    max_samples: int = defaults.MAX_SAMPLES,
+    max_seconds: float | None = None,
+    workers: int | None = None,
+    progress: bool | None = None,
+    checkpoint: str | PathLike[str] | None = None,
+    checkpoint_seconds: float = defaults.CHECKPOINT_SECONDS,
+    overwrite: bool = False,
+) -> Fit:
+    """Sample the posterior with independent chains.
+
+    Args:
+        model: The numbers of states and topics, and any fixed priors.
+        corpus: The data.
+        sampler: "blocked", "collapsed" or "uncollapsed".
+        num_chains: A verdict needs at least 2.
+        num_warmup: Sweeps of each chain before its first draw.
+        num_samples: Exactly this many draws a chain. If left out, the run starts with 500 and
+            doubles until the verdict passes, more draws cannot help, or a budget is spent.
+        seed: With the arguments above, this decides every draw.
+        keep: Sites to store at every draw, from s, z, pi, theta, phi and log_phi.
+        max_samples: The budget of draws a chain, when `num_samples` is left out.
+        max_seconds: Begin no doubling that would be expected to end after this long.
+        workers: Threads. The default is one for each core.
+        progress: Whether to show a bar. The default is to, in a terminal or a notebook.
+        checkpoint: A file to save to at the start, as the run goes, on Ctrl-C and at the end.
+        checkpoint_seconds: The time between those saves.
+        overwrite: Whether `checkpoint` may replace an existing file.
+    """
+    if not isinstance(model, STTM):
+        raise InputError(f"fit takes a sttm.STTM and then a corpus, not {type(model).__name__}.")
+    model.check(corpus)
+    budget = None
+    if num_samples is None:
+        budget = require_count("max_samples", max_samples)
+        num_samples = min(defaults.NUM_SAMPLES, budget)
+    sites = (keep,) if isinstance(keep, str) else tuple(keep or ())
+    plan = Plan(sampler, num_chains, num_warmup, num_samples, seed, sites, max_draws=budget)
+    options = RunOptions(workers, progress, checkpoint, checkpoint_seconds, overwrite, max_seconds)
+    recorder = Recorder(model, corpus, plan, Probe.of(corpus, model.num_states))
+    return carry_out(recorder, [None] * plan.num_chains, options)
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """The arguments that say how to run, and change no draw."""
+
+    workers: int | None
+    progress: bool | None
+    checkpoint: str | PathLike[str] | None
+    checkpoint_seconds: float
+    overwrite: bool
+    max_seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.workers is not None:
+            require_count("workers", self.workers)
+        for name in ("checkpoint_seconds", "max_seconds")[: 1 + (self.max_seconds is not None)]:
+            if not isinstance(value := getattr(self, name), Real) or not float(value) > 0:
+                raise InputError(f"{name} must be a positive number, not {value!r}.")
+
+
+def carry_out(recorder: Recorder, earlier: Iterable[Record | None], options: RunOptions) -> Fit:
+    """Run a plan on from these records, and extend it for as long as it allows and needs."""
+    # Numba's default counts the cores that this process may use, not those of the machine.
+    cores = numba.config.NUMBA_DEFAULT_NUM_THREADS  # type: ignore[attr-defined]
+    workers = min(options.workers or cores, recorder.plan.num_chains)
+    require_memory(recorder, workers)
+    began, path = time.monotonic(), options.checkpoint
+    result = Fit(recorder, [recorder.new_record(record) for record in earlier])
+    if path is not None:
+        result.save(path, overwrite=options.overwrite)
+    done = sum(record.num_sweeps for record in result.records)
+    with progress_bar(options.progress, desc="Sampling", unit="sweep", initial=done) as bar:
+        while True:
+            save = None if path is None else partial(result.save, path, overwrite=True)
+            Runner(result.recorder, result.records, workers).run(
+                bar, save, options.checkpoint_seconds
+            )
+            plan = _longer_plan(result, time.monotonic() - began, options.max_seconds)
+            if plan is None:
+                break
+            bar.set_description(f"Extending ({result.diagnose().status})")
+            recorder = replace(recorder, plan=plan)
+            result = Fit(recorder, [recorder.new_record(record) for record in result.records])
+    if path is not None:
+        result.save(path, overwrite=True)
+    return result
+
+
+def progress_bar(progress: bool | None, **options: object) -> tqdm:
+    shown = sys.stderr.isatty() or "ipykernel" in sys.modules if progress is None else progress
+    return tqdm(disable=not shown, leave=False, **options)
+
+
+def _longer_plan(result: Fit, seconds_spent: float, max_seconds: float | None) -> Plan | None:
+    plan = result.recorder.plan
+    if plan.max_draws is None or plan.num_draws >= plan.max_draws:
+        return None
+    longer = replace(plan, num_draws=min(2 * plan.num_draws, plan.max_draws))
+    if (
+        max_seconds is not None
+        and seconds_spent * longer.num_sweeps / plan.num_sweeps > max_seconds
+    ):
+        return None
+    status = result.diagnose().status
+    if status == DRIFTING:
+        return replace(longer, num_dropped=longer.num_draws // 2)
+    return longer if status == TOO_FEW_DRAWS else None

@@ -1,0 +1,59 @@
+"""What a run was asked to do. With the model and the corpus, this decides every draw."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sttm.defaults import SAMPLERS
+from sttm.model.errors import InputError, require_count
+
+KEEPABLE = ("s", "z", "pi", "theta", "phi", "log_phi")
+MAX_CHAINS = 256
+MAX_SWEEPS = 10**8
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The arguments of a run.
+
+    Attributes:
+        num_draws: Sweeps of each chain after its warm-up.
+        num_dropped: How many of the first of those were drifting, and so count as warm-up.
+        max_draws: How far the run may extend itself, or None if it is not to.
+    """
+
+    sampler: str
+    num_chains: int
+    num_warmup: int
+    num_draws: int
+    seed: int
+    keep: tuple[str, ...] = ()
+    num_dropped: int = 0
+    max_draws: int | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.sampler, str) or self.sampler not in SAMPLERS:
+            raise InputError(f"sampler must be one of {', '.join(SAMPLERS)}, not {self.sampler!r}.")
+        checked = {
+            "num_chains": require_count("num_chains", self.num_chains, most=MAX_CHAINS),
+            "num_warmup": require_count("num_warmup", self.num_warmup, 0, MAX_SWEEPS),
+            "num_draws": require_count("num_samples", self.num_draws, most=MAX_SWEEPS),
+            "seed": require_count("seed", self.seed, 0),
+            "keep": tuple(dict.fromkeys(self.keep)),
+        }
+        if self.max_draws is not None:
+            checked["max_draws"] = require_count("max_samples", self.max_draws, most=MAX_SWEEPS)
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+        for site in self.keep:
+            if site not in KEEPABLE:
+                raise InputError(f"keep can list {', '.join(KEEPABLE)}, but not {site!r}.")
+
+    @property
+    def num_sweeps(self) -> int:
+        return self.num_warmup + self.num_draws
+
+    def chain_seed(self, chain: int) -> int:
+        """A seed below 2^63 that depends on neither the number of chains nor that of workers."""
+        entropy = np.random.SeedSequence(self.seed, spawn_key=(chain,))
+        return int(entropy.generate_state(1, np.uint64)[0]) >> 1

@@ -1,0 +1,180 @@
+"""What a fit says about new data, whose words are matched to its own by spelling."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import logsumexp
+
+from sttm.model.corpus import Corpus
+from sttm.model.errors import InputError, require_count
+from sttm.model.likelihood import most_probable_path, sequence_log_likelihoods, state_probabilities
+from sttm.posterior import Floats, Posterior
+from sttm.tables import context_index, context_weights, likeliest_states, sequence_index
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Score:
+    """The likelihood of a corpus, with s and z summed out.
+
+    Attributes:
+        sequences: Each sequence's log likelihood, known tokens and unknown tokens.
+        unknown_words: How often each word outside the fit's vocabulary occurs.
+    """
+
+    sequences: pd.DataFrame
+    unknown_words: pd.Series
+
+    @property
+    def log_likelihood(self) -> float:
+        return float(self.sequences["log_likelihood"].sum())
+
+    @property
+    def num_tokens(self) -> int:
+        """The tokens that were scored, which leaves out unknown ones."""
+        return int(self.sequences["tokens"].sum())
+
+    @property
+    def num_unknown(self) -> int:
+        return int(self.sequences["unknown"].sum())
+
+    @property
+    def perplexity(self) -> float:
+        """exp(-log likelihood a token), or NaN if no token is known."""
+        return math.exp(-self.log_likelihood / self.num_tokens) if self.num_tokens else math.nan
+
+    def __repr__(self) -> str:
+        perplexity = f"{self.perplexity:,.2f}" if self.num_tokens else "undefined"
+        return (
+            f"Perplexity {perplexity}: log likelihood {self.log_likelihood:,.1f} over "
+            f"{self.num_tokens:,} tokens. Unknown tokens, left out: {self.num_unknown:,}."
+        )
+
+
+class NewData:
+    """Where `corpus` may be left out, it is the training corpus."""
+
+    corpus: Corpus
+    posterior: Posterior
+
+    def score(self, corpus: Corpus | None = None, *, method: str = "mean") -> Score:
+        """Score each sequence on its own, leaving out unknown tokens and counting them.
+
+        With "mean", a sequence's likelihood under each chain's posterior-mean pi and theta @ phi
+        is averaged over the chains. With "draws" it is averaged over draws of the parameters,
+        which converges to the exact predictive likelihood, but only on very small problems.
+        """
+        given = self.corpus if corpus is None else corpus
+        known = self._match(given)
+        if method == "mean":
+            means = [chain.mean for chain in self.posterior.chains]
+            logs = np.array([sequence_log_likelihoods(known, *mean) for mean in means])
+        elif method == "draws":
+            logs = np.concatenate(log_likelihood_draws(self.posterior, known))
+        else:
+            raise InputError(f"method must be 'mean' or 'draws', not {method!r}.")
+        tokens = _tokens_by_sequence(known)
+        columns = {
+            "log_likelihood": np.where(tokens, logsumexp(logs, axis=0) - np.log(len(logs)), 0.0),
+            "tokens": tokens,
+            "unknown": _tokens_by_sequence(given) - tokens,
+        }
+        counts = pd.Series(np.bincount(given.words, minlength=given.num_words), given.vocabulary)
+        unknown = counts[(counts > 0) & ~counts.index.isin(known.vocabulary)]
+        sequences = pd.DataFrame(columns, sequence_index(given))
+        return Score(sequences, unknown.sort_values(ascending=False, kind="stable"))
+
+    def predict(self, corpus: Corpus, filtered: bool = False) -> pd.DataFrame:
+        """Each document's state, given its whole sequence or, if `filtered`, no later document."""
+        known, mean = self._match(corpus), self.posterior.mean
+        probabilities = state_probabilities(known, *mean, filtered=filtered)
+        table = likeliest_states(corpus, probabilities)
+        if not filtered:
+            table["path"] = most_probable_path(known, *mean)
+        table["unknown"] = corpus.document_lengths - known.document_lengths
+        return table.join(pd.DataFrame(probabilities).add_prefix("p_"))
+
+    def forecast(
+        self, corpus: Corpus | None = None, steps: int = 1, context: object = None
+    ) -> pd.DataFrame:
+        """The probabilities of the state `steps` documents after the end of each sequence.
+
+        `context` is that of the documents to come. If it is left out, each context counts as
+        often as it followed that state in training.
+        """
+        known, (pi, emissions) = self._match(corpus), self.posterior.mean
+        if context is None:
+            table = (pi * context_weights(self.posterior)).sum(axis=0)
+        else:
+            table = pi[context_index(self.corpus, context)]
+        ahead = np.linalg.matrix_power(table[:-1], require_count("steps", steps))
+        last = state_probabilities(known, pi, emissions, filtered=True)[
+            known.sequence_offsets[1:] - 1
+        ]
+        return pd.DataFrame(last @ ahead, sequence_index(known)).rename_axis(columns="state")
+
+    def sequence_features(self, corpus: Corpus | None = None) -> pd.DataFrame:
+        """A row of numbers for each sequence, computed alike for training and new data.
+
+        `share_`, `first_` and `last_` are probabilities of states. `transition_a_b` is the share
+        of the sequence's steps that go from a to b on its most probable path.
+        """
+        known, mean = self._match(corpus), self.posterior.mean
+        probabilities, path = state_probabilities(known, *mean), most_probable_path(known, *mean)
+        offsets, lengths, states = (
+            known.sequence_offsets,
+            known.sequence_lengths,
+            len(mean.emissions),
+        )
+        later = np.flatnonzero(~known.is_first)
+        sequences = known.document_sequences[later]
+        steps = np.zeros((known.num_sequences, states * states), np.float32)
+        np.add.at(steps, (sequences, path[later - 1] * states + path[later]), 1)
+        steps /= np.maximum(lengths - 1, 1)[:, None]
+        blocks = {
+            "share_": np.add.reduceat(probabilities, offsets[:-1]) / lengths[:, None],
+            "first_": probabilities[offsets[:-1]],
+            "last_": probabilities[offsets[1:] - 1],
+        }
+        pairs = [f"transition_{a}_{b}" for a in range(states) for b in range(states)]
+        frames = [
+            pd.DataFrame({"length": lengths}),
+            *(pd.DataFrame(block).add_prefix(prefix) for prefix, block in blocks.items()),
+            pd.DataFrame(steps, columns=pairs, copy=False),
+        ]
+        return pd.concat(frames, axis=1).set_index(sequence_index(known))
+
+    def _match(self, corpus: Corpus | None) -> Corpus:
+        """The corpus in the fit's own word ids and contexts."""
+        if corpus is None or corpus is self.corpus:
+            return self.corpus
+        if not isinstance(corpus, Corpus):
+            raise InputError(
+                f"Expected a Corpus, not {type(corpus).__name__}. "
+                "Build one with sttm.read_corpus(..., like=fit.corpus)."
+            )
+        names, contexts = self.corpus.context_names, np.zeros_like(corpus.contexts)
+        if names and not corpus.context_names:
+            raise InputError("The fit has contexts, so the new data needs its context column too.")
+        if names:
+            used, inverse = np.unique(corpus.contexts, return_inverse=True)
+            own = [context_index(self.corpus, corpus.context_names[context]) for context in used]
+            contexts = np.array(own, np.int32)[inverse]
+        matched = corpus.with_vocabulary(self.corpus.vocabulary)
+        return replace(matched, contexts=contexts, context_names=names)
+
+
+def log_likelihood_draws(posterior: Posterior, corpus: Corpus) -> Floats:
+    """(chains, full draws, M) each sequence's log likelihood under draws of the parameters."""
+    generator = np.random.default_rng(posterior.recorder.plan.seed)
+    logs = np.empty((len(posterior.stored), len(posterior.stored[0].draws), corpus.num_sequences))
+    for chain, row in np.ndindex(logs.shape[:2]):
+        drawn = posterior.stored[chain].draw_parameters(row, generator)
+        logs[chain, row] = sequence_log_likelihoods(corpus, drawn.pi, drawn.emissions)
+    return logs
+
+
+def _tokens_by_sequence(corpus: Corpus) -> NDArray[np.int64]:
+    return np.diff(corpus.document_offsets[corpus.sequence_offsets])

@@ -1,0 +1,225 @@
+"""The findings of a fit, as tables under the user's own ids."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sttm.defaults import INTERVAL
+from sttm.model.corpus import Corpus
+from sttm.model.errors import InputError, require_count
+from sttm.model.likelihood import most_probable_path
+from sttm.posterior import Floats, Posterior, interval_draws, normalised
+
+
+class Tables:
+    """States and topics are numbered from 0 by falling share. `prob` is an interval's mass."""
+
+    corpus: Corpus
+    posterior: Posterior
+
+    def state_probabilities(self) -> pd.DataFrame:
+        """A row for each document in order, and a column for each state."""
+        index = pd.MultiIndex.from_frame(pd.DataFrame(document_ids(self.corpus)))
+        return pd.DataFrame(self.posterior.memberships(), index, self._states, copy=False)
+
+    def states(self) -> pd.DataFrame:
+        """Each document's most probable state, and its state on the most probable whole path."""
+        table = likeliest_states(self.corpus, self.posterior.memberships())
+        return table.assign(path=most_probable_path(self.corpus, *self.posterior.mean))
+
+    def state_summary(self, num_words: int = 8) -> pd.DataFrame:
+        """A row for each state. `agreed` says whether every chain found it."""
+        counts = self.posterior.transitions
+        documents = counts.sum(axis=(0, 1))
+        columns = {
+            "share": documents / documents.sum(),
+            "documents": documents,
+            "mean_length": self.posterior.state_tokens / np.maximum(documents, 1e-9),
+            "start": self._pool(self.posterior.mean.pi)[-1],
+            "dwell": self.dwell_times()["median"].to_numpy(),
+            "agreed": self._states.isin(self.posterior.diagnosis.agreed_states),
+            "words": _joined(self.state_words(num_words), "state"),
+        }
+        return pd.DataFrame(columns, self._states)
+
+    def transition_matrix(self, context: object = None) -> pd.DataFrame:
+        """Mean probabilities of the next state. With no context, all are averaged by use."""
+        pi = self.posterior.mean.pi
+        table = self._pool(pi) if context is None else pi[context_index(self.corpus, context)]
+        return pd.DataFrame(table[:-1], self._states.rename("from"), self._states.rename("to"))
+
+    def transitions(self, prob: float = INTERVAL) -> pd.DataFrame:
+        """The probability of each transition, with an interval."""
+        mean, draws = self.posterior.mean.pi[:, :-1], self.posterior.pi_draws[:, :, :-1]
+        return self._name_contexts(_intervals(["context", "from", "to"], mean, draws, prob))
+
+    def start_probabilities(self, prob: float = INTERVAL) -> pd.DataFrame:
+        """The probability that a sequence opens in each state, with an interval."""
+        mean, draws = self.posterior.mean.pi[:, -1], self.posterior.pi_draws[:, :, -1]
+        return self._name_contexts(_intervals(["context", "state"], mean, draws, prob))
+
+    def dwell_times(self, prob: float = INTERVAL) -> pd.DataFrame:
+        """The expected documents in a row in each state: 1 / (1 - the probability of staying)."""
+        # Pooling counts, not probabilities, keeps the doubt about which context comes next.
+        counts = [c.transitions.sum(axis=1)[:, :-1] for c in self.posterior.pooled]
+        gamma = [c.stored.priors[:, 2, None, None] for c in self.posterior.pooled]
+        rows = interval_draws(np.concatenate(counts) + np.concatenate(gamma))
+        leaving = (rows * (1 - np.eye(rows.shape[-1]))).sum(axis=-1)
+        with np.errstate(divide="ignore", over="ignore"):
+            dwell = 1 / leaving
+        # Its posterior mean is often infinite.
+        table = _intervals(["state"], np.median(dwell, axis=0), dwell, prob)
+        return table.rename(columns={"mean": "median"})
+
+    def state_topics(self, prob: float = INTERVAL) -> pd.DataFrame:
+        """Each state's mixture of topics in the best chain, with intervals."""
+        topics = self.posterior.topics
+        concentrations = topics.state_topics + topics.alpha[:, None, None]
+        mean = normalised(concentrations).mean(axis=0)
+        return _intervals(["state", "topic"], mean, interval_draws(concentrations), prob)
+
+    def state_words(self, n: int = 10) -> pd.DataFrame:
+        """Each state's distinctive words. `lift` is the probability over that in the corpus."""
+        emissions = self.posterior.mean.emissions
+        return self._distinctive("state", emissions, self.posterior.state_tokens, n)
+
+    def topic_words(self, n: int = 10) -> pd.DataFrame:
+        """Each topic's distinctive words in the best chain."""
+        topics = self.posterior.topics
+        phi = normalised(topics.topic_words + topics.beta)
+        return self._distinctive("topic", phi, topics.topic_words.sum(axis=1), n)
+
+    def topic_summary(self, num_words: int = 8) -> pd.DataFrame:
+        """A row for each topic. `identified` says whether every chain found it."""
+        shares, diagnosis = self.posterior.topics.shares, self.posterior.diagnosis
+        index = pd.RangeIndex(len(shares), name="topic")
+        columns = {
+            "share": shares,
+            "identified": index.isin(diagnosis.agreed_topics),
+            "agreement": diagnosis.topic_agreement,
+            "words": _joined(self.topic_words(num_words), "topic"),
+        }
+        return pd.DataFrame(columns, index)
+
+    def typical_documents(self, n: int = 3) -> pd.DataFrame:
+        """Different documents that are surely in each state, of its usual length and wording."""
+        require_count("n", n)
+        corpus, memberships = self.corpus, self.posterior.memberships()
+        usual, sureness = memberships.argmax(axis=1), memberships.max(axis=1)
+        emissions, lengths = self.posterior.mean.emissions, corpus.document_lengths
+        evidence = np.log(emissions / _overall(emissions, self.posterior.state_tokens))
+        by_token = evidence[usual[corpus.token_documents], corpus.words]
+        totals = np.bincount(corpus.token_documents, by_token, corpus.num_documents)
+        rows = []
+        for state in self._states:
+            members = np.flatnonzero((usual == state) & (lengths > 0))
+            if not len(members):
+                continue
+            # Short documents earn less evidence, and long ones have theirs diluted.
+            scale = np.maximum(lengths[members], np.median(lengths[members]))
+            order = np.lexsort((-totals[members] / scale, -np.minimum(sureness[members], 0.9)))
+            rows += [
+                (state, rank, document, text)
+                for rank, (document, text) in enumerate(_different(corpus, members[order], n), 1)
+            ]
+        table = pd.DataFrame(rows, columns=["state", "rank", "document", "text"])
+        chosen = table.pop("document").to_numpy(int)
+        ids = {name: values[chosen] for name, values in document_ids(corpus).items()}
+        return table.assign(**ids, probability=sureness[chosen], text=table.pop("text"))
+
+    @property
+    def _states(self) -> pd.RangeIndex:
+        return pd.RangeIndex(self.posterior.model.num_states, name="state")
+
+    def _pool(self, pi: Floats) -> Floats:
+        """Average the contexts of (C, S + 1, S) by how often each follows each state."""
+        return (pi * context_weights(self.posterior)).sum(axis=-3)
+
+    def _name_contexts(self, table: pd.DataFrame) -> pd.DataFrame:
+        if names := self.corpus.context_names:
+            return table.assign(context=[names[context] for context in table["context"]])
+        return table.drop(columns="context")
+
+    def _distinctive(self, owner: str, rows: Floats, tokens: Floats, n: int) -> pd.DataFrame:
+        """Rank by p log(lift), a word's part in the divergence from the corpus.
+
+        Probability alone would list function words everywhere, and lift alone words seen once.
+        """
+        lift = rows / _overall(rows, tokens)
+        best = np.lexsort((-rows, -np.round(rows * np.log(lift), 12)))[:, : require_count("n", n)]
+        owners, ranks = np.indices(best.shape).reshape(2, -1)
+        words = best.ravel()
+        return pd.DataFrame(
+            {
+                owner: owners,
+                "rank": ranks + 1,
+                "word": [self.corpus.vocabulary[word] for word in words],
+                "probability": rows[owners, words],
+                "lift": lift[owners, words],
+            }
+        )
+
+
+def document_ids(corpus: Corpus) -> dict[str, NDArray[Any]]:
+    return {"sequence": corpus.sequence_ids[corpus.document_sequences], "time": corpus.times}
+
+
+def sequence_index(corpus: Corpus) -> pd.Index:
+    return pd.Index(corpus.sequence_ids, name="sequence")
+
+
+def likeliest_states(corpus: Corpus, probabilities: Floats) -> pd.DataFrame:
+    likeliest = {"state": probabilities.argmax(axis=1), "probability": probabilities.max(axis=1)}
+    return pd.DataFrame(document_ids(corpus) | likeliest)
+
+
+def context_index(corpus: Corpus, context: object) -> int:
+    if str(context) not in corpus.context_names:
+        known = ", ".join(map(repr, corpus.context_names[:20])) or "none"
+        raise InputError(f"The fit has no context {context!r}. Its contexts: {known}.")
+    return corpus.context_names.index(str(context))
+
+
+def context_weights(posterior: Posterior) -> Floats:
+    """(C, S + 1, 1) how often each context comes after each state, and at the start."""
+    uses = posterior.transitions.sum(axis=-1, keepdims=True) + 1e-9
+    return uses / uses.sum(axis=0)
+
+
+def interval(draws: Floats, prob: float) -> dict[str, Floats]:
+    """The central interval of each cell, flattened."""
+    if not 0 < prob < 1:
+        raise InputError(f"prob must lie between 0 and 1, not {prob!r}.")
+    lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0, method="nearest")
+    return {"lower": lower.ravel(), "upper": upper.ravel()}
+
+
+def _intervals(axes: list[str], mean: Floats, draws: Floats, prob: float) -> pd.DataFrame:
+    cells = dict(zip(axes, np.indices(mean.shape).reshape(len(axes), -1), strict=True))
+    return pd.DataFrame(cells | {"mean": mean.ravel()} | interval(draws, prob))
+
+
+def _overall(rows: Floats, tokens: Floats) -> Floats:
+    return np.average(rows, axis=0, weights=tokens + 1e-9)
+
+
+def _joined(words: pd.DataFrame, owner: str) -> NDArray[Any]:
+    return words.groupby(owner)["word"].agg(" ".join).to_numpy()
+
+
+def _different(corpus: Corpus, documents: NDArray[Any], n: int) -> list[tuple[int, str]]:
+    """The first n documents that repeat no earlier one's tokens, with their texts."""
+    found: dict[bytes, tuple[int, str]] = {}
+    for document in documents:
+        words = corpus.words[slice(*corpus.document_offsets[document : document + 2])]
+        if words.tobytes() not in found:
+            tokens = " ".join(corpus.vocabulary[word] for word in words)
+            found[words.tobytes()] = (
+                document,
+                tokens if corpus.texts is None else corpus.texts[document],
+            )
+        if len(found) == n:
+            break
+    return list(found.values())
