@@ -1,5 +1,6 @@
 """Times as numbers, clock readings or dates. What can be read in two ways is refused."""
 
+import re
 import warnings
 from datetime import timedelta
 from typing import Any, NamedTuple
@@ -181,11 +182,11 @@ def _parse_any(values: pd.Series) -> pd.Series:
 
 
 def _likely_formats(values: pd.Series) -> list[str]:
-    guesses = map(guess_datetime_format, values.iloc[:: len(values) // 20 + 1])
-    # Beside AM or PM, %H would put the afternoon before noon.
-    return sorted(
-        {guess.replace("%H", "%I") if "%p" in guess else guess for guess in guesses if guess}
-    )
+    # pandas takes a lower-case "pm" for mere text, and may guess %H beside "PM".
+    sample = values.iloc[:: len(values) // 20 + 1].str.upper()
+    guesses = [guess for guess in map(guess_datetime_format, sample) if guess]
+    usable = (guess for guess in guesses if not re.search(r"[AP]\.?M", guess))
+    return sorted({guess.replace("%H", "%I") if "%p" in guess else guess for guess in usable})
 
 
 def _parse(values: pd.Series, time_format: str) -> pd.Series:

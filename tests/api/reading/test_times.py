@@ -52,6 +52,8 @@ def test_spellings_of_dates_give_the_same_times(spelling):
         [2**60, 2**60 + 1],
         ["9:59", "10:00"],
         ["9", "１０"],
+        [f"5 Jan 2024 {time}" for time in ("12:10 a.m.", "9:05 a.m.", "1:00 p.m.")],
+        [f"Jan 5, 2024 {time}" for time in ("12:10am", "9:05am", "12:30pm", "1:00pm")],
         [f"Jan 5, 2024 {time}" for time in ("12:10 AM", "9:05 AM", "12:30 PM", "1:00 PM")],
         [f"1/25/2024 {time}" for time in ("12:10 am", "9:05 am", "12:30 pm", "1:00 pm")],
         ["11:30 AM", "12:10 PM", "1:00 PM"],
