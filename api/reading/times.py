@@ -182,11 +182,13 @@ def _parse_any(values: pd.Series) -> pd.Series:
 
 
 def _likely_formats(values: pd.Series) -> list[str]:
-    # pandas takes a lower-case "pm" for mere text, and may guess %H beside "PM".
-    sample = values.iloc[:: len(values) // 20 + 1].str.upper()
-    guesses = [guess for guess in map(guess_datetime_format, sample) if guess]
-    usable = (guess for guess in guesses if not re.search(r"[AP]\.?M", guess))
-    return sorted({guess.replace("%H", "%I") if "%p" in guess else guess for guess in usable})
+    guesses = {guess_datetime_format(value) or "" for value in values[:: len(values) // 20 + 1]}
+    # pandas may take "pm" for mere text, or guess %H beside it. Either loses the afternoon.
+    return sorted(
+        guess.replace("%H", "%I") if "%p" in guess else guess
+        for guess in guesses
+        if re.fullmatch(r"(%[A-Za-z]|[ ,.:/-])+", guess)
+    )
 
 
 def _parse(values: pd.Series, time_format: str) -> pd.Series:
