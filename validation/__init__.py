@@ -6,8 +6,12 @@ _MODULE_OF = {
     "Diagnosis": ".verdict",
     "SamplerUnderTest": ".subject",
     "UnsupportedModelError": ".sites",
+    "analyse_sweep": ".sweeps",
+    "assert_conditionals": ".checking",
     "check_against_enumeration": ".witnesses",
     "check_calibration": ".calibration",
+    "check_compatibility": ".compatibility",
+    "check_conditionals": ".checking",
     "check_joint": ".geweke",
     "compare_means": ".means",
     "draw_chains": ".witnesses",
@@ -15,6 +19,7 @@ _MODULE_OF = {
     "judge_draws": ".witnesses",
     "judge_means": ".means",
     "sttm_under_test": ".subject",
+    "tiny_corpora": ".cases",
 }
 
 __all__ = sorted(_MODULE_OF)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from jax.extend.core import Literal
+from jax.extend.core import Literal, subjaxprs
 
 AFFINE, LOG_OF_AFFINE = "affine", "log of affine"
 
@@ -39,11 +39,16 @@ def dependence(jaxpr: Any, sources: Sequence[str | None]) -> list[Uses]:
 
 def has_low_precision(jaxpr: Any) -> bool:
     """Whether any number in the computation is held in fewer than 64 bits."""
-    for equation in jaxpr.eqns:
-        for variable in (*equation.invars, *equation.outvars):
-            if str(getattr(variable.aval, "dtype", "")) in ("float32", "float16", "bfloat16"):
-                return True
-    return False
+    return any(
+        is_low_precision(variable.aval)
+        for equation in jaxpr.eqns
+        for variable in (*equation.invars, *equation.outvars)
+    ) or any(map(has_low_precision, subjaxprs(jaxpr)))
+
+
+def is_low_precision(value: Any) -> bool:
+    """Whether this is an array or a scalar of floats narrower than 64 bits."""
+    return getattr(getattr(value, "dtype", None), "char", None) in ("f", "e", "E")
 
 
 def _follow(jaxpr: Any, inputs: Sequence[Uses]) -> list[Uses]:

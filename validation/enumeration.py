@@ -71,7 +71,8 @@ class DiscreteDistribution:
 
     def distance(self, other: "DiscreteDistribution | NDArray[Any]") -> float:
         """The total variation distance to another distribution on the same configurations."""
-        return float(np.abs(self.probabilities - getattr(other, "probabilities", other)).sum() / 2)
+        theirs = other.probabilities if isinstance(other, DiscreteDistribution) else other
+        return float(np.abs(self.probabilities - theirs).sum() / 2)
 
 
 class ExactPosterior(DiscreteDistribution):

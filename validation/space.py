@@ -12,6 +12,8 @@ from sttm.validation.sites import Unknown
 
 Values = dict[str, NDArray[np.int64]]
 
+_LONGEST_SHOWN = 100
+
 
 class Space:
     """Every unmasked element of every latent site is a variable. Masked elements stay at 0.
@@ -100,6 +102,10 @@ class Space:
             for (name, site), start in zip(self.sites.items(), self._starts.tolist(), strict=False)
         }
 
+    def describe(self, configuration: NDArray[Any]) -> str:
+        """Such as "s = [0, 1], z = [1]"."""
+        return describe_values(self.values(configuration))
+
     def flatten(self, values: dict[str, Any]) -> NDArray[np.int64]:
         """The inverse of `values`."""
         if not self.sites:
@@ -115,3 +121,15 @@ class Space:
                 )
             parts.append(array.reshape(*leading, site.size))
         return np.concatenate(parts, axis=-1)[..., self.positions].astype(np.int64)
+
+
+def describe_values(values: Values) -> str:
+    """Every site and its values, on one line."""
+    return ", ".join(f"{name} = {show_array(array)}" for name, array in values.items())
+
+
+def show_array(array: NDArray[Any]) -> str:
+    """An array on one line, without its middle if it is long."""
+    if array.size <= _LONGEST_SHOWN:
+        return str(array.tolist())
+    return " ".join(np.array2string(array, separator=", ", threshold=_LONGEST_SHOWN).split())

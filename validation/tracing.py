@@ -15,7 +15,14 @@ from numpy.typing import NDArray
 from numpyro import handlers
 
 from sttm.model.errors import InputError
-from sttm.validation.dependence import AFFINE, LOG_OF_AFFINE, Uses, dependence, has_low_precision
+from sttm.validation.dependence import (
+    AFFINE,
+    LOG_OF_AFFINE,
+    Uses,
+    dependence,
+    has_low_precision,
+    is_low_precision,
+)
 from sttm.validation.sites import Unknown, UnsupportedModelError, describe_unknown, read_site
 
 Readings = dict[str, dict[str, NDArray[Any]]]
@@ -46,7 +53,9 @@ class TracedModel:
         self._model, self._args = model, tuple(map(_without_fractions, args))
         with jax.enable_x64():
             self._trace()
-        self.low_precision = has_low_precision(self._jaxpr.jaxpr)
+        self.low_precision = has_low_precision(self._jaxpr.jaxpr) or any(
+            map(is_low_precision, jax.tree.leaves(self._args))
+        )
         for name, uses in self._uses(self.parameters).items():
             _require_conjugate(name, uses)
 

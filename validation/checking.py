@@ -1,0 +1,161 @@
+"""Check conditionals that were derived on paper against their NumPyro model."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+from inspect import signature
+from typing import Any
+
+from sttm.model.errors import InputError, require_count
+from sttm.validation import sweeps
+from sttm.validation.cases import default_cases, smaller_cases
+from sttm.validation.claims import Claims, Conditionals, require_known_sites
+from sttm.validation.comparison import Comparison, Counterexample, Fault
+from sttm.validation.compatibility import Compatibility, decide_compatibility
+from sttm.validation.findings import CheckReport
+from sttm.validation.shrinking import Case, Shrinker, case_size
+from sttm.validation.sweeps import Order, SweepAnalysis
+
+_LARGEST_LIMIT = 2**18
+# Shrinking and unasked-for sweeps enumerate no more configurations than this.
+_QUICK = 1500
+
+
+def check_conditionals(
+    model: Callable[..., Any],
+    conditionals: Conditionals,
+    cases: Iterable[Any] | None = None,
+    *,
+    log_weights: bool | Collection[str] = False,
+    order: Order | None = None,
+    max_configurations: int = 2**14,
+    num_random: int = 1000,
+    tolerance: float | None = None,
+    shrink: Callable[[Case], Iterable[Case]] | None = smaller_cases,
+    seed: int = 0,
+) -> CheckReport:
+    """Compare each conditional with the one that the model implies, at every configuration.
+
+    Args:
+        model: A NumPyro model, whose Dirichlet and Beta sites are integrated out.
+        conditionals: For each site to check, `conditional(values, index, *args)`. `values` maps
+            every discrete latent site to an integer array, and `index` is a flat position in this
+            site. It returns a weight for each value, or a dict of such factors, each keyed by the
+            parameter that it integrates out.
+        cases: A tuple of the model's arguments for each data set. Generated for an `STTM`.
+        log_weights: Whether the conditionals return logs, or the sites whose conditionals do.
+        order: The order of a sweep, as `analyse_sweep` takes it. If given, it is checked too.
+        max_configurations: A case with more is tested at random configurations.
+        num_random: How many of those, for each site.
+        tolerance: The relative error put down to rounding: 1e-9, or 1e-4 if float32 is in use.
+        shrink: Gives smaller versions of a failing case. The default knows how to cut a `Corpus`.
+        seed: For random configurations and generated cases.
+
+    Raises:
+        UnsupportedModelError: The model's parameters cannot be integrated out. Names the site.
+    """
+    require_count("max_configurations", max_configurations, most=_LARGEST_LIMIT)
+    require_count("num_random", num_random)
+    require_count("seed", seed, least=0)
+    if isinstance(conditionals, Mapping) and not conditionals:
+        raise InputError("There are no conditionals to check.")
+
+    def bind(args: Case) -> Claims:
+        return Claims(model, conditionals, args, log_weights, tolerance)
+
+    def compare_quickly(args: Case) -> Comparison:
+        return Comparison(bind(args), min(max_configurations, _QUICK), min(num_random, 200), seed)
+
+    given = default_cases(model, seed) if cases is None else _as_cases(model, cases)
+    bound = sorted(map(bind, given), key=case_size)
+    require_known_sites(conditionals, bound)
+    comparisons = [Comparison(claims, max_configurations, num_random, seed) for claims in bound]
+    for site in conditionals:
+        if not any(comparison.coverage.comparisons.get(site) for comparison in comparisons):
+            raise InputError(
+                f"Nothing was checked for {site!r}: every random configuration was impossible. "
+                "Add a case that is small enough to enumerate."
+            )
+
+    smallest: dict[Fault, Comparison] = {}
+    for comparison in comparisons:
+        smallest = dict.fromkeys(comparison.faults, comparison) | smallest
+    if shrink:
+        shrinker = Shrinker(shrink, compare_quickly, comparisons)
+        smallest = {fault: shrinker.shrink(fault, found) for fault, found in smallest.items()}
+        comparisons_in_all = sorted(shrinker.comparisons(), key=lambda c: case_size(c.claims))
+    else:
+        comparisons_in_all = comparisons
+    sites = list(dict.fromkeys(site for claims in bound for site in claims.space.sites))
+    counterexamples: list[Counterexample] = sorted(
+        dict.fromkeys(comparison.faults[fault] for fault, comparison in smallest.items()),
+        key=lambda counterexample: sites.index(counterexample.site),
+    )
+
+    usable = not any(counterexample.problem for counterexample in counterexamples)
+    enumerated = [c for c in comparisons_in_all if c.coverage.exhaustive and usable]
+    return CheckReport(
+        counterexamples=tuple(counterexamples),
+        coverage=tuple(comparison.coverage for comparison in comparisons),
+        unchecked_sites=tuple(site for site in sites if site not in conditionals),
+        compatibility=_first_incompatible([c.claims for c in enumerated if c.faults]),
+        sweep=_worst_sweep(enumerated, order) if usable else None,
+        order_checked=order is not None,
+    )
+
+
+def assert_conditionals(
+    model: Callable[..., Any],
+    conditionals: Conditionals,
+    cases: Iterable[Any] | None = None,
+    **options: Any,
+) -> CheckReport:
+    """`check_conditionals` for a test suite: a fault raises AssertionError with the report."""
+    __tracebackhide__ = True
+    report = check_conditionals(model, conditionals, cases, **options)
+    if not report.ok:
+        raise AssertionError(str(report))
+    return report
+
+
+def _as_cases(model: Callable[..., Any], cases: Any) -> list[Case]:
+    if not isinstance(cases, Iterable) or isinstance(cases, str | Mapping):
+        raise InputError(f"cases must be a list of argument tuples, not {type(cases).__name__}.")
+    result = [tuple(case) if isinstance(case, tuple | list) else (case,) for case in cases]
+    if not result:
+        raise InputError("cases is empty, so there is nothing to check on.")
+    for number, args in enumerate(result if callable(model) else ()):
+        try:
+            signature(model).bind(*args)
+        except TypeError as error:
+            raise InputError(
+                f"Case {number} does not fit the model: {error}. A case is the tuple of the "
+                "model's arguments. For one argument, write (data,)."
+            ) from error
+    return result
+
+
+def _first_incompatible(cases: list[Claims]) -> Compatibility | None:
+    result = None
+    for claims in cases:
+        if not (result := decide_compatibility(claims)).compatible:
+            break
+    return result
+
+
+def _worst_sweep(comparisons: list[Comparison], order: Order | None) -> SweepAnalysis | None:
+    if order is None:
+        # Right conditionals make a right sweep, unless impossible configurations cut it apart.
+        chosen = [
+            c.claims
+            for c in comparisons
+            if c.claims.space.size <= _QUICK
+            and (c.faults or c.coverage.num_configurations < c.claims.space.size)
+        ]
+    else:
+        chosen = [c.claims for c in comparisons if c.claims.space.size <= sweeps.MAX_CONFIGURATIONS]
+        if not chosen:
+            raise InputError(
+                "Checking an order needs a case with at most "
+                f"{sweeps.MAX_CONFIGURATIONS:,} configurations."
+            )
+    analyses = (SweepAnalysis(claims, order) for claims in chosen)
+    return max(analyses, key=lambda analysis: analysis.distance, default=None)

@@ -1,0 +1,221 @@
+"""Compare the claimed conditionals with the true ones on one case, and find the faulty factors."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sttm.model.errors import InputError
+from sttm.validation.claims import WHOLE, Answers, Claims
+from sttm.validation.space import Values
+from sttm.validation.weights import Probabilities, Weights, differ, normalise, probabilities
+
+MAX_VARIABLES = 10_000
+_ELEMENTS_IN_A_CHUNK = 2**22
+_MOST_VARIABLES_FOR_FRACTIONS = 200
+# Stands in for a factor's name when the conditional gave no usable weights.
+_UNUSABLE = None
+
+Logs = dict[str, NDArray[np.float64]]
+Fault = tuple[str, str | None]
+
+
+class Factor(NamedTuple):
+    """One factor of a conditional, normalised. `claimed` is None if it was left out."""
+
+    claimed: Probabilities | None
+    true: Probabilities
+    wrong: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Counterexample:
+    """One variable, at one configuration of one case, whose conditional is not the true one.
+
+    Attributes:
+        site, index: The variable, as a flat position in its site.
+        args: The case.
+        values: The configuration.
+        counts: How often each cell of each parameter is drawn there, this variable included.
+        claimed, true: The probability of each value. `claimed` is None if there is a `problem`.
+        factors: The same for each factor, if the conditional returned a dict.
+        problem: What went wrong, if the conditional raised or returned no usable weights.
+    """
+
+    site: str
+    index: int
+    args: tuple[Any, ...]
+    values: Values
+    counts: dict[str, NDArray[np.int64]]
+    claimed: Probabilities | None
+    true: Probabilities
+    factors: dict[str, Factor]
+    problem: str | None
+
+    @property
+    def faulty_factors(self) -> tuple[str, ...]:
+        return tuple(name for name, factor in self.factors.items() if factor.wrong)
+
+
+@dataclass
+class Coverage:
+    """What was compared on one case. `comparisons` counts the calls of each site's conditional."""
+
+    args: tuple[Any, ...]
+    num_variables: int
+    exhaustive: bool
+    num_configurations: int = 0
+    comparisons: dict[str, int] = field(default_factory=dict)
+    max_error: float = 0.0
+    tolerance: float = 0.0
+
+
+class Comparison:
+    """The coverage of one case, and its first counterexample for each site and factor."""
+
+    def __init__(self, claims: Claims, max_configurations: int, num_random: int, seed: int) -> None:
+        self.claims, space = claims, claims.space
+        if len(space.sizes) > MAX_VARIABLES:
+            raise InputError(
+                f"A case has {len(space.sizes):,} latent variables, past the limit of "
+                f"{MAX_VARIABLES:,}. A wrong formula shows on small data: use less."
+            )
+        self.coverage = Coverage(
+            claims.args, len(space.sizes), space.has_at_most(max_configurations)
+        )
+        self.faults: dict[Fault, Counterexample] = {}
+        trials = self._all() if self.coverage.exhaustive else self._random(num_random, seed)
+        for site, answers, true in trials:
+            self._compare(site, answers, true)
+        self.coverage.tolerance = claims.tolerance
+
+    def _all(self) -> Iterator[tuple[str, Answers, Logs]]:
+        claims, space = self.claims, self.claims.space
+        possible = sum(claims.true_factors.values(), np.zeros(space.size)) > -np.inf
+        if not possible.any():
+            raise InputError("The observed values have probability 0 under the model.")
+        self.coverage.num_configurations = int(possible.sum())
+        for site, own in claims.variables.items():
+            near = np.stack([space.neighbours(variable) for variable in own], axis=1)
+            near = near.reshape(-1, near.shape[-1])
+            yield (
+                site,
+                claims.everywhere[site],
+                {k: x[near] for k, x in claims.true_factors.items()},
+            )
+
+    def _random(self, num_random: int, seed: int) -> Iterator[tuple[str, Answers, Logs]]:
+        claims, space, generator = self.claims, self.claims.space, np.random.default_rng(seed)
+        for site, own in claims.variables.items():
+            width = space.sites[site].width
+            step = max(1, _ELEMENTS_IN_A_CHUNK // (width * len(space.sizes)))
+            # The ends of a site are where errors hide, so they come first.
+            turns = np.concatenate([own[[0, -1]], generator.permutation(own[1:-1])])
+            for variables in np.split(np.resize(turns, num_random), range(step, num_random, step)):
+                configurations = _scatter(space.sizes, len(variables), generator)
+                near = np.concatenate(list(map(space.alternatives, configurations, variables)))
+                true = {k: x.reshape(-1, width) for k, x in claims.joint.log_factors(near).items()}
+                yield site, claims.ask(site, variables, configurations), true
+
+    def _compare(self, site: str, answers: Answers, true: Logs) -> None:
+        rows = np.arange(len(answers.variables))
+        joint = np.sum(list(true.values()), axis=0)
+        own = joint[rows, answers.configurations[rows, answers.variables]]
+        possible, usable = own > -np.inf, ~np.isnan(answers.log_probabilities[:, 0])
+        # The joint of a large case is a large number, which limits how well it is known.
+        tolerance = self.claims.tolerance + 4e-15 * np.abs(own[possible]).max(initial=0)
+
+        coverage = self.coverage
+        coverage.comparisons[site] = coverage.comparisons.get(site, 0) + int(possible.sum())
+        coverage.num_configurations += 0 if coverage.exhaustive else int(possible.sum())
+        errors = np.abs(np.exp(answers.log_probabilities) - np.exp(normalise(joint)))
+        coverage.max_error = float(errors[possible & usable].max(initial=coverage.max_error))
+
+        wrong = possible & usable & differ(answers.log_probabilities, joint, tolerance)
+        blamed = _blame(answers, true, wrong, tolerance) if wrong.any() else {}
+        unexplained = wrong & ~np.any([np.zeros_like(wrong), *blamed.values()], axis=0)
+        found: dict[int, Counterexample] = {}
+        for key, faulty in [(_UNUSABLE, possible & ~usable), (WHOLE, unexplained), *blamed.items()]:
+            if faulty.any() and (site, key) not in self.faults:
+                row = int(faulty.argmax())
+                if row not in found:
+                    at_fault = {name for name, where in blamed.items() if where[row]}
+                    found[row] = self._counterexample(answers, row, true, at_fault)
+                self.faults[site, key] = found[row]
+
+    def _counterexample(
+        self, answers: Answers, row: int, logs: Logs, at_fault: set[str]
+    ) -> Counterexample:
+        joint, space, rough = self.claims.joint, self.claims.space, self.claims.low_precision
+        configuration, variable = answers.configurations[row], int(answers.variables[row])
+        exact = []
+        if len(configuration) <= _MOST_VARIABLES_FOR_FRACTIONS:
+            exact = list(map(joint.exact_factors, space.alternatives(configuration, variable)))
+        true = {}
+        for name, table in logs.items():
+            known = [x for factors in exact if (x := factors.get(name, Fraction(1))) is not None]
+            true[name] = Weights(table[row], known if len(known) == len(table[row]) else None)
+
+        problem, claimed, factors = answers.problems.get(row), answers.factors[row], {}
+        if not problem and WHOLE not in claimed:
+            for label, (keys, names) in _pair_factors(list(claimed), list(true)).items():
+                if keys or label in at_fault:
+                    flat = Weights(np.zeros(space.sizes[variable]))
+                    factors[label] = Factor(
+                        probabilities([claimed[key] for key in keys], rough) if keys else None,
+                        probabilities([flat, *(true[name] for name in names)], rough),
+                        label in at_fault,
+                    )
+        return Counterexample(
+            *space.variables[variable],
+            args=self.claims.args,
+            values=space.values(configuration),
+            counts=joint.count_tables(configuration),
+            claimed=None if problem else probabilities(list(claimed.values()), rough),
+            true=probabilities(list(true.values()), rough),
+            factors=factors,
+            problem=problem,
+        )
+
+
+def _scatter(sizes: NDArray[Any], count: int, generator: np.random.Generator) -> NDArray[np.int64]:
+    """Random configurations, from even to lopsided, so that runs and unused values both occur."""
+    skew = np.exp(generator.normal(size=(count, 1)))
+    return np.minimum(
+        (generator.random((count, len(sizes))) ** skew * sizes).astype(int), sizes - 1
+    )
+
+
+def _pair_factors(keys: list[str], names: list[str]) -> dict[str, tuple[list[str], list[str]]]:
+    """Pair the claimed keys with the true factors that they stand for.
+
+    Keys that name no factor of the joint are judged together, against all that was not named.
+    """
+    pairs = {key: ([key], [key]) for key in keys if key in names}
+    others, unnamed = [key for key in keys if key not in names], [n for n in names if n not in keys]
+    if others:
+        return pairs | {" * ".join(others): (others, unnamed)}
+    return pairs | {name: ([], [name]) for name in unnamed}
+
+
+def _blame(
+    answers: Answers, true: Logs, wrong: NDArray[np.bool_], tolerance: float
+) -> dict[str, NDArray[np.bool_]]:
+    """The rows at which each factor is at fault, among those whose product is wrong."""
+    rows_of: dict[tuple[str, ...], list[int]] = {}
+    for row in np.flatnonzero(wrong).tolist():
+        rows_of.setdefault(tuple(answers.factors[row]), []).append(row)
+    rows_of.pop((WHOLE,), None)
+    blamed: dict[str, NDArray[np.bool_]] = {}
+    for given, rows in rows_of.items():
+        flat = np.zeros_like(answers.log_probabilities[rows])
+        for label, (keys, names) in _pair_factors(list(given), list(true)).items():
+            claimed = sum((answers.logs[key][rows] for key in keys), flat)
+            expected = sum((true[name][rows] for name in names), flat)
+            blamed.setdefault(label, np.zeros_like(wrong))[rows] = differ(
+                claimed, expected, tolerance
+            )
+    return blamed

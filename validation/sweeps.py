@@ -1,0 +1,215 @@
+"""Exactly what a Gibbs sweep over the claimed conditionals converges to, and how fast."""
+
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import eigs
+
+from sttm.model.errors import InputError
+from sttm.validation.claims import Claims, Conditionals, require_known_sites
+from sttm.validation.enumeration import DiscreteDistribution, ExactPosterior
+from sttm.validation.layout import Block, Displayed
+from sttm.validation.space import Values
+from sttm.validation.weights import normalise
+
+MAX_CONFIGURATIONS = 2**12
+_LARGEST_DENSE_SPECTRUM = 400
+_BLOCK = 64
+
+Updates = Sequence[str | tuple[str, int]]
+Order = Updates | Callable[..., Updates]
+
+
+class SweepAnalysis(Displayed):
+    """The Markov chain whose one step is one sweep.
+
+    Attributes:
+        posterior: The true posterior.
+        matrix: (configurations, configurations) the probability of each move.
+        limits: The stationary distribution of each closed set that the chain can end up in, when
+            it starts from a possible configuration.
+        reducible: Whether some possible configuration cannot be reached from another.
+    """
+
+    def __init__(self, claims: Claims, order: Order | None = None) -> None:
+        claims.space.require_at_most(MAX_CONFIGURATIONS, "for an exact sweep")
+        claims.require_answers()
+        self.args, self.tolerance = claims.args, claims.tolerance
+        self.posterior = ExactPosterior(claims.joint)
+        self.matrix = _sweep_matrix(claims, list(claims.space.sites) if order is None else order)
+        possible = self.posterior.probabilities > 0
+        self._reachable, closed = _closed_sets(self.matrix, possible)
+        self.reducible = len(closed) > 1 or not closed[0][possible].all()
+        self.limits = []
+        for members in closed:
+            limit = np.zeros(len(members))
+            limit[members] = _stationary(self.matrix[np.ix_(members, members)])
+            self.limits.append(DiscreteDistribution(claims.space, limit))
+
+    @property
+    def stationary(self) -> DiscreteDistribution:
+        """The distribution that the chain converges to, from any possible start."""
+        if len(self.limits) > 1:
+            raise InputError(
+                f"The chain is reducible: it has {len(self.limits)} stationary distributions, "
+                "which are in `limits`."
+            )
+        return self.limits[0]
+
+    @cached_property
+    def distance(self) -> float:
+        """The total variation distance from the posterior, or the worst of several limits."""
+        return max(limit.distance(self.posterior) for limit in self.limits)
+
+    def bias(self, function: Callable[[Values], Any], *, vectorized: bool = False) -> Any:
+        """The long-run mean of `function(values)`, less its posterior mean."""
+        long_run = self.stationary.expectation(function, vectorized=vectorized)
+        return long_run - self.posterior.expectation(function, vectorized=vectorized)
+
+    @cached_property
+    def spectral_gap(self) -> float:
+        """One minus the modulus of the second eigenvalue. Memory lasts about 1 / gap sweeps."""
+        if len(self.limits) > 1:
+            return 0.0
+        matrix = self.matrix[np.ix_(self._reachable, self._reachable)]
+        if len(matrix) <= _LARGEST_DENSE_SPECTRUM:
+            values = np.linalg.eigvals(matrix)
+        else:
+            start = np.random.default_rng(0).random(len(matrix))
+            values = eigs(matrix, k=6, ncv=64, v0=start, tol=1e-12, return_eigenvectors=False)
+        return max(0.0, 1 - float(np.sort(np.abs([0, *values]))[-2]))
+
+    def distances_from(self, start: dict[str, Any], num_sweeps: int) -> NDArray[np.float64]:
+        """The distance from the posterior after 0, 1, ..., `num_sweeps` sweeps."""
+        current, distances = np.zeros(len(self.matrix)), []
+        current[self.posterior.index(start)] = 1
+        for _ in range(num_sweeps + 1):
+            distances.append(self.posterior.distance(current))
+            current = current @ self.matrix
+        return np.array(distances)
+
+    @property
+    def exact(self) -> bool:
+        """Whether the chain converges to the posterior from every possible start."""
+        return not self.reducible and self.distance <= 100 * self.tolerance
+
+    def blocks(self) -> list[Block]:
+        if len(self.limits) > 1:
+            return [
+                f"The chain is reducible: it stays in whichever of {len(self.limits):,} closed "
+                "sets of configurations it reaches first, so its result depends on its start. Its "
+                f"distance from the posterior (total variation) can reach {self.distance:.5g}."
+            ]
+        reducible = "The chain is reducible: it leaves some possible configurations for good. "
+        return [
+            f"{reducible * self.reducible}The sweep's stationary distribution is at a distance of "
+            f"{self.distance:.5g} from the posterior (total variation). "
+            f"Its spectral gap is {self.spectral_gap:.3g}."
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("distance", "spectral_gap", "reducible")}
+
+
+def analyse_sweep(
+    model: Callable[..., Any],
+    conditionals: Conditionals,
+    *args: Any,
+    order: Order | None = None,
+    log_weights: bool | Collection[str] = False,
+) -> SweepAnalysis:
+    """Work out the chain that these conditionals make on `model(*args)`.
+
+    A site with no conditional is drawn from its true one. `order` lists the updates of one sweep,
+    as site names or (site, index) pairs, and defaults to the order of the declaration. It may also
+    be a function `order(values, *args)` of the configuration at the start of the sweep.
+    """
+    claims = Claims(model, conditionals, args, log_weights)
+    claims.space.require_at_most(MAX_CONFIGURATIONS, "for an exact sweep")
+    require_known_sites(conditionals, [claims])
+    return SweepAnalysis(claims, order)
+
+
+def _sweep_matrix(claims: Claims, order: Order) -> NDArray[np.float64]:
+    space = claims.space
+    configurations = space.configurations()
+    joint = sum(claims.true_factors.values(), np.zeros(space.size))
+    updates = []
+    for variable, size in enumerate(space.sizes):
+        near = space.neighbours(variable)
+        odds = np.exp(claims.tables.get(variable, normalise(joint[near])))
+        # Only an impossible configuration can lack a conditional. The variable then stays put.
+        odds = np.where(np.isnan(odds), np.eye(size)[configurations[:, variable]], odds)
+        updates.append(csr_array((odds.ravel(), near.ravel(), np.arange(space.size + 1) * size)).T)
+
+    starts_of: dict[tuple[int, ...], list[int]] = {}
+    if callable(order):
+        for number, configuration in enumerate(configurations):
+            try:
+                given = list(order(space.values(configuration), *claims.args))
+            except Exception as error:
+                place = space.describe(configuration)
+                raise InputError(f"At {place}, order raised {error!r}.") from error
+            starts_of.setdefault(_schedule(claims, given), []).append(number)
+    else:
+        starts_of[_schedule(claims, order)] = list(range(space.size))
+
+    matrix = np.empty((space.size, space.size))
+    for schedule, starts in starts_of.items():
+        columns = np.equal.outer(np.arange(space.size), starts).astype(float)
+        for variable in schedule:
+            columns = updates[variable] @ columns
+        matrix[starts] = columns.T
+    return matrix
+
+
+def _schedule(claims: Claims, updates: Updates) -> tuple[int, ...]:
+    schedule = []
+    for update in updates:
+        chosen = [
+            number
+            for number, variable in enumerate(claims.space.variables)
+            if update in (variable, variable[0])
+        ]
+        # A site can be absent from a case, as the topics of a corpus with no tokens are.
+        known = isinstance(update, str) and update in {*claims.conditionals, *claims.space.sites}
+        if not chosen and not known:
+            raise InputError(f"order lists {update!r}, which is no latent site or (site, index).")
+        schedule += chosen
+    return tuple(schedule)
+
+
+def _closed_sets(
+    matrix: NDArray[Any], starts: NDArray[np.bool_]
+) -> tuple[NDArray[np.bool_], list[NDArray[np.bool_]]]:
+    """What can be reached from the starts, and the sets within it that are never left."""
+    moves, reachable = matrix > 0, starts.copy()
+    while (new := moves[reachable].any(axis=0) & ~reachable).any():
+        reachable |= new
+    _, labels = connected_components(csr_array(moves), connection="strong")
+    leaves = (moves & (labels[:, None] != labels)).any(axis=1)
+    return reachable, [labels == label for label in np.setdiff1d(labels[reachable], labels[leaves])]
+
+
+def _stationary(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Solve an irreducible chain in place, by Grassmann, Taksar and Heyman's elimination.
+
+    It never subtracts, so it stays accurate where small priors all but split the chain in two and
+    a general solver fails.
+    """
+    for high in range(len(matrix), 1, -_BLOCK):
+        low = max(high - _BLOCK, 1)
+        for k in range(high - 1, low - 1, -1):
+            matrix[:k, k] /= matrix[k, :k].sum()
+            matrix[low:k, :k] += np.outer(matrix[low:k, k], matrix[k, :k])
+            matrix[:low, low:k] += np.outer(matrix[:low, k], matrix[k, low:k])
+        matrix[:low, :low] += matrix[:low, low:high] @ matrix[low:high, :low]
+    weights = np.ones(len(matrix))
+    for k in range(1, len(matrix)):
+        weights[k] = weights[:k] @ matrix[:k, k]
+    return weights / weights.sum()
