@@ -10,12 +10,20 @@ _MODULE_OF = {
     "fit": ".fitting",
     "load": ".saving",
     "load_persuasion": ".persuasion",
+    "plot_rank": ".plots.charts",
+    "plot_selection": ".plots.charts",
+    "plot_states": ".plots.states",
+    "plot_timeline": ".plots.states",
+    "plot_topics": ".plots.states",
+    "plot_trace": ".plots.charts",
+    "plot_transitions": ".plots.states",
     "read_corpus": ".reading.corpus",
     "select": ".selection",
     "simulate": ".model.simulation",
     "simulate_chats": ".chats",
     "tokenize": ".reading.words",
     "write_csv": ".writing",
+    "write_report": ".report",
 }
 
 __all__ = sorted(_MODULE_OF)

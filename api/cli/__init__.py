@@ -10,8 +10,14 @@ import click
 from sttm.model.errors import InputError
 
 # In the order that `sttm --help` lists them.
-COMMANDS: list[str] = [
-    # "name",
+COMMANDS = [
+    "demo",
+    "fit",
+    "resume",
+    "report",
+    "score",
+    "predict",
+    "select",
 ]
 
 BAD_INPUT, INTERRUPTED = 2, 130

@@ -182,13 +182,20 @@ def _parse_any(values: pd.Series) -> pd.Series:
 
 
 def _likely_formats(values: pd.Series) -> list[str]:
-    guesses = {guess_datetime_format(value) or "" for value in values[:: len(values) // 20 + 1]}
-    # pandas may take "pm" for mere text, or guess %H beside it. Either loses the afternoon.
-    return sorted(
-        guess.replace("%H", "%I") if "%p" in guess else guess
-        for guess in guesses
+    """Guessed formats that read a sample as the slow parser does.
+
+    A guess may take "pm" for mere text, put %H beside it, or mistake an hour for a month.
+    """
+    sample = values.iloc[:: len(values) // 20 + 1]
+    guesses = {guess_datetime_format(value) or "" for value in sample}
+    guesses = {guess.replace("%H", "%I") if "%p" in guess else guess for guess in guesses}
+    slow = _parse(sample, "mixed")
+    return [
+        guess
+        for guess in sorted(guesses)
         if re.fullmatch(r"(%[A-Za-z]|[ ,.:/-])+", guess)
-    )
+        and _parse(sample, guess).fillna(slow).equals(slow)
+    ]
 
 
 def _parse(values: pd.Series, time_format: str) -> pd.Series:

@@ -1,0 +1,50 @@
+"""`sttm fit`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sttm import defaults
+from sttm.cli import folder, options
+from sttm.cli.printing import print_fit
+
+
+@click.command(
+    "fit",
+    epilog=f"By default {defaults.NUM_CHAINS} chains each warm up for {defaults.NUM_WARMUP} sweeps "
+    f"and take {defaults.NUM_SAMPLES} draws, and then go on while more draws would help, up to "
+    "--max-samples. With --samples they take exactly that many.",
+)
+@click.argument("file", type=options.PATH)
+@click.option("--states", type=options.COUNT, metavar="S", default=12, show_default=True)
+@click.option("--topics", type=options.COUNT, metavar="K", default=20, show_default=True)
+@click.option("--out", type=options.PATH, metavar="DIR", required=True, help="Where results go.")
+@options.columns
+@options.words
+@options.priors
+@options.sampling
+@click.option(
+    "--max-samples", type=options.COUNT, metavar="N", help=f"[default: {defaults.MAX_SAMPLES}]"
+)
+@click.option("--max-seconds", type=float, help="Do not extend the run past this time.")
+@options.workers
+@options.examples
+def command(
+    file: Path, states: int, topics: int, out: Path, num_examples: int, **given: Any
+) -> None:
+    """Fit a file, and write tables and a report.
+
+    FILE is CSV, TSV, JSON Lines, Parquet or xlsx, with a row for each document and, unless
+    options name others, the columns sequence, text and (optionally) time.
+    """
+    with folder.claim(out, folder.FILES), folder.resumable(out):
+        corpus = options.read(file, given)
+
+        from sttm.fitting import fit
+        from sttm.model.declaration import STTM
+
+        model = STTM(states, topics, **options.take(given, "alpha", "beta", "gamma"))
+        result = fit(model, corpus, checkpoint=out / folder.FIT, **options.take(given))
+        print_fit(result)
+        folder.write_results(result, out, num_examples)

@@ -1,0 +1,63 @@
+"""`sttm predict`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sttm.cli import folder, options
+from sttm.model.errors import InputError
+from sttm.writing import csv_text, require_writable, write_csv
+
+
+@click.command("predict")
+@click.argument("place", metavar="FIT", type=options.PATH)
+@click.argument("file", type=options.PATH)
+@click.option("--filtered", is_flag=True, help="Judge each document without the later ones.")
+@click.option(
+    "--forecast",
+    type=options.COUNT,
+    metavar="STEPS",
+    is_flag=False,
+    flag_value=1,
+    help="Give instead the state STEPS (or 1) after each sequence's last document.",
+)
+@click.option("--next-context", metavar="VALUE", help="The context of the steps to forecast.")
+@options.table_out
+@options.columns
+def command(
+    place: Path,
+    file: Path,
+    filtered: bool,
+    forecast: int | None,
+    next_context: str | None,
+    out: Path | None,
+    overwrite: bool,
+    **given: Any,
+) -> None:
+    """Give the states of new documents, or forecast the next.
+
+    FILE is read as the fitted file was, unless options say otherwise. The table goes to --out, or
+    else to standard output.
+    """
+    if next_context is not None and forecast is None:
+        raise InputError("--next-context describes a forecast. Add --forecast.")
+    if out:
+        require_writable(out, overwrite)
+    fit = folder.load_finished(place)
+    corpus = options.read(file, given, like=fit.corpus)
+    if forecast is None:
+        table = fit.predict(corpus, filtered=filtered)
+    else:
+        table = fit.forecast(corpus, steps=forecast, context=next_context).add_prefix("p_")
+        table.insert(0, "state", table.to_numpy().argmax(axis=1))
+
+    if unknown := corpus.num_tokens - corpus.with_vocabulary(fit.corpus.vocabulary).num_tokens:
+        click.echo(f"  Tokens unknown to the fit, and left out: {unknown:,}.", err=True)
+    if not fit.diagnose().converged:
+        click.echo(f"Warning: {fit.diagnose().verdict}", err=True)
+    if out:
+        write_csv(table, out, overwrite=overwrite)
+        click.echo(f"Wrote {out}.")
+    else:
+        click.echo(csv_text(table).encode(), nl=False)

@@ -1,0 +1,28 @@
+"""`sttm report`."""
+
+from pathlib import Path
+
+import click
+
+from sttm.cli import folder, options
+from sttm.writing import require_writable
+
+
+@click.command("report")
+@click.argument("place", metavar="FIT", type=options.PATH)
+@click.option("--out", type=options.PATH, metavar="FILE", required=True, help="The page to write.")
+@click.option("--title", help="The page's heading.")
+@options.examples
+@click.option("--overwrite", is_flag=True, help="Replace the page if it exists.")
+def command(place: Path, out: Path, overwrite: bool, **given: str | int | None) -> None:
+    """Write the HTML report of a saved fit.
+
+    FIT is the folder of `sttm fit`, or a saved file.
+    """
+    require_writable(out, overwrite)
+    fit = folder.load_finished(place)
+
+    from sttm.report import write_report
+
+    write_report(fit, out, overwrite=overwrite, **options.take(given))
+    click.echo(f"Wrote {out}.")

@@ -1,0 +1,29 @@
+"""`sttm resume`."""
+
+from pathlib import Path
+
+import click
+
+from sttm.cli import folder, options
+from sttm.cli.printing import print_fit
+
+
+@click.command("resume")
+@click.argument("place", metavar="FIT", type=options.PATH)
+@click.option("--samples", type=options.COUNT, metavar="N", help="Take N more draws a chain.")
+@options.workers
+@options.examples
+def command(place: Path, samples: int | None, workers: int | None, num_examples: int) -> None:
+    """Finish an interrupted fit, or make one longer.
+
+    FIT is the folder of `sttm fit`, whose tables and report are then written afresh, or a saved
+    file. The result is the same as that of a run that never stopped.
+    """
+    from sttm.saving import load
+
+    file = folder.fit_file(place)
+    with folder.resumable(place):
+        fit = load(file).resume(samples, workers=workers, checkpoint=file, overwrite=True)
+        print_fit(fit)
+        if place.is_dir():
+            folder.write_results(fit, place, num_examples)

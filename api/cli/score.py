@@ -1,0 +1,32 @@
+"""`sttm score`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sttm.cli import folder, options
+from sttm.writing import require_writable, write_csv
+
+
+@click.command("score")
+@click.argument("place", metavar="FIT", type=options.PATH)
+@click.argument("file", type=options.PATH)
+@options.table_out
+@options.columns
+def command(place: Path, file: Path, out: Path | None, overwrite: bool, **given: Any) -> None:
+    """Measure how well a fit predicts new sequences.
+
+    FILE is read as the fitted file was, unless options say otherwise. --out gets a row for each
+    sequence.
+    """
+    if out:
+        require_writable(out, overwrite)
+    fit = folder.load_finished(place)
+    score = fit.score(options.read(file, given, like=fit.corpus))
+    if out:
+        write_csv(score.sequences, out, overwrite=overwrite)
+    click.echo(score)
+    if score.num_unknown:
+        commonest = (f"{word!r} ({n:,})" for word, n in score.unknown_words.nlargest(10).items())
+        click.echo(f"Commonest unknown words: {', '.join(commonest)}.")

@@ -1,0 +1,1 @@
+"""Pictures of a fit. Those that hold users' words are SVG text, which shows in any script."""

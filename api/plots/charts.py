@@ -1,0 +1,92 @@
+"""Charts of numbers, drawn by ArviZ and matplotlib."""
+
+from io import StringIO
+from typing import TYPE_CHECKING, Any
+
+import matplotlib
+import pandas as pd
+from matplotlib.figure import Figure
+
+from sttm.plots.picture import PALETTE, Picture
+
+if TYPE_CHECKING:
+    from sttm.result import Fit
+
+_QUANTITIES = ["log_joint", "log_likelihood"]
+_STYLE: Any = {
+    "axes.prop_cycle": f"cycler(color={list(PALETTE)})",
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.formatter.useoffset": False,
+    "font.size": 10,
+    "svg.hashsalt": "sttm",
+}
+
+
+def plot_trace(fit: "Fit") -> Picture:
+    """ArviZ's trace plot of the log joint and the log likelihood, which ignore labels."""
+    return _from_arviz(
+        "plot_trace",
+        fit,
+        "Draws after warm-up, in a colour for each chain. "
+        "Chains that have converged overlap, and show no trend.",
+    )
+
+
+def plot_rank(fit: "Fit") -> Picture:
+    """ArviZ's rank plot of the log joint and the log likelihood."""
+    return _from_arviz(
+        "plot_rank",
+        fit,
+        "The ranks of each chain's draws among all draws. "
+        "Chains that have converged stay close to the flat line.",
+    )
+
+
+def _from_arviz(name: str, fit: "Fit", description: str) -> Picture:
+    from matplotlib import pyplot
+
+    from sttm.validation.convergence import load_arviz
+
+    data = fit.to_arviz()
+    with matplotlib.rc_context(_STYLE), pyplot.ioff():
+        drawn = getattr(load_arviz(), name)(data, var_names=_QUANTITIES, backend="matplotlib")
+        figure = drawn.viz["figure"].item() if hasattr(drawn, "viz") else drawn.flat[0].figure
+        pyplot.close(figure)
+        return _picture(figure, description)
+
+
+def plot_selection(table: pd.DataFrame) -> Picture:
+    """Held-out perplexity for each size of model, from the table that `sttm.select` returns."""
+    across, lines = "num_states", "num_topics"
+    if table[across].nunique() == 1 < table[lines].nunique():
+        across, lines = lines, across
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(figsize=(7.5, 4), layout="constrained")
+        axes = figure.subplots()
+        for place, (size, rows) in enumerate(table.sort_values(across).groupby(lines)):
+            # Every size is scored on the same sequences, so the paired error is what compares them.
+            axes.errorbar(
+                rows[across],
+                rows["perplexity"],
+                rows["perplexity"] * rows["difference_se"],
+                marker="os^Dv<>"[place % 7],
+                capsize=3,
+                label=f"{size} {lines.removeprefix('num_')}",
+            )
+        chosen = table[table["recommended"]]
+        ring: Any = {"s": 260, "facecolors": "none", "edgecolors": "black", "label": "recommended"}
+        axes.scatter(chosen[across], chosen["perplexity"], **ring)
+        axes.set_xticks(sorted(table[across].unique()))
+        axes.set_xlabel(f"Number of {across.removeprefix('num_')}")
+        axes.set_ylabel("Held-out perplexity (lower is better)")
+        figure.legend(loc="outside right upper", frameon=False, labelspacing=1)
+        return _picture(
+            figure, "Held-out perplexity. Bars are one standard error of the gap to the best."
+        )
+
+
+def _picture(figure: Figure, description: str) -> Picture:
+    svg = StringIO()
+    figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return Picture(svg.getvalue(), description)

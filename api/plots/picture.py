@@ -1,0 +1,115 @@
+"""A finished picture, and what all pictures share: templates, text and colour."""
+
+import unicodedata
+from base64 import b64encode
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import regex
+from markupsafe import Markup, escape
+from matplotlib import colormaps
+from matplotlib.colors import to_hex, to_rgb
+
+from sttm.model.errors import InputError
+from sttm.writing import PathLike, write_text
+
+# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
+PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000")
+
+# XML forbids most control characters, and an override would reverse the text after it.
+_UNPRINTABLE = regex.compile(r"[[\p{Cc}\p{Cs}\ufffe\uffff\u202a-\u202e]--[\t\n\r]]", regex.V1)
+
+
+@dataclass(frozen=True)
+class Picture:
+    """An SVG image, which a notebook shows as it is."""
+
+    svg: str = field(repr=False)
+    description: str
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the picture to an .svg file."""
+        if Path(path).suffix.lower() != ".svg":
+            raise InputError(f"Pictures are saved as SVG, so {path} should end in .svg.")
+        write_text(self.svg, path, overwrite)
+
+    @property
+    def data_uri(self) -> str:
+        return f"data:image/svg+xml;base64,{b64encode(self.svg.encode()).decode()}"
+
+    def _repr_svg_(self) -> str:
+        return self.svg
+
+
+def draw(template: str, description: str, **values: Any) -> Picture:
+    return Picture(render(template, description=description, **values), description)
+
+
+def render(template: str, **values: Any) -> str:
+    """Fill a template. Every value is escaped."""
+    return _UNPRINTABLE.sub("\ufffd", _TEMPLATES.get_template(template).render(values))
+
+
+def shorten(text: object, width: int) -> str:
+    """Cut text to about the width of this many Latin letters."""
+    line = " ".join(str(text)[: 4 * width].split())
+    used = 0
+    for place, character in enumerate(line):
+        used += 2 if unicodedata.east_asian_width(character) in "WF" else 1
+        if used > width:
+            return line[: place - 1].rstrip() + "…"
+    return line
+
+
+def percent(share: float) -> str:
+    """A share as a whole percentage that rounds to neither none nor all."""
+    if 0 < share < 0.005:
+        return "<1%"
+    return ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
+
+
+def colours(number: int) -> list[str]:
+    """Distinct colours while there are enough, and past that a ramp from early to late."""
+    if number <= len(PALETTE):
+        return list(PALETTE[:number])
+    return [to_hex(colormaps["viridis"](place / (number - 1))) for place in range(number)]
+
+
+def shade(share: float) -> str:
+    """White to dark blue. The square root keeps small shares visible."""
+    return to_hex(colormaps["Blues"](float(share) ** 0.5))
+
+
+def ink(background: str) -> str:
+    """Black or white, whichever reads better on this colour."""
+    red, green, blue = (channel**2.2 for channel in to_rgb(background))
+    return "#000" if 0.2126 * red + 0.7152 * green + 0.0722 * blue > 0.18 else "#fff"
+
+
+def _inline(picture: Picture) -> Markup:
+    return Markup(picture.svg)
+
+
+def _finalize(value: Any) -> Any:
+    return escape(f"{value:.6g}") if isinstance(value, float) else value
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parents[1] / "templates"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    finalize=_finalize,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters.update(
+    zip=zip,
+    shorten=shorten,
+    percent=percent,
+    shade=shade,
+    ink=ink,
+    inline=_inline,
+    commas="{:,}".format,
+)

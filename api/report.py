@@ -1,0 +1,103 @@
+"""One self-contained HTML page about a fit, and the shorter form that a notebook shows."""
+
+from collections import defaultdict
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from sttm.model.errors import require_count
+from sttm.plots.charts import plot_rank, plot_trace
+from sttm.plots.picture import render
+from sttm.plots.stages import MOST_SHOWN, stages
+from sttm.plots.states import plot_states, plot_timeline, plot_topics, plot_transitions
+from sttm.tables import context_weights
+from sttm.writing import PathLike, write_text
+
+if TYPE_CHECKING:
+    from sttm.result import Fit
+
+MOST_CONTEXTS_SHOWN = 6
+
+
+def write_report(
+    fit: "Fit",
+    path: PathLike,
+    *,
+    title: str = "States and topics",
+    num_examples: int = 4,
+    overwrite: bool = False,
+) -> None:
+    """Write a page that opens with the verdict, and needs no other file, script or network.
+
+    The page quotes `num_examples` documents for each state. Pass 0 if the text is confidential.
+    """
+    corpus = fit.corpus
+    commonest = np.argsort(-np.bincount(corpus.contexts), kind="stable")[:MOST_CONTEXTS_SHOWN]
+    contexts = [corpus.context_names[context] for context in commonest if corpus.context_names]
+    page = render(
+        "report.html",
+        title=title,
+        fit=fit,
+        diagnosis=fit.diagnose(),
+        version=version("sttm"),
+        cards=_state_cards(fit, require_count("num_examples", num_examples, 0)),
+        topics=list(fit.topic_summary(num_words=12).head(MOST_SHOWN).itertuples()),
+        quantities=list(fit.diagnose().summary().itertuples()),
+        diagram=plot_states(fit),
+        transitions=plot_transitions(fit),
+        transitions_by_context={context: plot_transitions(fit, context) for context in contexts},
+        timeline=plot_timeline(fit),
+        mixtures=plot_topics(fit),
+        charts=[plot_trace(fit), plot_rank(fit)] if fit.num_samples >= 10 else [],
+    )
+    write_text(page, path, overwrite)
+
+
+def fit_html(fit: "Fit") -> str:
+    """The verdict and the state diagram. It quotes no document."""
+    return render("fit.html", fit=fit, diagnosis=fit.diagnose(), diagram=plot_states(fit))
+
+
+def _state_cards(fit: "Fit", num_examples: int) -> list[dict[str, Any]]:
+    corpus, summary = fit.corpus, fit.state_summary(num_words=14)
+    dwell = fit.dwell_times().set_index("state")
+    examples = _by("state", fit.typical_documents(num_examples)) if num_examples else {}
+    contexts = pd.crosstab(fit.modal_states(), corpus.contexts, normalize="index")
+
+    # A likely move in a rare context is a rare move.
+    transitions = fit.transitions().rename(columns={"from": "source"})
+    transitions["weight"] = transitions["mean"]
+    if corpus.context_names:
+        transitions["weight"] *= context_weights(fit.posterior)[
+            transitions["context"].map(corpus.context_names.index), transitions["source"], 0
+        ]
+    moves = _by(
+        "source", transitions.sort_values("weight", ascending=False).groupby("source").head(3)
+    )
+
+    def commonest_contexts(state: int) -> list[tuple[str, float]]:
+        if not corpus.context_names or state not in contexts.index:
+            return []
+        shares = contexts.loc[state].nlargest(3)
+        return [(corpus.context_names[c], share) for c, share in shares.items() if share >= 0.05]
+
+    return [
+        {
+            "stage": stage,
+            "summary": summary.loc[stage.state],
+            "dwell": dwell.loc[stage.state],
+            "examples": examples.get(stage.state, []),
+            "moves": moves[stage.state],
+            "contexts": commonest_contexts(stage.state),
+        }
+        for stage in stages(fit)
+    ]
+
+
+def _by(column: str, table: pd.DataFrame) -> dict[int, list[Any]]:
+    groups = defaultdict(list)
+    for row in table.itertuples():
+        groups[getattr(row, column)].append(row)
+    return groups

@@ -1,0 +1,134 @@
+"""Pictures and the report, with text that tries to be markup."""
+
+import shutil
+from itertools import takewhile
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import sttm
+from sttm.plots.stages import stages
+from sttm.report import fit_html
+
+SCRIPT = "<script>window.ran=1</script>"
+WORDS = [SCRIPT, "$x$", "北京", "हिन्दी", "a&b\x00", "W" * 300]
+
+
+@pytest.fixture(scope="module")
+def hostile():
+    """Every sequence goes through the words in turn, with one word to a state."""
+    frame = pd.DataFrame(
+        [(f'"><img src=x>{m}', f"{word} " * 5, SCRIPT) for m in range(20) for word in WORDS],
+        columns=["sequence", "text", "<b>"],
+    )
+    corpus = sttm.read_corpus(frame, context="<b>", tokenizer=str.split)
+    return sttm.fit(sttm.STTM(12, 12), corpus, num_chains=2, num_warmup=100, num_samples=20)
+
+
+@pytest.fixture(scope="module")
+def crowded():
+    corpus = sttm.read_corpus(sttm.simulate_chats(40))
+    return sttm.fit(sttm.STTM(30, 30), corpus, num_chains=2, num_warmup=10, num_samples=12)
+
+
+def texts(picture):
+    return [node.text for node in ElementTree.fromstring(picture.svg).findall(".//{*}text")]
+
+
+@pytest.mark.parametrize("name", ["states", "transitions", "timeline", "topics"])
+def test_pictures_are_valid_svg_in_which_words_stay_text(hostile, name):
+    shown = " ".join(filter(None, texts(getattr(sttm, f"plot_{name}")(hostile))))
+    assert all(word in shown for word in ("<script>", "$x$", "北京", "हिन्दी"))
+
+
+def test_states_are_listed_from_early_to_late(hostile):
+    times = hostile.states().groupby("state")["time"].mean()
+    listed = times[[stage.state for stage in stages(hostile) if stage.state in times]]
+    assert listed.is_monotonic_increasing and listed.nunique() > 3
+
+
+def test_arrows_and_cells_show_the_fitted_transitions(crowded):
+    arrows = ElementTree.fromstring(sttm.plot_states(crowded).svg).findall(".//{*}title")
+    labels, matrix = [arrow.text for arrow in arrows], crowded.transition_matrix()
+    for source, row in matrix.iterrows():
+        target = row.drop(source).idxmax()
+        assert f"{source} to {target}: {row[target]:.0%}" in labels
+
+    order = [stage.state for stage in stages(crowded)]
+    last_row = [f"{100 * chance:.0f}" for chance in matrix.loc[order[-1], order] if chance >= 0.045]
+    cells = texts(sttm.plot_transitions(crowded))
+    assert list(takewhile(str.isdigit, reversed(cells)))[::-1] == last_row
+
+
+def test_a_timeline_shows_the_sequences_asked_for(crowded):
+    path = crowded.states().query("sequence == 'chat-007'")["state"].astype(str).tolist()
+    shown = texts(sttm.plot_timeline(crowded, ["chat-007"]))
+    assert shown[shown.index("chat-007") + 1 :] == path
+    with pytest.raises(sttm.InputError, match="no sequence 'absent'"):
+        sttm.plot_timeline(crowded, ["absent"])
+
+
+@pytest.mark.parametrize(
+    ("states", "topics", "lengths", "samples"), [(1, 1, [1], 12), (60, 70, [2000, 1], 1)]
+)
+def test_extreme_fits_have_a_report_of_bounded_size(tmp_path, states, topics, lengths, samples):
+    generator = np.random.default_rng(0)
+    corpus = sttm.Corpus.from_ids([generator.integers(9, size=(n, 2)) for n in lengths], 9)
+    fit = sttm.fit(
+        sttm.STTM(states, topics), corpus, num_chains=1, num_warmup=2, num_samples=samples
+    )
+    sttm.write_report(fit, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert page.count("<article") == min(states, 50) and len(page) < 2e6
+    assert ("50 largest of 60 states" in page) == (states == 60)
+
+
+def test_a_notebook_shows_the_verdict_and_no_markup_of_the_users(hostile):
+    html = fit_html(hostile)
+    assert "Not converged" in html and "<svg" in html and "<script" not in html
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    found = filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"]))
+    if (program := next(found, None)) is None:
+        pytest.skip("no chromium on PATH")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program)
+
+
+OVERLAPPING_LABELS = """() => [...document.querySelectorAll('.wide > svg')].flatMap(svg => {
+    const labels = [...svg.querySelectorAll(':scope > text, :scope > svg')].map(node => {
+        const [x, y, width, height] = ['x', 'y', 'width', 'height'].map(n => +node.getAttribute(n));
+        return [node.textContent, node.tagName == 'svg' ? {x, y, width, height} : node.getBBox()];
+    });
+    const meet = (a, b) => a.x < b.x + b.width && b.x < a.x + a.width
+        && a.y < b.y + b.height && b.y < a.y + a.height;
+    return labels.flatMap(([text, a], i) =>
+        labels.slice(0, i).filter(([, b]) => meet(a, b)).map(([other]) => [text, other]));
+})"""
+
+
+@pytest.mark.parametrize("name", ["hostile", "crowded"])
+def test_the_report_in_a_browser(browser, request, tmp_path, name):
+    fit, path = request.getfixturevalue(name), tmp_path / "report.html"
+    sttm.write_report(fit, path, title=SCRIPT)
+    # Without the page's own policy, which would hide any fault in the escaping.
+    page = browser.new_context(offline=True, bypass_csp=True).new_page()
+    requested = []
+    page.on("request", lambda sent: requested.append(sent.url))
+    page.goto(path.as_uri())
+
+    assert [url for url in requested if not url.startswith("data:")] == [path.as_uri()]
+    assert page.locator("script").count() == 0 and page.inner_text("h1") == SCRIPT
+    assert page.inner_text("h1 + #verdict").startswith(fit.diagnose().verdict)
+    assert page.locator("article").count() == fit.model.num_states
+    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True, True]
+    assert page.evaluate("[...document.links].every(a => document.querySelector(a.hash))")
+    assert page.evaluate(OVERLAPPING_LABELS) == []
+    for width in (1280, 390):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
