@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from sttm.model.errors import require_count
-from sttm.plots.charts import plot_rank, plot_trace
-from sttm.plots.picture import render
+from sttm.plots.charts import LEAST_DRAWS_PLOTTED, plot_rank, plot_trace
+from sttm.plots.picture import Picture, render
 from sttm.plots.stages import MOST_SHOWN, stages
 from sttm.plots.states import plot_states, plot_timeline, plot_topics, plot_transitions
 from sttm.tables import context_weights
@@ -50,7 +50,7 @@ def write_report(
         transitions_by_context={context: plot_transitions(fit, context) for context in contexts},
         timeline=plot_timeline(fit),
         mixtures=plot_topics(fit),
-        charts=[plot_trace(fit), plot_rank(fit)] if fit.num_samples >= 10 else [],
+        charts=_charts(fit),
     )
     write_text(page, path, overwrite)
 
@@ -58,6 +58,12 @@ def write_report(
 def fit_html(fit: "Fit") -> str:
     """The verdict and the state diagram. It quotes no document."""
     return render("fit.html", fit=fit, diagnosis=fit.diagnose(), diagram=plot_states(fit))
+
+
+def _charts(fit: "Fit") -> list[Picture]:
+    if fit.num_samples < LEAST_DRAWS_PLOTTED:
+        return []
+    return [plot_trace(fit), plot_rank(fit)] if fit.num_chains > 1 else [plot_trace(fit)]
 
 
 def _state_cards(fit: "Fit", num_examples: int) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """Charts of numbers, drawn by ArviZ and matplotlib."""
 
+import warnings
 from io import StringIO
 from typing import TYPE_CHECKING, Any
 
@@ -7,10 +8,13 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
+from sttm.model.errors import require_count
 from sttm.plots.picture import PALETTE, Picture
 
 if TYPE_CHECKING:
     from sttm.result import Fit
+
+LEAST_DRAWS_PLOTTED = 10
 
 _QUANTITIES = ["log_joint", "log_likelihood"]
 _STYLE: Any = {
@@ -35,6 +39,7 @@ def plot_trace(fit: "Fit") -> Picture:
 
 def plot_rank(fit: "Fit") -> Picture:
     """ArviZ's rank plot of the log joint and the log likelihood."""
+    require_count("The number of chains in a rank plot", fit.num_chains, 2)
     return _from_arviz(
         "plot_rank",
         fit,
@@ -48,8 +53,11 @@ def _from_arviz(name: str, fit: "Fit", description: str) -> Picture:
 
     from sttm.validation.convergence import load_arviz
 
+    require_count("The number of draws to plot", fit.num_samples, LEAST_DRAWS_PLOTTED)
     data = fit.to_arviz()
-    with matplotlib.rc_context(_STYLE), pyplot.ioff():
+    with matplotlib.rc_context(_STYLE), pyplot.ioff(), warnings.catch_warnings():
+        # What ArviZ should update in its own calls is nothing that a user can act on.
+        warnings.filterwarnings("ignore", module="arviz")
         drawn = getattr(load_arviz(), name)(data, var_names=_QUANTITIES, backend="matplotlib")
         figure = drawn.viz["figure"].item() if hasattr(drawn, "viz") else drawn.flat[0].figure
         pyplot.close(figure)

@@ -3,6 +3,7 @@
 import unicodedata
 from base64 import b64encode
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from sttm.writing import PathLike, write_text
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000")
+
+_BLUES, _VIRIDIS = colormaps["Blues"], colormaps["viridis"]
 
 # XML forbids most control characters, and an override would reverse the text after it.
 _UNPRINTABLE = regex.compile(r"[[\p{Cc}\p{Cs}\ufffe\uffff\u202a-\u202e]--[\t\n\r]]", regex.V1)
@@ -74,14 +77,15 @@ def colours(number: int) -> list[str]:
     """Distinct colours while there are enough, and past that a ramp from early to late."""
     if number <= len(PALETTE):
         return list(PALETTE[:number])
-    return [to_hex(colormaps["viridis"](place / (number - 1))) for place in range(number)]
+    return [to_hex(_VIRIDIS(place / (number - 1))) for place in range(number)]
 
 
 def shade(share: float) -> str:
     """White to dark blue. The square root keeps small shares visible."""
-    return to_hex(colormaps["Blues"](float(share) ** 0.5))
+    return to_hex(_BLUES(float(share) ** 0.5))
 
 
+@cache
 def ink(background: str) -> str:
     """Black or white, whichever reads better on this colour."""
     red, green, blue = (channel**2.2 for channel in to_rgb(background))

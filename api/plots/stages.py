@@ -1,6 +1,7 @@
 """The states in the order in which sequences tend to meet them, as every picture lists them."""
 
 from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,13 +21,23 @@ class Stage(NamedTuple):
     state: int
     words: str
     share: float
+    start: float
     agreed: bool
     timing: NDArray[np.float64]
     colour: str
 
 
+_STAGES: "WeakKeyDictionary[Fit, list[Stage]]" = WeakKeyDictionary()
+
+
 def stages(fit: "Fit") -> list[Stage]:
     """The largest states, up to `MOST_SHOWN`, by their mean position in a sequence."""
+    if fit not in _STAGES:
+        _STAGES[fit] = _arrange(fit)
+    return _STAGES[fit]
+
+
+def _arrange(fit: "Fit") -> list[Stage]:
     corpus, states = fit.corpus, fit.modal_states()
     summary = fit.state_summary().head(MOST_SHOWN)
     sequences = corpus.document_sequences
@@ -47,7 +58,7 @@ def stages(fit: "Fit") -> list[Stage]:
 
     order = np.argsort(position, kind="stable")
     return [
-        Stage(int(row.Index), row.words, row.share, row.agreed, timing[place], colour)
+        Stage(int(row.Index), row.words, row.share, row.start, row.agreed, timing[place], colour)
         for place, row, colour in zip(
             order, summary.iloc[order].itertuples(), colours(len(order)), strict=True
         )

@@ -33,7 +33,7 @@ def plot_states(fit: "Fit", context: str | None = None) -> Picture:
     If the corpus has contexts, the arrows pool them unless `context` names one.
     """
     shown = stages(fit)
-    table = _moves(fit, context, [stage.state for stage in shown])
+    table = _moves(fit, context)
     return draw(
         "states.svg",
         "States from early to late. Arrows show the main ways into and out of each state: "
@@ -58,7 +58,7 @@ def plot_transitions(fit: "Fit", context: str | None = None) -> Picture:
         corner=("From", "To"),
         rows=[("", "start", None), *((stage.state, stage.words, stage.colour) for stage in shown)],
         stages=shown,
-        table=_moves(fit, context, [stage.state for stage in shown]),
+        table=_moves(fit, context),
     )
 
 
@@ -131,11 +131,11 @@ def _arrows(table: NDArray[np.float64], shares: list[float]) -> list[_Arrow]:
     return sorted(arrows, key=lambda arrow: arrow.probability)
 
 
-def _moves(fit: "Fit", context: str | None, states: list[int]) -> NDArray[np.float64]:
-    """(1 + S, S) the start probabilities and the transitions, among these states in order."""
-    transitions = fit.transition_matrix(context).to_numpy()
+def _moves(fit: "Fit", context: str | None) -> NDArray[np.float64]:
+    """(1 + S, S) the start probabilities and the transitions, in the order of the stages."""
+    states = [stage.state for stage in stages(fit)]
     if context is None:
-        start = fit.state_summary()["start"].to_numpy()
+        start = np.array([stage.start for stage in stages(fit)])
     else:
-        start = fit.parameters().pi[context_index(fit.corpus, context), -1]
-    return np.vstack([start, transitions[states]])[:, states]
+        start = fit.parameters().pi[context_index(fit.corpus, context), -1, states]
+    return np.vstack([start, fit.transition_matrix(context).loc[states, states]])

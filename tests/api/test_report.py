@@ -53,8 +53,8 @@ def test_arrows_and_cells_show_the_fitted_transitions(crowded):
     arrows = ElementTree.fromstring(sttm.plot_states(crowded).svg).findall(".//{*}title")
     labels, matrix = [arrow.text for arrow in arrows], crowded.transition_matrix()
     for source, row in matrix.iterrows():
-        target = row.drop(source).idxmax()
-        assert f"{source} to {target}: {row[target]:.0%}" in labels
+        likeliest = row.drop(source).nlargest(1, keep="all").items()
+        assert {f"{source} to {target}: {chance:.0%}" for target, chance in likeliest} & {*labels}
 
     order = [stage.state for stage in stages(crowded)]
     last_row = [f"{100 * chance:.0f}" for chance in matrix.loc[order[-1], order] if chance >= 0.045]
