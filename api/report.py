@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from sttm import defaults
 from sttm.model.errors import require_count
 from sttm.plots.charts import LEAST_DRAWS_PLOTTED, plot_rank, plot_trace
 from sttm.plots.picture import Picture, render
@@ -26,7 +27,7 @@ def write_report(
     path: PathLike,
     *,
     title: str = "States and topics",
-    num_examples: int = 4,
+    num_examples: int = defaults.NUM_EXAMPLES,
     overwrite: bool = False,
 ) -> None:
     """Write a page that opens with the verdict, and needs no other file, script or network.

@@ -1,11 +1,13 @@
 """Files that appear whole or not at all, and tables that a spreadsheet will not run."""
 
+import csv
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import StringIO
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 from uuid import uuid4
 
 from sttm.model.errors import InputError
@@ -15,6 +17,9 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 
+DECIMALS = 9
+
+_NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 _FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)\s*[=+\-@]")
 
 
@@ -64,19 +69,37 @@ def write_text(text: str, path: PathLike, overwrite: bool) -> None:
 
 def write_csv(table: "pd.DataFrame", path: PathLike, *, overwrite: bool = False) -> None:
     """Save a table of results. Text such as `=1+1` gains a leading `'`, so that it stays text."""
-    write_text(csv_text(table), path, overwrite)
+    with atomic(path, overwrite) as draft, draft.open("wb") as file:
+        stream_csv(table, file)
 
 
-def csv_text(table: "pd.DataFrame") -> str:
-    """The table as CSV, with its index if that has a name."""
+def stream_csv(table: "pd.DataFrame", file: IO[bytes]) -> None:
+    """Write a table, with its index if that has a name. Arrow is many times quicker than pandas."""
+    import pyarrow
+    import pyarrow.csv
+
     flat = table.reset_index(drop=not any(table.index.names))
+    columns, quoted = [], False
     for name, column in flat.items():
-        if column.dtype.kind == "O" and any(_as_text(cell) != cell for cell in column.unique()):
-            flat[name] = column.map(_as_text)
-        elif column.dtype.kind == "f" and name not in ("sequence", "time"):
-            flat[name] = column.round(9)
-    return flat.to_csv(index=False, lineterminator="\r\n")
+        if column.dtype.kind not in "iuf":
+            codes, distinct = column.factorize()
+            cells = [_as_text(cell) for cell in distinct.astype(str)]
+            quoted = quoted or any(map(_NEEDS_QUOTES.search, cells))
+            columns.append(
+                pyarrow.array(cells, "string").take(pyarrow.array(codes, mask=codes < 0))
+            )
+        else:
+            is_id = name in ("sequence", "time")
+            columns.append(pyarrow.Array.from_pandas(column if is_id else column.round(DECIMALS)))
+
+    header = StringIO()
+    csv.writer(header).writerow(_as_text(str(name)) for name in flat.columns)
+    file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
+    options = pyarrow.csv.WriteOptions(
+        include_header=False, quoting_style="needed" if quoted else "none"
+    )
+    pyarrow.csv.write_csv(pyarrow.table(columns, list(map(str, flat.columns))), file, options)
 
 
-def _as_text(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+def _as_text(cell: str) -> str:
+    return f"'{cell}" if _FORMULA.match(cell) else cell

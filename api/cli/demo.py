@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from sttm import defaults
 from sttm.cli import folder, options
 from sttm.cli.printing import heading, paragraph, print_convergence, print_verdict
 from sttm.writing import write_csv
@@ -30,7 +31,7 @@ def command(out: Path | None, seed: int) -> None:
             f"These {corpus.num_sequences} support chats ({corpus.num_documents:,} messages) are "
             f"simulated from templates, with {size} hidden states. The model sees only the text."
         )
-        fit = sttm.fit(sttm.STTM(size, size), corpus, seed=seed)
+        fit = sttm.fit(sttm.STTM(num_states=size, num_topics=2 * size), corpus, seed=seed)
         chats = chats.merge(fit.states(), on=["sequence", "time"])
 
         # A fit's numbering is arbitrary, so each state takes the name that it overlaps most.
@@ -56,4 +57,5 @@ def command(out: Path | None, seed: int) -> None:
         if out:
             write_csv(chats[["sequence", "time", "text", "speaker", "true_state"]], out / CHATS)
             fit.save(out / folder.FIT)
-            folder.write_results(fit, out, num_examples=4)
+            folder.write_results(fit, out, defaults.NUM_EXAMPLES)
+            folder.say_where(out)

@@ -46,5 +46,6 @@ def command(
 
         model = STTM(states, topics, **options.take(given, "alpha", "beta", "gamma"))
         result = fit(model, corpus, checkpoint=out / folder.FIT, **options.take(given))
-        print_fit(result)
         folder.write_results(result, out, num_examples)
+    print_fit(result)
+    folder.say_where(out)

@@ -29,7 +29,6 @@ TABLES = (
     "dwell_times",
     "topic_summary",
     "topic_words",
-    "sequence_features",
 )
 FILES = (FIT, REPORT, "diagnostics.csv", *(f"{name}.csv" for name in TABLES))
 
@@ -91,7 +90,10 @@ def write_results(fit: "Fit", folder: Path, num_examples: int) -> None:
         write_csv(getattr(fit, name)(), folder / f"{name}.csv", overwrite=True)
     write_csv(fit.diagnose().table, folder / "diagnostics.csv", overwrite=True)
     write_report(fit, folder / REPORT, num_examples=num_examples, overwrite=True)
-    click.echo(f"\nSaved the fit and its tables in {folder}. Open {folder / REPORT} to read it.")
+
+
+def say_where(folder: Path) -> None:
+    click.echo(f"\nThe fit and its tables are in {folder}. Open {folder / REPORT} to read it.")
 
 
 def _resume_command(place: Path) -> str:

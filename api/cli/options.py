@@ -74,7 +74,7 @@ examples = click.option(
     "--examples",
     "num_examples",
     type=click.IntRange(0, 100),
-    default=4,
+    default=defaults.NUM_EXAMPLES,
     show_default=True,
     help="Documents to quote for each state. Use 0 for confidential text.",
 )

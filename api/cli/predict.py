@@ -1,5 +1,6 @@
 """`sttm predict`."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ import click
 
 from sttm.cli import folder, options
 from sttm.model.errors import InputError
-from sttm.writing import csv_text, require_writable, write_csv
+from sttm.writing import require_writable, stream_csv, write_csv
 
 
 @click.command("predict")
@@ -23,6 +24,7 @@ from sttm.writing import csv_text, require_writable, write_csv
     help="Give instead the state STEPS (or 1) after each sequence's last document.",
 )
 @click.option("--next-context", metavar="VALUE", help="The context of the steps to forecast.")
+@click.option("--features", is_flag=True, help="Give instead features of each sequence.")
 @options.table_out
 @options.columns
 def command(
@@ -31,6 +33,7 @@ def command(
     filtered: bool,
     forecast: int | None,
     next_context: str | None,
+    features: bool,
     out: Path | None,
     overwrite: bool,
     **given: Any,
@@ -42,11 +45,15 @@ def command(
     """
     if next_context is not None and forecast is None:
         raise InputError("--next-context describes a forecast. Add --forecast.")
+    if features and (filtered or forecast):
+        raise InputError("--features cannot be combined with --filtered or --forecast.")
     if out:
         require_writable(out, overwrite)
     fit = folder.load_finished(place)
     corpus = options.read(file, given, like=fit.corpus)
-    if forecast is None:
+    if features:
+        table = fit.sequence_features(corpus)
+    elif forecast is None:
         table = fit.predict(corpus, filtered=filtered)
     else:
         table = fit.forecast(corpus, steps=forecast, context=next_context).add_prefix("p_")
@@ -60,4 +67,4 @@ def command(
         write_csv(table, out, overwrite=overwrite)
         click.echo(f"Wrote {out}.")
     else:
-        click.echo(csv_text(table).encode(), nl=False)
+        stream_csv(table, sys.stdout.buffer)

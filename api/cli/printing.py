@@ -48,7 +48,23 @@ def print_fit(fit: "Fit") -> None:
 
 
 def print_convergence(fit: "Fit") -> None:
-    heading(f"ArviZ summary of {fit.num_chains} x {fit.num_samples:,} draws: each family's worst")
-    formats = {"r_hat": "{:.3f}".format, "ess_bulk": "{:.0f}".format, "ess_tail": "{:.0f}".format}
-    summary = fit.diagnose().summary().rename_axis(None)
-    click.echo(summary.to_string(formatters=formats, na_rep="-"))
+    """ArviZ's statistics of the scalars, and the worst in each family of the other quantities."""
+    import pandas as pd
+
+    diagnosis = fit.diagnose()
+    table, families = diagnosis.table, diagnosis.summary()
+    scalars = table[table.index.isin(["log_joint", "log_likelihood", *fit.model.learned_priors])]
+    families = families.drop(scalars["family"])
+    families.index = [f"{name} (worst of {n})" for name, n in families["quantities"].items()]
+    rows = pd.concat([scalars, families]).rename_axis(None)
+    rows["passed"] = rows["passed"].map({True: "yes", False: "no"})
+    rows.loc[~rows["decisive"], "passed"] += "*"
+    formats = {"mean": "{:.6g}", "sd": "{:.3g}", "mcse": "{:.2g}"}
+    formats |= {"ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "r_hat": "{:.3f}", "passed": "{:3}"}
+    formatters = {name: pattern.format for name, pattern in formats.items()}
+    heading(
+        f"ArviZ summary of label-free quantities ({fit.num_chains} x {fit.num_samples:,} draws)"
+    )
+    click.echo(rows[list(formats)].to_string(formatters=formatters, na_rep=""))
+    if not rows["decisive"].all():
+        click.echo("* Depends on the topics, so it does not count toward the verdict.")

@@ -24,6 +24,8 @@ def command(place: Path, samples: int | None, workers: int | None, num_examples:
     file = folder.fit_file(place)
     with folder.resumable(place):
         fit = load(file).resume(samples, workers=workers, checkpoint=file, overwrite=True)
-        print_fit(fit)
         if place.is_dir():
             folder.write_results(fit, place, num_examples)
+    print_fit(fit)
+    if place.is_dir():
+        folder.say_where(place)

@@ -1,12 +1,15 @@
 """Charts of numbers, drawn by ArviZ and matplotlib."""
 
 import warnings
+from copy import deepcopy
 from io import StringIO
 from typing import TYPE_CHECKING, Any
 
 import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
 from sttm.model.errors import require_count
 from sttm.plots.picture import PALETTE, Picture
@@ -17,6 +20,12 @@ if TYPE_CHECKING:
 LEAST_DRAWS_PLOTTED = 10
 
 _QUANTITIES = ["log_joint", "log_likelihood"]
+
+# For ArviZ 0.x and for 1.x, whose marks on suspicious ranks would hide the chains' colours.
+_OPTIONS: dict[str, Any] = {
+    "plot_trace": ({"compact": False, "trace_kwargs": {"alpha": 0.8}}, {}),
+    "plot_rank": ({}, {"visuals": {"suspicious_points": False, "p_value_text": False}}),
+}
 _STYLE: Any = {
     "axes.prop_cycle": f"cycler(color={list(PALETTE)})",
     "axes.spines.right": False,
@@ -44,7 +53,7 @@ def plot_rank(fit: "Fit") -> Picture:
         "plot_rank",
         fit,
         "The ranks of each chain's draws among all draws. "
-        "Chains that have converged stay close to the flat line.",
+        "Chains that have converged are flat, but for noise.",
     )
 
 
@@ -58,10 +67,30 @@ def _from_arviz(name: str, fit: "Fit", description: str) -> Picture:
     with matplotlib.rc_context(_STYLE), pyplot.ioff(), warnings.catch_warnings():
         # What ArviZ should update in its own calls is nothing that a user can act on.
         warnings.filterwarnings("ignore", module="arviz")
-        drawn = getattr(load_arviz(), name)(data, var_names=_QUANTITIES, backend="matplotlib")
+        arviz = load_arviz()
+        options = deepcopy(_OPTIONS[name][not arviz.__version__.startswith("0.")])
+        drawn = getattr(arviz, name)(data, var_names=_QUANTITIES, backend="matplotlib", **options)
         figure = drawn.viz["figure"].item() if hasattr(drawn, "viz") else drawn.flat[0].figure
         pyplot.close(figure)
+        _tidy(figure, fit.num_chains)
         return _picture(figure, description)
+
+
+def _tidy(figure: Figure, num_chains: int) -> None:
+    """Give the figures of both generations of ArviZ one size, and a key to the chains."""
+    rows = max(len(figure.axes) // 2, 1)
+    height = 1.2 + 2 * rows
+    figure.set_layout_engine("none")
+    figure.set_size_inches(10, height)
+    figure.subplots_adjust(0.1, 0.6 / height, 0.98, 1 - 0.7 / height, wspace=0.28, hspace=0.45)
+    for axes in figure.axes:
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+        axes.tick_params(labelsize=10)
+        for label in (axes.title, axes.xaxis.label, axes.yaxis.label):
+            label.set_fontsize(11)
+    if num_chains <= len(PALETTE):
+        keys = [Patch(color=PALETTE[chain], label=f"chain {chain}") for chain in range(num_chains)]
+        figure.legend(handles=keys, loc="upper center", ncols=num_chains, frameon=False)
 
 
 def plot_selection(table: pd.DataFrame) -> Picture:

@@ -122,6 +122,8 @@ def test_new_data_is_read_as_the_fitted_file_was():
             expected.tolist(), abs=1e-9
         )
         assert "left out: 1" in result.stderr and "Not converged" in result.stderr
+    features = table(io.StringIO(run("predict results new.csv --features").stdout))
+    assert features[["sequence", "length"]].to_numpy().tolist() == [["x", 2]]
 
 
 def test_resume_lengthens_the_fit_and_its_report():
