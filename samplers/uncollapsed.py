@@ -1,22 +1,23 @@
 """Gibbs sampling with explicit parameters, in pure JAX: a witness for the collapsed kernels."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 
 from sttm.model.corpus import Corpus
 from sttm.model.declaration import STTM
 from sttm.model.errors import InputError
-from sttm.model.parameters import HYPERPRIOR_LOCATION, Parameters, Priors
+from sttm.model.parameters import HYPERPRIOR_LOCATION, Priors
 from sttm.samplers.chain import Configuration, Snapshot
 from sttm.samplers.mcmc import GibbsKernel, GibbsState, for_each_chain
 from sttm.samplers.uncollapsed_chain import UncollapsedChain
 from sttm.samplers.uncollapsed_layout import lay_out
-from sttm.samplers.uncollapsed_sweep import AXIS, TABLE_PRIORS, Plan, evidence, is_learning, sweep
+from sttm.samplers.uncollapsed_steps import Run, advance, begin
+from sttm.samplers.uncollapsed_sweep import AXIS, Plan, by_table
 
 
 class UncollapsedGibbs(GibbsKernel):
@@ -86,68 +87,27 @@ class UncollapsedGibbs(GibbsKernel):
         model_kwargs: Any,
     ) -> GibbsState:
         corpus = self.corpus_of(model_args, model_kwargs, init_params)
-        states, topics = self.model.num_states, self.model.num_topics
         if self.mesh is not None and self.mesh.is_multi_process:
             raise InputError("MCMC runs on one host. Over several, step a chain from start().")
-        first_priors = self._first_priors(None)
-
-        def begin(key: jax.Array) -> GibbsState:
-            key, state_key, topic_key = jax.random.split(key, 3)
-            s = jax.random.randint(state_key, corpus.num_documents, 0, states, jnp.int32)
-            z = jax.random.randint(topic_key, corpus.num_tokens, 0, topics, jnp.int32)
-            previous = jnp.where(corpus.is_first, states, jnp.roll(s, 1))
-            counts = tuple(
-                jnp.zeros(shape, jnp.int32).at[cells].add(1)
-                for shape, cells in (
-                    ((corpus.num_contexts, states + 1, states), (corpus.contexts, previous, s)),
-                    ((states, topics), (s[corpus.token_documents], z)),
-                    ((topics, corpus.num_words), (z, corpus.words)),
-                )
-            )
-            priors = jnp.array([getattr(first_priors, name) for name in TABLE_PRIORS])
-            logs = [jax.nn.log_softmax(jnp.log(table + 1.0)) for table in counts]
-            snapshot = {"counts": counts, "priors": priors, "num_warmup": jnp.asarray(num_warmup)}
-            return self._state(corpus, jnp.zeros((), int), snapshot, key, logs, s, z)
-
-        return for_each_chain(jax.jit(begin), rng_key)
+        text = corpus.is_first, corpus.contexts, corpus.token_documents, corpus.words
+        priors = by_table(self._first_priors(None))
+        return for_each_chain(partial(begin, self._run(corpus), text, priors, num_warmup), rng_key)
 
     def sample(self, state: GibbsState, model_args: Any, model_kwargs: Any) -> GibbsState:
         corpus = self.corpus_of(model_args, model_kwargs)
-        plan = Plan.of(self.model, corpus, self.mesh)
         layout = lay_out(corpus, self.model.num_states, 1 if self.mesh is None else self.mesh.size)
+        step = partial(advance, self._run(corpus), layout)
+        return for_each_chain(step, state.rng_key, state.i, state.snapshot)
 
-        def advance(key: jax.Array, i: jax.Array, snapshot: dict[str, Any]) -> GibbsState:
-            key, used = jax.random.split(key)
-            # XLA would spend minutes folding a corpus that it saw as a constant.
-            shards, documents, tokens = jax.lax.optimization_barrier(layout)
-            learning = is_learning(i, snapshot["num_warmup"])
-            draw = sweep(plan, used, snapshot["counts"], snapshot["priors"], learning, shards)
-            snapshot = snapshot | {"counts": draw.counts, "priors": draw.priors}
-            s, z = draw.s.ravel()[documents], draw.z.ravel()[tokens]
-            return self._state(corpus, i + 1, snapshot, key, draw.log_parameters, s, z)
-
-        return for_each_chain(advance, state.rng_key, state.i, state.snapshot)
-
-    def _state(
-        self,
-        corpus: Corpus,
-        i: jax.Array,
-        snapshot: dict[str, Any],
-        key: jax.Array,
-        log_parameters: Sequence[jax.Array],
-        s: jax.Array,
-        z: jax.Array,
-    ) -> GibbsState:
-        priors = snapshot["priors"]
-        sites = {"s": s, "z": z, **dict(zip(TABLE_PRIORS, priors, strict=True))}
-        for name, logs in zip(Parameters._fields, log_parameters, strict=True):
-            # An exact 0 would lie outside the support of the model's Dirichlet.
-            sites[name] = jnp.maximum(jnp.exp(logs), jnp.finfo(logs.dtype).tiny)
-        sites["pi"] = sites["pi"].reshape(self.model.pi_shape(corpus))
-        tables = evidence(Plan.of(self.model, corpus, self.mesh), snapshot["counts"])
-        log_joint = sum(table.log_density(a) for table, a in zip(tables, priors, strict=True))
-        kept = {name: sites[name] for name in self.keep + self.model.learned_priors}
-        return GibbsState(i, kept, jnp.asarray(log_joint), snapshot, key)
+    def _run(self, corpus: Corpus) -> Run:
+        model, states, topics = self.model, self.model.num_states, self.model.num_topics
+        transitions = corpus.num_contexts, states + 1, states
+        return Run(
+            plan=Plan.of(model, corpus, self.mesh),
+            table_shapes=(transitions, (states, topics), (topics, corpus.num_words)),
+            pi_shape=model.pi_shape(corpus),
+            sites=self.keep + model.learned_priors,
+        )
 
     def _first_priors(self, given: Priors | None) -> Priors:
         """The model's own values, and for learned priors those given or the hyperprior's median."""

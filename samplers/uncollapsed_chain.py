@@ -17,7 +17,7 @@ from sttm.model.declaration import STTM
 from sttm.model.parameters import Priors
 from sttm.samplers.chain import Snapshot
 from sttm.samplers.uncollapsed_layout import Layout, Shard, lay_out
-from sttm.samplers.uncollapsed_sweep import AXIS, TABLE_PRIORS, Plan, is_learning, sweep
+from sttm.samplers.uncollapsed_sweep import AXIS, TABLE_PRIORS, Plan, by_table, is_learning, sweep
 
 # Two threads that launch collective programs at once can each wait for the other's devices.
 _ONE_COLLECTIVE_AT_A_TIME = Lock()
@@ -33,8 +33,7 @@ class UncollapsedChain:
         self._alone = nullcontext() if mesh is None else _ONE_COLLECTIVE_AT_A_TIME
         self._key = np.array(snapshot["key"], np.uint32)
         self._sweeps, self._num_warmup = (int(number) for number in snapshot["progress"])
-        priors = Priors(*snapshot["priors"])
-        self._priors: Any = np.array([getattr(priors, name) for name in TABLE_PRIORS])
+        self._priors: Any = by_table(Priors(*snapshot["priors"]))
         # NumPy arrays in the order of the corpus at first, and sharded JAX arrays after a sweep.
         self._s: Any = np.array(snapshot["s"], np.int32)
         self._z: Any = np.array(snapshot["z"], np.int32)

@@ -4,10 +4,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.sharding import Mesh, PartitionSpec
+from numpy.typing import NDArray
 
 from sttm.model.corpus import Corpus
 from sttm.model.declaration import STTM
+from sttm.model.parameters import Priors
 from sttm.samplers.uncollapsed_layout import Shard
 from sttm.samplers.uncollapsed_parameters import (
     Evidence,
@@ -92,3 +95,8 @@ def evidence(plan: Plan, counts: Tables) -> list[Evidence]:
 def is_learning(sweeps: Any, num_warmup: Any) -> Any:
     """Priors wait out half of warm-up: a random start looks uniform, which would inflate them."""
     return sweeps >= num_warmup // 2
+
+
+def by_table(priors: Priors) -> NDArray[np.float64]:
+    """The priors in the order of the count tables."""
+    return np.array([getattr(priors, name) for name in TABLE_PRIORS], float)
