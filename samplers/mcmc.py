@@ -1,15 +1,21 @@
 """What all our kernels have in common under `numpyro.infer.MCMC`."""
 
 from collections.abc import Callable, Iterable
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import jax
+import numpyro
 from numpyro.infer.mcmc import MCMCKernel
 
 from sttm.model.corpus import Corpus
 from sttm.model.declaration import STTM
 from sttm.model.errors import InputError
 from sttm.model.parameters import Parameters
+
+# ArviZ 1.x loads NumPyro lazily. After `import arviz; from numpyro.infer import MCMC`, the package
+# has lost this attribute, which `arviz.from_numpyro` needs.
+numpyro.infer.initialization = import_module("numpyro.infer.initialization")
 
 SITES = ("s", "z", *Parameters._fields)
 

@@ -18,6 +18,7 @@ COMMANDS = [
     "score",
     "predict",
     "select",
+    "verify",
 ]
 
 BAD_INPUT, INTERRUPTED = 2, 130

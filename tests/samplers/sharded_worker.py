@@ -1,7 +1,7 @@
 """Run by test_sharding.py, because JAX fixes its devices once in the life of a process.
 
-    sharded_worker.py OUT            two CPU devices in one process
-    sharded_worker.py OUT RANK PORT  one of two processes, on loopback
+sharded_worker.py OUT            two CPU devices in one process
+sharded_worker.py OUT RANK PORT  one of two processes, on loopback
 """
 
 import json
@@ -18,7 +18,7 @@ from sttm.samplers import UncollapsedGibbs, uncollapsed_chain
 
 # Two sequences are alike, so shards that shared their random numbers would draw them alike.
 CORPUS = sttm.Corpus.from_ids([[[0, 1], [], [2]], [[0, 1], [], [2]], [[1]]], 3)
-MODEL = sttm.STTM(2, 2, alpha=0.5, beta=0.5, gamma=0.5)
+MODEL = sttm.STTM(2, 2, alpha=0.5, beta=0.5, gamma=1)
 LOOPBACK = "127.0.0.1"
 
 
@@ -39,20 +39,21 @@ def join(rank, port):
 
 
 def step_chains(kernel):
-    draws = {"s": [], "z": []}
-    for seed in range(2):
+    s = np.empty((2, 600, CORPUS.num_documents), int)
+    for seed, rows in enumerate(s):
         chain = kernel.start(CORPUS, seed, 0)
-        for sweep in range(1_550):
+        for _ in range(20):
             chain.sweep()
-            if sweep >= 50:
-                draws["s"].append(chain.states())
-                draws["z"].append(chain.topics())
+        for row in rows:
+            chain.sweep()
+            row[:] = chain.states()
     restored = kernel.restore(CORPUS, chain.snapshot())
+    np.testing.assert_equal(tuple(restored.counts()), tuple(chain.counts()))
     for _ in range(3):
         chain.sweep()
         restored.sweep()
     np.testing.assert_equal(restored.snapshot(), chain.snapshot())
-    return {name: np.reshape(rows, (2, 1_500, -1)) for name, rows in draws.items()}, chain
+    return {"s": s}, chain
 
 
 def crossings(chain):

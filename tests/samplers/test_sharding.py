@@ -31,7 +31,7 @@ def run_workers(folder, *addresses):
 
 
 def check(result):
-    model = STTM(2, 2, alpha=0.5, beta=0.5, gamma=0.5)
+    model = STTM(2, 2, alpha=0.5, beta=0.5, gamma=1)
     posterior = exact_posterior(model, Corpus.from_ids(result["corpus"], 3))
     for name, draws in result["runs"].items():
         report = judge_draws(posterior, draws)
