@@ -9,9 +9,13 @@ SAMPLER = "blocked"
 NUM_CHAINS = 4
 NUM_WARMUP = 500
 
-# With no number of samples given, a run starts at the first and doubles up to the second.
+# With no number of samples given, a run starts at the first and doubles, at most to the second.
 NUM_SAMPLES = 500
-MAX_SAMPLES = 4000
+MAX_SAMPLES = 16_000
+
+# It stops sooner rather than pass this many draws times tokens, or bytes of kept sites.
+MAX_TOKEN_DRAWS = 10**9
+MAX_KEPT_BYTES = 2**30
 
 CHECKPOINT_SECONDS = 60.0
 INTERVAL = 0.9

@@ -34,7 +34,7 @@ def fit(
     num_samples: int | None = None,
     seed: int = 0,
     keep: Iterable[str] = (),
-    max_samples: int = defaults.MAX_SAMPLES,
+    max_samples: int | None = None,
     max_seconds: float | None = None,
     workers: int | None = None,
     progress: bool | None = None,
@@ -54,7 +54,8 @@ def fit(
             doubles until the verdict passes, more draws cannot help, or a budget is spent.
         seed: With the arguments above, this decides every draw.
         keep: Sites to store at every draw, from s, z, pi, theta, phi and log_phi.
-        max_samples: The budget of draws a chain, when `num_samples` is left out.
+        max_samples: The budget of draws a chain, when `num_samples` is left out. The default
+            falls from 16,000 for up to 62,500 tokens to 1,000 for more than 500,000.
         max_seconds: Begin no doubling that would be expected to end after this long.
         workers: Threads. The default is one for each core.
         progress: Whether to show a bar. The default is to, in a terminal or a notebook.
@@ -65,15 +66,30 @@ def fit(
     if not isinstance(model, STTM):
         raise InputError(f"fit takes a sttm.STTM and then a corpus, not {type(model).__name__}.")
     model.check(corpus)
-    budget = None
-    if num_samples is None:
-        budget = require_count("max_samples", max_samples)
-        num_samples = min(defaults.NUM_SAMPLES, budget)
-    sites = (keep,) if isinstance(keep, str) else tuple(keep or ())
-    plan = Plan(sampler, num_chains, num_warmup, num_samples, seed, sites, max_draws=budget)
     options = RunOptions(workers, progress, checkpoint, checkpoint_seconds, overwrite, max_seconds)
+    sites = (keep,) if isinstance(keep, str) else tuple(keep or ())
+    draws = defaults.NUM_SAMPLES if num_samples is None else num_samples
+    plan = Plan(sampler, num_chains, num_warmup, draws, seed, sites)
     recorder = Recorder(model, corpus, plan, Probe.of(corpus, model.num_states))
-    return carry_out(recorder, [None] * plan.num_chains, options)
+    if num_samples is None:
+        budget = (
+            _budget(recorder) if max_samples is None else require_count("max_samples", max_samples)
+        )
+        plan = replace(plan, num_draws=min(draws, budget), max_draws=budget)
+    return carry_out(replace(recorder, plan=plan), [None] * plan.num_chains, options)
+
+
+def _budget(recorder: Recorder) -> int:
+    """The most draws that doubling reaches within the default limits."""
+    kept = recorder.plan.num_chains * recorder.bytes_each["trace"]
+    most = min(
+        defaults.MAX_SAMPLES,
+        max(
+            defaults.MAX_TOKEN_DRAWS // max(recorder.corpus.num_tokens, 1), 2 * defaults.NUM_SAMPLES
+        ),
+        defaults.MAX_KEPT_BYTES // kept,
+    )
+    return defaults.NUM_SAMPLES << max((most // defaults.NUM_SAMPLES).bit_length() - 1, 0)
 
 
 @dataclass(frozen=True)

@@ -77,8 +77,9 @@ def _read(group: Any) -> Fit:
             described[name] = tuple(value)
         elif isinstance(value, list):
             described[name] = np.array(value, object)
+    described.update(numeric)
     plan = Plan(**run["plan"])
-    recorder = Recorder(STTM(**run["model"]), Corpus(**(described | numeric)), plan, Probe(**probe))
+    recorder = Recorder(STTM(**run["model"]), Corpus(**described), plan, Probe(**probe))
     return Fit(recorder, [_unpack(*_get(group, f"chain_{n}")) for n in range(plan.num_chains)])
 
 

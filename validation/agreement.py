@@ -19,6 +19,11 @@ from sttm.validation.alignment import best_match
 
 ALIKE = 0.9
 TOPICS_ALIKE = 0.8
+SPARE = -1
+
+# A small state is real if it has this many documents, each this likely to be there in another draw.
+FEWEST_DOCUMENTS = 4
+LOYALTY = 0.6
 
 Floats = NDArray[np.float64]
 
@@ -41,10 +46,11 @@ class Agreement:
 
     @cached_property
     def substantial(self) -> NDArray[np.bool_]:
-        """(chains, S) states with a tenth of a fair share, or a few documents of their own."""
+        """(chains, S) all but the spare states: small ones whose documents come and go."""
         _, documents, states = self.memberships.shape
         sizes = self.memberships.sum(axis=1)
-        return (sizes >= 0.1 * documents / states) | ((self.memberships > 0.5).sum(axis=1) >= 4)
+        kept = (self.memberships**2).sum(axis=1) >= LOYALTY * sizes
+        return (sizes >= documents / states / 3) | (kept & (sizes >= FEWEST_DOCUMENTS))
 
     @cached_property
     def found(self) -> Floats:
@@ -59,14 +65,16 @@ class Agreement:
     @property
     def settled_apart(self) -> bool:
         """Whether a chain holds all along to a state that another lacks to the end."""
-        steady = np.array([np.diag(cosines(*pair)) >= ALIKE for pair in self.halves])
+        own = np.array([np.diag(cosines(*pair)) for pair in self.halves])[:, None]
+        # Slow mixing also parts chains, but then a chain's own halves are as far apart.
+        steady = (own >= ALIKE) & (1 - self.found > 3 * (1 - own))
         late = Agreement(self.halves[:, 1:], self.leader)
-        return bool((self.disputed & late.disputed & steady[:, None]).any())
+        return bool((self.disputed & late.disputed & steady).any())
 
     @property
     def groups(self) -> tuple[tuple[int, ...], ...]:
         """Chains that all have one another's states. The leader comes first."""
-        apart = self.disputed.any(axis=-1)
+        apart = np.asarray(self.disputed.any(axis=-1))
         groups: list[list[int]] = []
         for chain in sorted(range(len(apart)), key=lambda chain: chain != self.leader):
             for group in groups:
@@ -86,11 +94,12 @@ class Agreement:
 
     @cached_property
     def distinct_states(self) -> NDArray[np.int64]:
-        """(chains, S) labels that fold duplicate and nearly empty states into their like."""
+        """(chains, S) labels that duplicates share, or `SPARE` if the leader has no such state."""
         kept = self.substantial[self.leader]
         to_leader = self.similarity[:, self.leader][..., kept]
         _, merged = connected_components(to_leader[self.leader][kept] >= ALIKE, directed=False)
-        return merged[to_leader.argmax(axis=-1)].astype(np.int64)
+        matched = to_leader.max(axis=-1) >= ALIKE
+        return np.where(matched, merged[to_leader.argmax(axis=-1)], SPARE).astype(np.int64)
 
     @property
     def adjusted_rand(self) -> Floats:

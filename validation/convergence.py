@@ -64,11 +64,17 @@ def is_constant(values: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def drift(values: NDArray[Any]) -> NDArray[np.float64]:
-    """(chains,) the change from a chain's first third to its last, in the spread within thirds."""
+    """(chains,) the change from a chain's first third to its last, in the lesser spread."""
     third = max(values.shape[1] // 3, 1)
     first, last = values[:, :third], values[:, -third:]
     spread = np.minimum(first.std(axis=1), last.std(axis=1))
     return (last.mean(axis=1) - first.mean(axis=1)) / np.maximum(spread, 1e-300)
+
+
+def separation(values: NDArray[Any]) -> float:
+    """The lesser over the two halves of the widest gap between chains, in their own spread."""
+    halves = np.array_split(values, 2, axis=1)
+    return min(np.ptp(half.mean(axis=1)) / max(half.std(axis=1).max(), 1e-300) for half in halves)
 
 
 def _statistics(values: NDArray[np.float64], several_chains: bool) -> NDArray[np.float64]:

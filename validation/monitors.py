@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sttm.validation.agreement import Agreement
+from sttm.model.compiling import compiled
+from sttm.validation.agreement import SPARE, Agreement, Floats
 from sttm.validation.alignment import evenly_spaced
 
 FAMILY_SIZE = 24
 LEAST_DOUBT = 0.1
 
-Floats = NDArray[np.float64]
 Quantities = dict[str, NDArray[Any]]  # Each is (chains, draws).
 
 
@@ -48,31 +48,50 @@ def state_quantities(
 ) -> dict[str, Quantities]:
     """Quantities by family, given the (chains, draws, S) aligned labels.
 
-    Transitions and words are drawn from their posterior given the counts, so that a difference
-    between chains is judged against the width of the intervals that a user would report.
+    Shares, transitions and words are drawn from their posterior given the counts, so that a
+    difference between chains is judged against the width of the intervals that a user reports.
     """
     distinct = agreement.distinct_states
-    merged = np.take_along_axis(distinct[:, None], labels, axis=-1)
-    own = np.where(agreement.substantial[agreement.leader], distinct[agreement.leader], -1)
+    own = distinct[agreement.leader]
     names = ["+".join(map(str, np.flatnonzero(own == state))) for state in range(own.max() + 1)]
+    pooled = (agreement.memberships @ (distinct[..., None] == np.arange(len(names)))).mean(axis=0)
+    merged = np.take_along_axis(distinct[:, None], labels, axis=-1)
+    for states, of_chain in zip(draws.states, merged, strict=True):
+        _fold_spare_states(states, pooled.argmax(axis=1), of_chain)
     generator = np.random.default_rng(0)
-    sizes = _merge(draws.transitions.sum(axis=-2)[..., None], merged, len(names))[..., 0]
-    shares = np.sort(sizes / sizes.sum(axis=-1, keepdims=True))[..., ::-1]
     return {
-        "occupancy": {
-            f"occupancy[rank {rank}]": shares[..., rank]
-            for rank in evenly_spaced(len(names), FAMILY_SIZE)
-        },
-        "pairs": _pairs(draws, merged, agreement.memberships @ np.eye(len(names))[distinct]),
+        "occupancy": _occupancies(draws, merged, len(names), generator),
+        "pairs": _pairs(draws, merged, pooled),
         "transitions": _transitions(draws, merged, names, generator),
         "words": _words(draws, merged, names, generator),
     }
 
 
-def _pairs(draws: Draws, merged: NDArray[np.int64], memberships: Floats) -> Quantities:
+@compiled
+def _fold_spare_states(states: NDArray[Any], usual: NDArray[Any], merged: NDArray[Any]) -> None:
+    """In each draw, count a spare state as the one that most of its documents come from."""
+    for draw in range(len(states)):
+        if merged[draw].min() == SPARE:
+            origins = np.zeros((merged.shape[1], usual.max() + 1))
+            for document in range(len(usual)):
+                origins[states[draw, document], usual[document]] += 1
+            for state in np.flatnonzero(merged[draw] == SPARE):
+                merged[draw, state] = np.argmax(origins[state])
+
+
+def _occupancies(
+    draws: Draws, merged: NDArray[np.int64], size: int, generator: np.random.Generator
+) -> Quantities:
+    """The states' shares of documents, largest first."""
+    documents = _merge(draws.transitions.sum(axis=-2)[..., None], merged, size)[..., 0]
+    shares = np.sort(_dirichlet(documents + 1, generator))[..., ::-1]
+    return {f"occupancy[rank {r}]": shares[..., r] for r in evenly_spaced(size, FAMILY_SIZE)}
+
+
+def _pairs(draws: Draws, merged: NDArray[np.int64], pooled: Floats) -> Quantities:
     """Whether each of the most doubtful documents is with the surest member of its usual state."""
-    pooled = memberships.mean(axis=0)
-    doubt, usual, surest = 1 - pooled.max(axis=1), pooled.argmax(axis=1), pooled.argmax(axis=0)
+    doubt = pooled.sum(axis=1) - pooled.max(axis=1)
+    usual, surest = pooled.argmax(axis=1), pooled.argmax(axis=0)
     pairs = {}
     for document in np.argsort(-doubt, kind="stable")[:FAMILY_SIZE]:
         anchor = surest[usual[document]]

@@ -9,7 +9,14 @@ from numpy.typing import NDArray
 
 from sttm.validation.agreement import TOPICS_ALIKE, Agreement, Floats, topic_agreement
 from sttm.validation.alignment import Reference, align_states, find_reference, memberships
-from sttm.validation.convergence import LEAST_ESS, assess, drift, is_constant, r_hat_limit
+from sttm.validation.convergence import (
+    LEAST_ESS,
+    assess,
+    drift,
+    is_constant,
+    r_hat_limit,
+    separation,
+)
 from sttm.validation.monitors import Draws, state_quantities
 
 CONVERGED = "converged"
@@ -20,10 +27,16 @@ NOT_ASSESSABLE = "not assessable"
 
 LEAST_DRAWS = 100
 LARGEST_DRIFT = 3.0
+LARGEST_GAP = 4.0
 
 # Topics can wander for thousands of sweeps while theta @ phi and the states stay as they are.
-_FAMILY_OF = {"log_likelihood": "likelihood", "gamma": "gamma"}
-_TOPIC_FAMILY = "topics"
+# alpha and beta follow them, so they decide nothing. The log joint follows them too, but also
+# shows a chain in a worse mode, so it has a looser limit and needs no ESS.
+LOG_JOINT_R_HAT = 1.1
+_FAMILY_OF = {"log_joint": "log joint", "log_likelihood": "likelihood", "gamma": "gamma"}
+_TOPIC_FAMILY = "topic priors"
+_ESS = ["ess_bulk", "ess_tail"]
+_LEVELS = ("log_likelihood", "log_joint")
 
 _ADVICE = {
     CONVERGED: "Summaries and intervals of states, transitions and words can be used.",
@@ -106,7 +119,7 @@ def diagnose(draws: Draws, leader: int = 0, reference: Reference | None = None) 
     ]
     agreement = Agreement(np.array(by_half), leader)
     table, limit = _tabulate(draws, labels, agreement)
-    status, reason, advice = _decide(draws, table, limit, agreement)
+    status, reason, advice = _decide(draws, table, agreement)
     found = agreement.found[leader].min(axis=0)
     agreed = agreement.substantial[leader] & ~agreement.disputed[leader].any(axis=0)
     agreed_states = tuple(np.flatnonzero(agreed).tolist()) if len(labels) > 1 else ()
@@ -165,15 +178,13 @@ def _tabulate(
     table.insert(0, "family", table.index.map(family_of))
     table.insert(1, "decisive", table["family"] != _TOPIC_FAMILY)
     limit = r_hat_limit((table["decisive"] & table["assessable"]).sum(), len(labels))
-    enough = (table["ess_bulk"] >= LEAST_ESS) & (table["ess_tail"] >= LEAST_ESS)
-    constant = table["finite"] & ~table["assessable"]
-    table["passed"] = constant | (enough & (table["r_hat"] <= limit))
+    passed = (table[_ESS].min(axis=1) >= LEAST_ESS) & (table["r_hat"] <= limit)
+    passed["log_joint"] = table.at["log_joint", "r_hat"] <= LOG_JOINT_R_HAT
+    table["passed"] = passed | (table["finite"] & ~table["assessable"])
     return table, limit
 
 
-def _decide(
-    draws: Draws, table: pd.DataFrame, limit: float, agreement: Agreement
-) -> tuple[str, str, str | None]:
+def _decide(draws: Draws, table: pd.DataFrame, agreement: Agreement) -> tuple[str, str, str | None]:
     """The status, its reason, and advice if the usual advice does not apply."""
     chains, length = draws.scalars["log_joint"].shape
     if not table["finite"].all():
@@ -191,30 +202,29 @@ def _decide(
     if (stuck := is_constant(draws.scalars["log_joint"])).any() and not nothing_to_sample:
         reason = f"the draws of chain {stuck.argmax()} are constant, so they cannot be assessed"
         return NOT_ASSESSABLE, reason, "Use the blocked sampler, and priors that are less extreme."
-    for name in ("log_likelihood", "log_joint"):
+    for name in _LEVELS:
         change = np.abs(drift(draws.scalars[name]))
-        if change.max() > LARGEST_DRIFT and not table.loc[name, "passed"]:
+        if change.max() > LARGEST_DRIFT and not table.at[name, "passed"]:
             return DRIFTING, f"{name} is still drifting in chain {change.argmax()}", None
+    for name in _LEVELS:
+        if separation(draws.scalars[name]) > LARGEST_GAP and not table.at[name, "passed"]:
+            lowest = draws.scalars[name].mean(axis=1).argmin()
+            reason = f"the chains settled in different modes ({name} is lower in chain {lowest})"
+            return DIFFERENT_MODES, reason, None
     judged = table[table["decisive"] & table["assessable"]]
     if not judged["passed"].all():
-        name = judged.loc[~judged["passed"], "ess_bulk"].idxmin()
-        worst = judged.loc[name]
-        reason = (
-            f"too few effective draws ({name} has R-hat {worst['r_hat']:.3f} and ESS "
-            f"{min(worst['ess_bulk'], worst['ess_tail']):.0f}; "
-            f"the limits are {limit:.3f} and {LEAST_ESS})"
-        )
-        return TOO_FEW_DRAWS, reason, None
+        worst = judged[~judged["passed"]].sort_values("r_hat").iloc[-1]
+        figures = f"R-hat {worst['r_hat']:.3f} and ESS {worst[_ESS].min():.0f}"
+        return TOO_FEW_DRAWS, f"too few effective draws ({worst.name} has {figures})", None
     if len(agreement.groups) > 1:
         return TOO_FEW_DRAWS, "too few effective draws for the chains' states to match", None
-    if judged.empty:
+    if (strict := judged.drop("log_joint", errors="ignore")).empty:
         return NOT_ASSESSABLE, "every quantity is constant", "Fit more than one word or state."
-    reason = (
-        f"{chains} chains found the same states, and {len(judged)} quantities have R-hat at most "
-        f"{judged['r_hat'].max():.3f} and ESS at least "
-        f"{judged[['ess_bulk', 'ess_tail']].min(axis=None):.0f}"
+    figures = (
+        f"R-hat at most {strict['r_hat'].max():.3f} "
+        f"and ESS at least {strict[_ESS].min(axis=None):.0f}"
     )
-    return CONVERGED, reason, None
+    return CONVERGED, f"{chains} chains agree, and {len(strict)} quantities have {figures}", None
 
 
 def _notes(agreement: Agreement, agreed: tuple[int, ...], table: pd.DataFrame) -> tuple[str, ...]:
@@ -225,9 +235,10 @@ def _notes(agreement: Agreement, agreed: tuple[int, ...], table: pd.DataFrame) -
             + (f": {listed(agreed)}." if 0 < len(agreed) < substantial.sum() else ".")
         )
     if not substantial.all():
-        notes.append(f"Nearly empty states: {listed(np.flatnonzero(~substantial))}.")
+        spare = listed(np.flatnonzero(~substantial))
+        notes.append(f"Spare states, which are small and keep no documents of their own: {spare}.")
     distinct = agreement.distinct_states[agreement.leader]
-    for state in np.unique(distinct):
+    for state in np.unique(distinct[substantial]):
         if len(copies := np.flatnonzero((distinct == state) & substantial)) > 1:
             notes.append(f"The data do not tell states {listed(copies)} apart: judged as one.")
     if constant := (table["finite"] & ~table["assessable"]).sum():
