@@ -4,7 +4,7 @@ This is the only part of the checker that knows about corpora.
 """
 
 import reprlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count, zip_longest
 from typing import Any
@@ -81,6 +81,10 @@ def smaller_cases(args: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
 
 def _smaller_corpora(corpus: Corpus) -> Iterator[Corpus]:
     documents, tokens = np.ones(corpus.num_documents, bool), np.ones(corpus.num_tokens, bool)
+    place = np.arange(corpus.num_tokens) - corpus.document_offsets[corpus.token_documents]
+    for num_documents, num_tokens in ((3, 0), (2, 1), (4, 2)):
+        if len(documents) + len(tokens) > 2 * num_documents * (1 + num_tokens):
+            yield _keep(corpus, np.arange(len(documents)) < num_documents, place < num_tokens)
     spare = np.setdiff1d(np.arange(corpus.num_words), corpus.words)
     needed = np.union1d(corpus.words, spare[: max(0, 2 - corpus.num_words + len(spare))])
     if len(needed) < corpus.num_words:
@@ -123,10 +127,10 @@ def case_data(args: tuple[Any, ...]) -> list[Any]:
     return [_data(argument) for argument in args]
 
 
-def describe_case(args: tuple[Any, ...]) -> str:
-    """The arguments on one line, cut short if they are long."""
+def describe_case(args: tuple[Any, ...], names: Sequence[str] = ()) -> str:
+    """The arguments on one line, under any names that are known, and cut short if they are long."""
     parts = []
-    for argument in args:
+    for position, argument in enumerate(args):
         if isinstance(argument, Corpus):
             contexts = f", contexts {_brief.repr(argument.contexts.tolist())}"
             parts.append(
@@ -134,7 +138,8 @@ def describe_case(args: tuple[Any, ...]) -> str:
                 + contexts * bool(argument.context_names)
             )
         else:
-            parts.append(_brief.repr(_data(argument)))
+            label = f"{names[position]} = " if position < len(names) else ""
+            parts.append(label + _brief.repr(_data(argument)))
     return ", ".join(parts) or "no arguments"
 
 

@@ -99,6 +99,11 @@ def check_conditionals(
         compatibility=_first_incompatible([c.claims for c in enumerated if c.faults]),
         sweep=_worst_sweep(enumerated, order) if usable else None,
         order_checked=order is not None,
+        argument_names=tuple(
+            name
+            for name, parameter in signature(model).parameters.items()
+            if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
+        ),
     )
 
 

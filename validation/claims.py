@@ -5,8 +5,6 @@ from fractions import Fraction
 from functools import cached_property
 from math import inf, isnan, log
 from numbers import Rational
-from pathlib import Path
-from traceback import walk_tb
 from typing import Any, NamedTuple
 
 import jax
@@ -16,6 +14,7 @@ from numpy.typing import NDArray
 from sttm.model.errors import InputError
 from sttm.validation.collapsing import CollapsedJoint
 from sttm.validation.dependence import is_low_precision
+from sttm.validation.tracebacks import describe_error
 from sttm.validation.weights import (
     FLOAT32_TOLERANCE,
     TOLERANCE,
@@ -29,8 +28,6 @@ Conditionals = Mapping[str, Callable[..., Any]]
 
 # The key of weights that were not split into factors.
 WHOLE = ""
-
-_LIBRARIES = ("site-packages", "dist-packages")
 
 
 class Answers(NamedTuple):
@@ -61,6 +58,8 @@ class Claims:
     ) -> None:
         if not isinstance(conditionals, Mapping) or not all(map(callable, conditionals.values())):
             raise InputError("conditionals must be a dict from site names to functions.")
+        if not isinstance(log_weights, bool | Collection):
+            raise InputError(f"log_weights must be True or a list of sites, not {log_weights!r}.")
         if isinstance(log_weights, bool):
             log_weights = list(conditionals) if log_weights else []
         self._in_logs = {log_weights} if isinstance(log_weights, str) else set(log_weights)
@@ -137,9 +136,10 @@ class Claims:
                 try:
                     result = conditional(values, self.space.variables[variable][1], *self.args)
                     factors.append(self._read(result, width, site in self._in_logs))
-                except Exception as error:
+                except (Exception, SystemExit) as error:
                     factors.append({})
-                    problems[row] = _explain(error)
+                    unusable = isinstance(error, _UnusableError)
+                    problems[row] = str(error) if unusable else describe_error(error)
                 for key, weights in factors[-1].items():
                     if key not in logs:
                         logs[key] = np.zeros_like(logs[WHOLE])
@@ -216,12 +216,3 @@ def _log_weight(number: Any, in_logs: bool, where: str) -> float:
         return -inf
     # A fraction can be far outside the range of a float.
     return log(number) if is_float else log(number.numerator) - log(number.denominator)
-
-
-def _explain(error: Exception) -> str:
-    if isinstance(error, _UnusableError):
-        return str(error)
-    frames = [(frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__)][1:]
-    own = [(file, line) for file, line in frames if not any(part in file for part in _LIBRARIES)]
-    place = f" ({Path(own[-1][0]).name}, line {own[-1][1]})" if own else ""
-    return f"raised {type(error).__name__}{place}: {error}"

@@ -25,6 +25,7 @@ class CheckReport(Displayed):
         sweep: The exact analysis of a sweep, on the small case where it does worst. It is made if
             a conditional is wrong, an order was given, or some configurations are impossible.
         order_checked: Whether an order of updates was given.
+        argument_names: What the model calls the items of a case.
     """
 
     counterexamples: tuple[Counterexample, ...]
@@ -33,6 +34,7 @@ class CheckReport(Displayed):
     compatibility: Compatibility | None
     sweep: SweepAnalysis | None
     order_checked: bool
+    argument_names: tuple[str, ...]
 
     @property
     def ok(self) -> bool:
@@ -68,7 +70,7 @@ class CheckReport(Displayed):
     def blocks(self) -> list[Block]:
         blocks: list[Block] = [self._verdict()]
         for found in self.counterexamples:
-            blocks += _counterexample_blocks(found)
+            blocks += _counterexample_blocks(found, self._data_row(found.args))
         if self.compatibility:
             blocks.append(Heading("Is there any joint?"))
             if self.compatibility.compatible:
@@ -77,11 +79,14 @@ class CheckReport(Displayed):
                     "other. Their joint is not this model's."
                 )
             else:
-                blocks += [*self.compatibility.blocks(), _data_row(self.compatibility.args)]
+                blocks += [*self.compatibility.blocks(), self._data_row(self.compatibility.args)]
         if self.sweep and (self.counterexamples or self.order_checked or self.sweep.reducible):
             title = "How much does it matter?" if self.counterexamples else "The whole sweep"
-            blocks += [Heading(title), *self.sweep.blocks(), _data_row(self.sweep.args)]
+            blocks += [Heading(title), *self.sweep.blocks(), self._data_row(self.sweep.args)]
         return [*blocks, Heading("What was covered"), *self._coverage_blocks()]
+
+    def _data_row(self, args: tuple[Any, ...]) -> Table:
+        return Table([], [["data", describe_case(args, self.argument_names)]])
 
     def _checked_sites(self) -> list[str]:
         return list(dict.fromkeys(site for case in self.coverage for site in case.comparisons))
@@ -161,10 +166,10 @@ class CheckReport(Displayed):
         }
 
 
-def _counterexample_blocks(found: Counterexample) -> list[Block]:
+def _counterexample_blocks(found: Counterexample, data: Table) -> list[Block]:
     variable = f"{found.site}[{found.index}]"
     where = f", in {_factors(found.faulty_factors)}" if found.faulty_factors else ""
-    setting = [["data", describe_case(found.args)], ["values", describe_values(found.values)]]
+    setting = [*data.rows, ["values", describe_values(found.values)]]
     setting += [[f"counts of {name}", show_array(table)] for name, table in found.counts.items()]
     blocks: list[Block] = [Heading(f"Smallest counterexample for {found.site}{where}")]
     if found.problem:
@@ -180,10 +185,6 @@ def _counterexample_blocks(found: Counterexample) -> list[Block]:
     ]
     marked = tuple(i for i, row in enumerate(rows) if row[-1] == "wrong")
     return [*blocks, Table([], setting), Table(["", "claimed", "true", ""], rows, marked)]
-
-
-def _data_row(args: tuple[Any, ...]) -> Table:
-    return Table([], [["data", describe_case(args)]])
 
 
 def _factors(names: tuple[str, ...]) -> str:

@@ -89,6 +89,8 @@ def read_site(site: dict[str, Any], unknown: Unknown | None) -> dict[str, Any]:
         prior = jnp.where(jnp.expand_dims(mask, -1), prior, jnp.nan) if unknown.masked else prior
         return {"prior": jnp.broadcast_to(prior, unknown.table_shape).astype(float)}
 
+    if unknown:
+        describe_unknown(site)  # Fails now if its range depends on another site's value.
     reading = _read_draws(base, value, mask, site["fn"].shape())
     if reading is None:
         reading = {"log_fixed": jnp.sum(site["fn"].log_prob(value)).astype(float)}

@@ -1,6 +1,7 @@
 """Exactly what a Gibbs sweep over the claimed conditionals converges to, and how fast."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -8,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import eigs
+from scipy.sparse.linalg import ArpackError, eigs
 
 from sttm.model.errors import InputError
 from sttm.validation.claims import Claims, Conditionals, require_known_sites
 from sttm.validation.enumeration import DiscreteDistribution, ExactPosterior
 from sttm.validation.layout import Block, Displayed
 from sttm.validation.space import Values
+from sttm.validation.tracebacks import describe_error
 from sttm.validation.weights import normalise
 
 MAX_CONFIGURATIONS = 2**12
@@ -77,12 +79,7 @@ class SweepAnalysis(Displayed):
         if len(self.limits) > 1:
             return 0.0
         matrix = self.matrix[np.ix_(self._reachable, self._reachable)]
-        if len(matrix) <= _LARGEST_DENSE_SPECTRUM:
-            values = np.linalg.eigvals(matrix)
-        else:
-            start = np.random.default_rng(0).random(len(matrix))
-            values = eigs(matrix, k=6, ncv=64, v0=start, tol=1e-12, return_eigenvectors=False)
-        return max(0.0, 1 - float(np.sort(np.abs([0, *values]))[-2]))
+        return max(0.0, 1 - float(np.sort(np.abs([0, *_leading_eigenvalues(matrix)]))[-2]))
 
     def distances_from(self, start: dict[str, Any], num_sweeps: int) -> NDArray[np.float64]:
         """The distance from the posterior after 0, 1, ..., `num_sweeps` sweeps."""
@@ -154,7 +151,7 @@ def _sweep_matrix(claims: Claims, order: Order) -> NDArray[np.float64]:
                 given = list(order(space.values(configuration), *claims.args))
             except Exception as error:
                 place = space.describe(configuration)
-                raise InputError(f"At {place}, order raised {error!r}.") from error
+                raise InputError(f"At {place}, order {describe_error(error)}") from error
             starts_of.setdefault(_schedule(claims, given), []).append(number)
     else:
         starts_of[_schedule(claims, order)] = list(range(space.size))
@@ -169,6 +166,8 @@ def _sweep_matrix(claims: Claims, order: Order) -> NDArray[np.float64]:
 
 
 def _schedule(claims: Claims, updates: Updates) -> tuple[int, ...]:
+    if isinstance(updates, str) or not np.iterable(updates):
+        raise InputError(f"order must be a list of sites or (site, index) pairs, not {updates!r}.")
     schedule = []
     for update in updates:
         chosen = [
@@ -194,6 +193,18 @@ def _closed_sets(
     _, labels = connected_components(csr_array(moves), connection="strong")
     leaves = (moves & (labels[:, None] != labels)).any(axis=1)
     return reachable, [labels == label for label in np.setdiff1d(labels[reachable], labels[leaves])]
+
+
+def _leading_eigenvalues(matrix: NDArray[np.float64]) -> NDArray[Any]:
+    if len(matrix) > _LARGEST_DENSE_SPECTRUM:
+        # Without the eigenvalue 1 in the way, one that is all but equal to it is not missed.
+        deflated, start = matrix - matrix.mean(axis=0), np.random.default_rng(0).random(len(matrix))
+        with suppress(ArpackError):
+            rest = eigs(
+                deflated, 4, ncv=64, v0=start, maxiter=50, tol=1e-12, return_eigenvectors=False
+            )
+            return np.append(rest, 1)
+    return np.linalg.eigvals(matrix)
 
 
 def _stationary(matrix: NDArray[np.float64]) -> NDArray[np.float64]:

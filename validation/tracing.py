@@ -24,6 +24,7 @@ from sttm.validation.dependence import (
     is_low_precision,
 )
 from sttm.validation.sites import Unknown, UnsupportedModelError, describe_unknown, read_site
+from sttm.validation.tracebacks import describe_error
 
 Readings = dict[str, dict[str, NDArray[Any]]]
 
@@ -62,7 +63,7 @@ class TracedModel:
     def _trace(self) -> None:
         # A scan may carry either integer type. Computing constants eagerly lets a model use them
         # in Python, but compiles every operation, so it is the second choice.
-        failure: Exception | None = None
+        failures = []
         modes: tuple[Callable[[], AbstractContextManager[Any]], ...]
         modes = (nullcontext, jax.ensure_compile_time_eval)
         for self._mode, self._integer in product(modes, (np.int64, np.int32)):
@@ -74,13 +75,15 @@ class TracedModel:
             except InputError:
                 raise
             except Exception as error:
-                failure = failure or error
-        if isinstance(failure, _NEEDS_A_VALUE):
+                failures.append(error)
+        if any(isinstance(failure, _NEEDS_A_VALUE) for failure in failures):
             self._blame_python_use()
-        raise InputError(f"The model raised {type(failure).__name__}: {failure}") from failure
+        raise InputError(f"The model {describe_error(failures[0])}") from failures[0]
 
     def _find_unknowns(self) -> None:
         def stand_in(site: dict[str, Any]) -> Any:
+            if site["type"] == "plate" and site["args"][1] not in (None, site["args"][0]):
+                raise UnsupportedModelError(site["name"], "is a plate that subsamples its data.")
             if site["type"] != "sample" or site["value"] is not None:
                 return None
             unknown = self._unknowns[site["name"]] = describe_unknown(site)
@@ -89,6 +92,8 @@ class TracedModel:
         with self._mode():
             model = handlers.substitute(self._model, substitute_fn=stand_in)
             trace = handlers.trace(model).get_trace(*self._args)
+            if hidden := [name for name in self._unknowns if name not in trace]:
+                raise UnsupportedModelError(hidden[0], "is renamed or hidden outside its scan.")
             # A scan adds its time axis, and outer handlers their masks, only once it has finished.
             self._unknowns = {
                 name: unknown._replace(
@@ -131,9 +136,9 @@ class TracedModel:
             except _NEEDS_A_VALUE as error:
                 raise UnsupportedModelError(
                     name,
-                    "is used as a Python value: in an `if`, a loop bound or a shape, or to index a "
-                    "list or a NumPy array. Use jnp.where, and index only JAX arrays "
-                    "(jnp.asarray or jnp.stack makes one).",
+                    "is used as a Python value: in an `if`, a loop, a shape or the range of "
+                    "another latent site, or to index a list or a NumPy array. Use jnp.where, and "
+                    "index only JAX arrays (jnp.asarray or jnp.stack makes one).",
                 ) from error
             except Exception:
                 continue

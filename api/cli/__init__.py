@@ -19,6 +19,7 @@ COMMANDS = [
     "predict",
     "select",
     "verify",
+    "check",
 ]
 
 BAD_INPUT, INTERRUPTED = 2, 130

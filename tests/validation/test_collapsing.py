@@ -108,6 +108,19 @@ def constants_used_in_python():
         sample(f"x{i}", dist.Categorical(phi), obs=seen if seen > 0 else None)
 
 
+def plate_and_mask_inside_scan():
+    phi = table()
+
+    def step(previous, seen):
+        with plate("item", 2), handlers.mask(mask=seen >= 0):
+            sample("x", dist.Categorical(phi[previous]), obs=abs(seen))
+        with handlers.mask(mask=seen[0] == 0):
+            sample("y", dist.Categorical(phi[1 - previous]), obs=jnp.array([0, 1]))
+        return sample("s", dist.Categorical(phi[previous])), None
+
+    scan(step, jnp.int32(1), jnp.array([[0, -1], [1, 0]]))
+
+
 def latent_binomial():
     n = sample("n", dist.Binomial(3, sample("p", dist.Beta(2, 2))))
     sample("x", dist.Poisson(1.0 + n), obs=2)
@@ -138,7 +151,7 @@ SUPPORTED = {
     for model in (
         *(beta_switch, prior_from_a_latent, masked_scan, parameters_inside_scan, branches),
         *(mask_from_a_latent, factor_on_latents, observed_dirichlet),
-        *(constants_used_in_python, latent_binomial),
+        *(constants_used_in_python, latent_binomial, plate_and_mask_inside_scan),
     )
 }
 
@@ -261,6 +274,10 @@ def subsampled():
         sample("x", dist.Categorical(phi[0]), obs=np.tile(DATA, 2))
 
 
+def range_from_a_latent():
+    sample("k", dist.Binomial(1 + sample("n", dist.Bernoulli(0.5)), 0.5))
+
+
 class Sharpened(dist.CategoricalProbs):
     def log_prob(self, value):
         return 2 * super().log_prob(value)
@@ -299,6 +316,9 @@ REFUSED = {
     "continuous": (lambda: sample("mu", dist.Normal()), "mu", "continuous"),
     "unbounded": (lambda: sample("n", dist.Poisson(1.0)), "n", "Poisson"),
     "python branch": (python_branch, "c", "Python value"),
+    "range from a latent": (range_from_a_latent, "n", "range of"),
+    "subsampled": (lambda: plate("item", 6, subsample_size=2), "item", "subsamples"),
+    "renamed": (handlers.scope(handlers.seed(masked_scan, 0), "outer"), "s", "renamed"),
     "numpy index": (with_probs(lambda phi, z: np.eye(2)[z]), "z", "NumPy array"),
     "masked by a latent": (masked_by_a_latent, "z", "mask depends"),
     "padding in use": (padding_in_use, "z", "masked elements"),

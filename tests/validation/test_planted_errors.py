@@ -1,0 +1,45 @@
+"""Check the checker: every planted error is caught and placed, and the right derivation passes."""
+
+import pytest
+
+from benchmarks.planted import FORMULA_ERRORS, MODEL, ORDER_ERRORS, Derivation
+from sttm import Corpus
+from sttm.validation import check_conditionals
+
+CASES = {
+    "s": [Corpus.from_ids([[[], [0, 1], []], [[0]]], 4)],
+    "z": [Corpus.from_ids([[[0, 0], [1, 0]]], 4)],
+}
+
+
+@pytest.mark.parametrize("error", FORMULA_ERRORS)
+def test_a_wrong_formula_is_blamed_on_its_factor(error):
+    site, factors = FORMULA_ERRORS[error]
+    conditional = Derivation(error).conditionals[site]
+    report = check_conditionals(MODEL, {site: conditional}, CASES[site], shrink=None)
+    assert not report.ok
+    assert set(report.faults[site]) == factors
+
+
+@pytest.mark.parametrize("error", [None, *ORDER_ERRORS])
+def test_a_wrong_order_fails_although_its_formulas_are_right(error):
+    derivation = Derivation(error)
+    report = check_conditionals(MODEL, derivation.conditionals, CASES["z"], order=derivation.order)
+    assert not report.counterexamples
+    assert report.ok == (error is None)
+    assert report.sweep.reducible == (error == "last token never visited")
+
+
+def test_the_order_of_tokens_may_depend_on_states_and_words():
+    def order(values, corpus):
+        groups = zip(values["s"][corpus.token_documents], corpus.words, range(4), strict=True)
+        return [*(("z", i) for _, _, i in sorted(groups)), "s"]
+
+    assert check_conditionals(MODEL, Derivation().conditionals, CASES["z"], order=order).ok
+
+
+def test_the_right_derivation_passes_on_generated_cases():
+    report = check_conditionals(MODEL, Derivation().conditionals)
+    assert report.ok
+    assert report.exhaustive
+    assert report.max_error < 1e-12
