@@ -1,12 +1,13 @@
 """Charts of numbers, drawn by ArviZ and matplotlib."""
 
 import warnings
-from copy import deepcopy
 from io import StringIO
+from math import ceil
 from typing import TYPE_CHECKING, Any
 
 import matplotlib
 import pandas as pd
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
@@ -19,13 +20,9 @@ if TYPE_CHECKING:
 
 LEAST_DRAWS_PLOTTED = 10
 
+_MOST_RANKED = 500
 _QUANTITIES = ["log_joint", "log_likelihood"]
 
-# For ArviZ 0.x and for 1.x, whose marks on suspicious ranks would hide the chains' colours.
-_OPTIONS: dict[str, Any] = {
-    "plot_trace": ({"compact": False, "trace_kwargs": {"alpha": 0.8}}, {}),
-    "plot_rank": ({}, {"visuals": {"suspicious_points": False, "p_value_text": False}}),
-}
 _STYLE: Any = {
     "axes.prop_cycle": f"cycler(color={list(PALETTE)})",
     "axes.spines.right": False,
@@ -47,7 +44,7 @@ def plot_trace(fit: "Fit") -> Picture:
 
 
 def plot_rank(fit: "Fit") -> Picture:
-    """ArviZ's rank plot of the log joint and the log likelihood."""
+    """ArviZ's rank plot of the log joint and the log likelihood, thinned to 500 draws a chain."""
     require_count("The number of chains in a rank plot", fit.num_chains, 2)
     return _from_arviz(
         "plot_rank",
@@ -68,8 +65,12 @@ def _from_arviz(name: str, fit: "Fit", description: str) -> Picture:
         # What ArviZ should update in its own calls is nothing that a user can act on.
         warnings.filterwarnings("ignore", module="arviz")
         arviz = load_arviz()
-        options = deepcopy(_OPTIONS[name][not arviz.__version__.startswith("0.")])
-        drawn = getattr(arviz, name)(data, var_names=_QUANTITIES, backend="matplotlib", **options)
+        options: dict[str, Any] = {"var_names": _QUANTITIES, "backend": "matplotlib"}
+        if name == "plot_trace" and arviz.__version__.startswith("0."):
+            options |= {"compact": False, "trace_kwargs": {"alpha": 0.8}}
+        if name == "plot_rank":
+            options["coords"] = {"draw": slice(None, None, ceil(fit.num_samples / _MOST_RANKED))}
+        drawn = getattr(arviz, name)(data, **options)
         figure = drawn.viz["figure"].item() if hasattr(drawn, "viz") else drawn.flat[0].figure
         pyplot.close(figure)
         _tidy(figure, fit.num_chains)
@@ -84,6 +85,9 @@ def _tidy(figure: Figure, num_chains: int) -> None:
     figure.set_size_inches(10, height)
     figure.subplots_adjust(0.1, 0.6 / height, 0.98, 1 - 0.7 / height, wspace=0.28, hspace=0.45)
     for axes in figure.axes:
+        # ArviZ 1.x marks suspicious ranks in black, which can bury the chains' colours.
+        for mark in [*axes.findobj(PathCollection), *axes.texts]:
+            mark.remove()
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
         axes.tick_params(labelsize=10)
         for label in (axes.title, axes.xaxis.label, axes.yaxis.label):

@@ -1,6 +1,5 @@
 """`read_corpus`: put a table's documents in order, and turn them into a corpus."""
 
-import codecs
 import os
 import re
 from collections.abc import Iterable
@@ -150,9 +149,10 @@ def _settings(like: Corpus | None, tokenizer: Tokenizer | None, **given: Any) ->
 
 def _known(encoding: str | None) -> str | None:
     try:
-        return encoding and codecs.lookup(encoding).name
+        "a".encode(encoding or "utf-8")
     except LookupError as error:
         raise InputError(f"There is no encoding {encoding!r}. Try cp1252 or utf-16.") from error
+    return encoding
 
 
 def _from_table(table: Table, settings: dict[str, Any], tokenizer: Tokenizer | None) -> Corpus:
