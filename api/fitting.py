@@ -1,10 +1,10 @@
 """Fit the model to a corpus."""
 
+import math
 import sys
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import partial
 from numbers import Real
 from os import PathLike
 
@@ -106,8 +106,9 @@ class RunOptions:
     def __post_init__(self) -> None:
         if self.workers is not None:
             require_count("workers", self.workers)
-        for name in ("checkpoint_seconds", "max_seconds")[: 1 + (self.max_seconds is not None)]:
-            if not isinstance(value := getattr(self, name), Real) or not float(value) > 0:
+        limits = {"checkpoint_seconds": self.checkpoint_seconds, "max_seconds": self.max_seconds}
+        for name, value in limits.items():
+            if value is not None and not (isinstance(value, Real) and float(value) > 0):
                 raise InputError(f"{name} must be a positive number, not {value!r}.")
 
 
@@ -117,25 +118,27 @@ def carry_out(recorder: Recorder, earlier: Iterable[Record | None], options: Run
     cores = numba.config.NUMBA_DEFAULT_NUM_THREADS  # type: ignore[attr-defined]
     workers = min(options.workers or cores, recorder.plan.num_chains)
     require_memory(recorder, workers)
-    began, path = time.monotonic(), options.checkpoint
     result = Fit(recorder, [recorder.new_record(record) for record in earlier])
-    if path is not None:
-        result.save(path, overwrite=options.overwrite)
-    done = sum(record.num_sweeps for record in result.records)
-    with progress_bar(options.progress, desc="Sampling", unit="sweep", initial=done) as bar:
-        while True:
-            save = None if path is None else partial(result.save, path, overwrite=True)
-            Runner(result.recorder, result.records, workers).run(
-                bar, save, options.checkpoint_seconds
-            )
-            plan = _longer_plan(result, time.monotonic() - began, options.max_seconds)
-            if plan is None:
-                break
-            bar.set_description(f"Extending ({result.diagnose().status})")
-            recorder = replace(recorder, plan=plan)
-            result = Fit(recorder, [recorder.new_record(record) for record in result.records])
-    if path is not None:
-        result.save(path, overwrite=True)
+
+    def save(overwrite: bool = True) -> None:
+        if options.checkpoint is not None:
+            result.save(options.checkpoint, overwrite)
+
+    save(options.overwrite)
+    began, done = time.monotonic(), sum(record.num_sweeps for record in result.records)
+    interval = math.inf if options.checkpoint is None else options.checkpoint_seconds
+    try:
+        with progress_bar(options.progress, desc="Sampling", unit="sweep", initial=done) as bar:
+            Runner(recorder, result.records, workers).run(bar, save, interval)
+            while plan := _longer_plan(result, time.monotonic() - began, options.max_seconds):
+                bar.set_description(f"Extending ({result.diagnose().status})")
+                recorder = replace(recorder, plan=plan)
+                result = Fit(recorder, [recorder.new_record(record) for record in result.records])
+                Runner(recorder, result.records, workers).run(bar, save, interval)
+    except KeyboardInterrupt:
+        save()
+        raise
+    save()
     return result
 
 

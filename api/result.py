@@ -150,6 +150,11 @@ class Fit(Tables, NewData):
     def _chain(self, number: int) -> AlignedChain:
         return self.posterior.chains[require_count("chain", number, 0, self.num_chains - 1)]
 
+    def _repr_html_(self) -> str | None:
+        from sttm.report import fit_html
+
+        return fit_html(self) if self.finished else None
+
     def __repr__(self) -> str:
         heading = (
             f"Fit({self.model.num_states} states, {self.model.num_topics} topics, "

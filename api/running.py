@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from dataclasses import replace
 from threading import Event
 
 from tqdm.auto import tqdm
@@ -23,36 +24,28 @@ class Runner:
         self.recorder, self.records, self.workers = recorder, records, workers
         self.sampler: Sampler = getattr(samplers, SAMPLERS[recorder.plan.sampler])(recorder.model)
         self.live: dict[int, Chain] = {}
+        self.sweeps = [record.num_sweeps for record in records]
 
-    def run(self, bar: tqdm, checkpoint: Callable[[], None] | None, interval: float) -> None:
-        """Finish the plan, calling `checkpoint` every `interval` seconds and on Ctrl-C."""
-        planned = len(self.records) * self.recorder.plan.num_sweeps
-        bar.total = planned
-        while self._sweeps_done() < planned:
-            try:
-                self._run_for(interval if checkpoint else float("inf"), bar)
-            except KeyboardInterrupt:
-                if checkpoint:
-                    checkpoint()
-                raise
-            if checkpoint and self._sweeps_done() < planned:
-                checkpoint()
-
-    def _sweeps_done(self) -> int:
-        return sum(record.num_sweeps for record in self.records)
+    def run(self, bar: tqdm, checkpoint: Callable[[], None], interval: float) -> None:
+        """Finish the plan, calling `checkpoint` every `interval` seconds."""
+        bar.total = len(self.records) * self.recorder.plan.num_sweeps
+        while True:
+            self._run_for(interval, bar)
+            if sum(self.sweeps) == bar.total:
+                return
+            checkpoint()
 
     def _run_for(self, seconds: float, bar: tqdm) -> None:
-        """Return, or raise, only when every thread has stopped between two sweeps."""
+        """Sweep until the time is up or something is raised, and then stop between two sweeps."""
         stop, deadline = Event(), time.monotonic() + seconds
         with ThreadPoolExecutor(self.workers, "sttm-chain") as pool:
             try:
                 running = {pool.submit(self._advance, n, stop) for n in range(len(self.records))}
                 while running:
-                    timeout = min(_REFRESH_SECONDS, seconds)
-                    ended, running = wait(running, timeout, FIRST_EXCEPTION)
+                    ended, running = wait(running, min(_REFRESH_SECONDS, seconds), FIRST_EXCEPTION)
                     for task in ended:
                         task.result()
-                    bar.update(self._sweeps_done() - bar.n)
+                    bar.update(sum(self.sweeps) - bar.n)
                     if time.monotonic() > deadline:
                         stop.set()
             finally:
@@ -68,13 +61,17 @@ class Runner:
             chain = self.sampler.start(corpus, plan.chain_seed(number), plan.num_warmup)
         else:
             chain = self.sampler.restore(corpus, record.snapshot)
-        while record.num_sweeps < plan.num_sweeps:
+        # The copy replaces the record in one step, so that a save at any moment is consistent.
+        record = replace(record, word_topics=record.word_topics.copy())
+        for sweep in range(record.num_sweeps, plan.num_sweeps):
             chain.sweep()
-            if record.num_sweeps >= plan.num_warmup:
-                self.recorder.record(chain, number, record.num_sweeps - plan.num_warmup, record)
-            record.num_sweeps += 1
+            if sweep >= plan.num_warmup:
+                self.recorder.record(chain, number, sweep - plan.num_warmup, record)
+            self.sweeps[number] = sweep + 1
             if stop.is_set():
                 break
-        record.snapshot = chain.snapshot()
-        if record.num_sweeps < plan.num_sweeps:
+        if self.sweeps[number] < plan.num_sweeps:
             self.live[number] = chain
+        self.records[number] = replace(
+            record, num_sweeps=self.sweeps[number], snapshot=chain.snapshot()
+        )

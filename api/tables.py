@@ -11,6 +11,7 @@ from sttm.model.corpus import Corpus
 from sttm.model.errors import InputError, require_count
 from sttm.model.likelihood import most_probable_path
 from sttm.posterior import Floats, Posterior, interval_draws, normalised
+from sttm.ranking import distinctive, text_of, typical
 
 
 class Tables:
@@ -104,26 +105,18 @@ class Tables:
         return pd.DataFrame(columns, index)
 
     def typical_documents(self, n: int = 3) -> pd.DataFrame:
-        """Different documents that are surely in each state, of its usual length and wording."""
+        """Documents that are surely in each state, and between them show its usual wording."""
         require_count("n", n)
         corpus, memberships = self.corpus, self.posterior.memberships()
         usual, sureness = memberships.argmax(axis=1), memberships.max(axis=1)
-        emissions, lengths = self.posterior.mean.emissions, corpus.document_lengths
-        evidence = np.log(emissions / _overall(emissions, self.posterior.state_tokens))
-        by_token = evidence[usual[corpus.token_documents], corpus.words]
-        totals = np.bincount(corpus.token_documents, by_token, corpus.num_documents)
+        emissions, has_words = self.posterior.mean.emissions, corpus.document_lengths > 0
+        lifts = emissions / _overall(emissions, self.posterior.state_tokens)
         rows = []
-        for state in self._states:
-            members = np.flatnonzero((usual == state) & (lengths > 0))
-            if not len(members):
-                continue
-            # Short documents earn less evidence, and long ones have theirs diluted.
-            scale = np.maximum(lengths[members], np.median(lengths[members]))
-            order = np.lexsort((-totals[members] / scale, -np.minimum(sureness[members], 0.9)))
-            rows += [
-                (state, rank, document, text)
-                for rank, (document, text) in enumerate(_different(corpus, members[order], n), 1)
-            ]
+        for state in np.unique(usual[has_words]):
+            members = np.flatnonzero((usual == state) & has_words)
+            sure = members[sureness[members] >= min(np.median(sureness[members]), 0.9)]
+            chosen = typical(corpus, sure, emissions[state], lifts[state], n)
+            rows += [(state, rank, d, text_of(corpus, d)) for rank, d in enumerate(chosen, 1)]
         table = pd.DataFrame(rows, columns=["state", "rank", "document", "text"])
         chosen = table.pop("document").to_numpy(int)
         ids = {name: values[chosen] for name, values in document_ids(corpus).items()}
@@ -143,12 +136,8 @@ class Tables:
         return table.drop(columns="context")
 
     def _distinctive(self, owner: str, rows: Floats, tokens: Floats, n: int) -> pd.DataFrame:
-        """Rank by p log(lift), a word's part in the divergence from the corpus.
-
-        Probability alone would list function words everywhere, and lift alone words seen once.
-        """
         lift = rows / _overall(rows, tokens)
-        best = np.lexsort((-rows, -np.round(rows * np.log(lift), 12)))[:, : require_count("n", n)]
+        best = np.array([distinctive(*pair, n) for pair in zip(rows, lift, strict=True)])
         owners, ranks = np.indices(best.shape).reshape(2, -1)
         words = best.ravel()
         return pd.DataFrame(
@@ -207,19 +196,3 @@ def _overall(rows: Floats, tokens: Floats) -> Floats:
 
 def _joined(words: pd.DataFrame, owner: str) -> NDArray[Any]:
     return words.groupby(owner)["word"].agg(" ".join).to_numpy()
-
-
-def _different(corpus: Corpus, documents: NDArray[Any], n: int) -> list[tuple[int, str]]:
-    """The first n documents that repeat no earlier one's tokens, with their texts."""
-    found: dict[bytes, tuple[int, str]] = {}
-    for document in documents:
-        words = corpus.words[slice(*corpus.document_offsets[document : document + 2])]
-        if words.tobytes() not in found:
-            tokens = " ".join(corpus.vocabulary[word] for word in words)
-            found[words.tobytes()] = (
-                document,
-                tokens if corpus.texts is None else corpus.texts[document],
-            )
-        if len(found) == n:
-            break
-    return list(found.values())

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from sttm.validation.agreement import TOPICS_ALIKE, Agreement, Floats, topic_agreement
+from sttm.validation.agreement import ALIKE, TOPICS_ALIKE, Agreement, Floats, topic_agreement
 from sttm.validation.alignment import Reference, align_states, find_reference, memberships
 from sttm.validation.convergence import (
     LEAST_ESS,
@@ -43,7 +43,7 @@ _ADVICE = {
     DRIFTING: "Fit again with a longer warm-up, or leave the number of samples out.",
     TOO_FEW_DRAWS: "Resume the fit for more samples.",
     DIFFERENT_MODES: (
-        "More samples are unlikely to help. Rely on the states that all chains found, "
+        "More samples are unlikely to help. Trust a state as far as the chains agree on it, "
         "or try fewer states or a longer warm-up."
     ),
 }
@@ -150,7 +150,7 @@ def with_topics(diagnosis: Diagnosis, leader: Floats, others: list[Floats]) -> D
         note = f"Every chain found all {len(agreed)} topics in use."
     else:
         note = (
-            f"Topics are not identified: every chain found only {len(agreed)} of the {used.sum()} "
+            f"Topics are not identified: the chains agree on {len(agreed)} of the {used.sum()} "
             "in use. The data see only each state's mixture of topics, so read the topics as one "
             "of several ways to explain the states' words."
         )
@@ -231,9 +231,13 @@ def _notes(agreement: Agreement, agreed: tuple[int, ...], table: pd.DataFrame) -
     substantial, notes = agreement.substantial[agreement.leader], []
     if len(agreement.halves) > 1:
         notes.append(
-            f"Every chain found {len(agreed)} of the {substantial.sum()} states in use"
-            + (f": {listed(agreed)}." if 0 < len(agreed) < substantial.sum() else ".")
+            f"States that every chain found: {len(agreed)} of the {substantial.sum()} in use"
+            + (f" ({listed(agreed)})." if 0 < len(agreed) < substantial.sum() else ".")
         )
+        if not agreed:
+            found = agreement.found[agreement.leader].min(axis=0) * substantial
+            closest = (f"{state} ({found[state]:.2f})" for state in np.argsort(-found)[:3])
+            notes.append(f"Closest to the {ALIKE} that counts as agreement: {listed(closest)}.")
     if not substantial.all():
         spare = listed(np.flatnonzero(~substantial))
         notes.append(f"Spare states, which are small and keep no documents of their own: {spare}.")

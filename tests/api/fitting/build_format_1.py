@@ -1,0 +1,27 @@
+"""Build the saved fit that every later release must open, and a record of what it holds.
+
+Once a release has shipped these two files, never rebuild them: add a pair for the next format.
+"""
+
+import json
+from pathlib import Path
+
+import pandas as pd
+
+import sttm
+
+if __name__ == "__main__":
+    rows = {
+        "sequence": ["007", "007", "007", "NA", "NA"],
+        "time": pd.date_range("2024-02-28", periods=5),
+        "text": ["Hello there!", "", "Café, please?", "hello", "Bye there"],
+        "speaker": ["a", "b", "a", "b", "a"],
+    }
+    corpus = sttm.read_corpus(pd.DataFrame(rows), context="speaker")
+    model = sttm.STTM(2, 3, beta=0.1)
+    fit = sttm.fit(model, corpus, num_chains=2, num_warmup=5, num_samples=8, keep=("s", "theta"))
+    fit.save(Path(__file__).with_name("format_1.nc"), overwrite=True)
+    draws = fit.to_arviz().posterior
+    expected = {name: draws[name].values.tolist() for name in ("log_joint", "s")}
+    expected["perplexity"] = fit.score().perplexity
+    Path(__file__).with_name("format_1.json").write_text(json.dumps(expected) + "\n")

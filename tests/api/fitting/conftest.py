@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+
+import sttm
+from sttm.model import Parameters
+from sttm.model.simulation import generate
+
+WORDS = ("the", "hello", "hi", "welcome", "price", "cost", "pay", "bye", "thanks", "never")
+
+
+@pytest.fixture(scope="session")
+def truth():
+    """Two states of unequal size, which share only "the". No state says "never"."""
+    pi = np.array([[[0.8, 0.2], [0.5, 0.5], [0.1, 0.9]]])
+    phi = np.array([[8, 0, 0, 0, 4, 3, 2, 1, 2, 0], [8, 6, 3, 2, 0, 0, 0, 1, 0, 0]]) / 20
+    return Parameters(pi, np.eye(2), phi)
+
+
+@pytest.fixture(scope="session")
+def simulated(truth):
+    def simulate(num_sequences, seed):
+        layout = sttm.Corpus.from_ids([[[0] * 5] * 8] * num_sequences, WORDS)
+        return generate(truth, layout, seed)[:2]
+
+    return simulate
+
+
+@pytest.fixture(scope="session")
+def corpus(simulated):
+    return simulated(40, seed=0)[0]
+
+
+@pytest.fixture(scope="session")
+def fitted(corpus):
+    return sttm.fit(sttm.STTM(2, 2), corpus, num_warmup=200)
+
+
+@pytest.fixture(scope="session")
+def with_contexts(truth):
+    """A fit to data whose state is nearly always 0 under context "a", and 1 under "b"."""
+    contexts = np.random.default_rng(0).choice(["a", "b"], 240, p=[0.7, 0.3])
+    layout = sttm.Corpus.from_ids([[[0] * 5] * 8] * 30, WORDS).with_contexts(contexts)
+    pi = np.repeat([[[0.95, 0.05]], [[0.05, 0.95]]], 3, axis=1)
+    corpus = generate(truth._replace(pi=pi), layout)[0]
+    return sttm.fit(sttm.STTM(2, 2), corpus, num_chains=2, num_warmup=200, num_samples=100)
+
+
+@pytest.fixture(scope="session")
+def assert_same():
+    """Everything that two fits hold is equal, bit for bit."""
+
+    def check(first, second):
+        assert (first.num_warmup, first.num_samples) == (second.num_warmup, second.num_samples)
+        for one, other in zip(first.records, second.records, strict=True):
+            for series in ("trace", "sketch", "full"):
+                np.testing.assert_equal(vars(getattr(one, series)), vars(getattr(other, series)))
+            np.testing.assert_equal(one.word_topics, other.word_topics)
+            np.testing.assert_equal(one.snapshot, other.snapshot)
+
+    return check

@@ -1,0 +1,191 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import fields, replace
+from functools import partial
+from pathlib import Path
+
+import h5netcdf
+import numpy as np
+import pandas as pd
+import pytest
+
+import sttm
+from sttm import saving
+from sttm.samplers.counted_chain import CountedChain
+from sttm.validation.convergence import load_arviz
+
+MODEL = sttm.STTM(2, 2)
+FIXTURE = Path(__file__).with_name("format_1.nc")
+
+short_fit = partial(sttm.fit, MODEL, num_chains=3, num_warmup=30, num_samples=30, keep="s")
+
+
+@pytest.fixture(scope="module")
+def saved(with_contexts, tmp_path_factory):
+    path = tmp_path_factory.mktemp("saved") / "fit.nc"
+    with_contexts.save(path)
+    return path
+
+
+def after_sweep(monkeypatch, number, action):
+    """Call `action` once, on a sampling thread, after this many sweeps in all."""
+    sweep, calls = CountedChain.sweep, iter(range(1, 10**9))
+
+    def counted(chain):
+        sweep(chain)
+        if next(calls) == number:
+            action()
+
+    monkeypatch.setattr(CountedChain, "sweep", counted)
+
+
+def test_a_saved_fit_opens_whole_in_sttm_and_in_arviz(saved, with_contexts, assert_same):
+    loaded = sttm.load(saved)
+    assert_same(loaded, with_contexts)
+    assert loaded.model == with_contexts.model
+    pd.testing.assert_frame_equal(loaded.transitions(), with_contexts.transitions())
+    assert_same(loaded.resume(10), with_contexts.resume(10))
+    draws = load_arviz().from_netcdf(saved).posterior
+    np.testing.assert_array_equal(draws["gamma"], with_contexts.to_arviz().posterior["gamma"])
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        np.array([0.5, 2]),
+        np.array(["2024-01-01", "2025-01-01"], "M8[us]"),
+        np.array(["9:00", "10:00"], object),
+    ],
+)
+def test_the_corpus_survives_as_it_was(times, tmp_path):
+    corpus = replace(
+        sttm.Corpus.from_tokens([[["我", "a\0", ""]], [["\ud800"]]], contexts=[["x"], ["NA"]]),
+        sequence_ids=np.array(["007", "NA"], object),
+        times=times,
+        texts=np.array(["=1+1\n\0", "😀"], object),
+        settings={"stop_words": ["a"], "max_words": None},
+        notes=("One note.",),
+    )
+    short_fit(corpus, keep="phi").save(tmp_path / "fit.nc")
+    loaded = sttm.load(tmp_path / "fit.nc").corpus
+    for field in fields(corpus):
+        before, after = getattr(corpus, field.name), getattr(loaded, field.name)
+        np.testing.assert_equal(after, before)
+        assert type(after) is type(before)
+        assert getattr(after, "dtype", None) == getattr(before, "dtype", None)
+
+
+def test_another_process_with_another_hash_seed_takes_the_same_draws(saved, tmp_path, assert_same):
+    script = (
+        "import sys, sttm; old = sttm.load(sys.argv[1]); print(old.state_summary().to_json());"
+        "sttm.fit(old.model, old.corpus, num_chains=2, num_warmup=200, num_samples=100, "
+        "workers=1).save(sys.argv[2])"
+    )
+    command = [sys.executable, "-c", script, saved, tmp_path / "again.nc"]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": "7"}, text=True)
+    assert printed.strip() == sttm.load(saved).state_summary().to_json()
+    assert_same(sttm.load(tmp_path / "again.nc"), sttm.load(saved))
+
+
+@pytest.mark.parametrize("sweeps", [10, 45, 70])
+def test_ctrl_c_leaves_a_checkpoint_that_resumes_bit_for_bit(
+    sweeps, corpus, tmp_path, monkeypatch, assert_same
+):
+    def interrupt():
+        time.sleep(0.1)  # Let the main thread finish starting this one.
+        signal.raise_signal(signal.SIGINT)
+        time.sleep(0.5)  # The main thread looks up every 0.2 seconds.
+
+    unbroken, path = short_fit(corpus), tmp_path / "fit.nc"
+    after_sweep(monkeypatch, sweeps, interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        short_fit(corpus, workers=1, checkpoint=path)
+    broken = sttm.load(path)
+    assert sum(record.num_sweeps for record in broken.records) >= sweeps
+    assert not broken.finished
+    assert "Interrupted" in repr(broken)
+    with pytest.raises(sttm.InputError, match="resume"):
+        broken.states()
+    assert_same(broken.resume(checkpoint=path, overwrite=True), unbroken)
+    assert_same(sttm.load(path), unbroken)
+
+
+def test_what_a_kill_would_leave_at_any_time_resumes_bit_for_bit(
+    corpus, tmp_path, monkeypatch, assert_same
+):
+    unbroken, copies, save = short_fit(corpus), [], saving.save
+
+    def save_and_copy(fit, path, overwrite):
+        save(fit, path, overwrite)
+        copies.append(shutil.copy(path, tmp_path / f"{len(copies)}.nc"))
+
+    monkeypatch.setattr(saving, "save", save_and_copy)
+    after_sweep(monkeypatch, 20, lambda: time.sleep(0.2))
+    assert_same(
+        short_fit(corpus, checkpoint=tmp_path / "fit.nc", checkpoint_seconds=0.02), unbroken
+    )
+    assert len(copies) >= 3
+    for copy in (*copies[:2], copies[len(copies) // 2]):
+        assert_same(sttm.load(copy).resume(), unbroken)
+
+
+def test_a_checkpoint_that_cannot_be_written_is_refused_before_sampling(
+    saved, corpus, tmp_path, monkeypatch
+):
+    before = saved.read_bytes()
+    monkeypatch.setattr(CountedChain, "sweep", None)
+    for path, message in ((saved, "already exists"), (tmp_path / "no" / "fit.nc", "Cannot write")):
+        with pytest.raises(sttm.InputError, match=message):
+            short_fit(corpus, checkpoint=path)
+    assert saved.read_bytes() == before
+
+
+def test_a_failed_save_leaves_the_old_fit(fitted, saved, monkeypatch):
+    def full_disk(*_):
+        raise OSError(28, "No space left on device")
+
+    before = saved.read_bytes()
+    with pytest.raises(sttm.InputError, match="already exists"):
+        fitted.save(saved)
+    monkeypatch.setattr(saving, "posterior_dataset", full_disk)
+    with pytest.raises(sttm.InputError, match="No space left"):
+        fitted.save(saved, overwrite=True)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_files_that_are_not_whole_fits_get_a_clear_error(saved, tmp_path):
+    whole, path = saved.read_bytes(), tmp_path / "bad.nc"
+    with pytest.raises(sttm.InputError, match="no file"):
+        sttm.load(path)
+    middle = whole.index(b"sketch/states.npy") + 1000
+    flipped = whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :]
+    for content in (b"", b"a,b\n", whole[:100], whole[: len(whole) // 2], whole[:-1], flipped):
+        path.write_bytes(content)
+        with pytest.raises(sttm.InputError, match="truncated, damaged or not a saved fit"):
+            sttm.load(path)
+    path.write_bytes(whole)
+    with h5netcdf.File(path, "a") as file:
+        file.attrs["sttm_format"] = 99
+    with pytest.raises(sttm.InputError, match="later sttm"):
+        sttm.load(path)
+
+
+def test_a_fit_saved_in_format_1_opens_whole():
+    fit, expected = sttm.load(FIXTURE), json.loads(FIXTURE.with_suffix(".json").read_text())
+    assert fit.model == sttm.STTM(2, 3, beta=0.1)
+    assert fit.corpus.texts[2] == "Café, please?"
+    assert fit.corpus.context_names == ("a", "b")
+    assert fit.state_probabilities().index[4] == ("NA", pd.Timestamp("2024-03-03"))
+    for name in ("log_joint", "s"):
+        np.testing.assert_array_equal(fit.to_arviz().posterior[name], expected[name])
+    assert fit.score().perplexity == pytest.approx(expected["perplexity"], 1e-9)
+    assert fit.diagnose().status == "too few draws"
+    new = pd.DataFrame({"sequence": [1], "time": [0], "text": ["CAFÉ"], "speaker": ["b"]})
+    assert fit.score(sttm.read_corpus(new, like=fit.corpus)).num_tokens == 1
+    assert fit.resume(2).num_samples == 10

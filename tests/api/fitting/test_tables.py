@@ -1,0 +1,145 @@
+from copy import deepcopy
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import sttm
+from sttm.validation.alignment import relabel
+
+TABLES = [
+    "state_probabilities",
+    "states",
+    "state_summary",
+    "transitions",
+    "transition_matrix",
+    "start_probabilities",
+    "dwell_times",
+    "state_topics",
+    "state_words",
+    "topic_words",
+    "topic_summary",
+    "typical_documents",
+    "sequence_features",
+    "forecast",
+]
+
+
+def test_wide_intervals_hold_the_planted_values(fitted, truth):
+    # Five 99.9% intervals: a false alarm about once in 100, for a fresh corpus.
+    expected = {
+        "transitions": truth.pi[0, :2].ravel(),
+        "start_probabilities": truth.pi[0, 2],
+        "dwell_times": [5, 2],
+    }
+    for name, values in expected.items():
+        table = getattr(fitted, name)(prob=0.999)
+        assert ((table["lower"] < values) & (values < table["upper"])).all(), name
+
+
+def test_an_interval_has_the_width_of_its_counts(fitted):
+    row = fitted.transitions().iloc[0]
+    leaving = fitted.posterior.transitions[0, 0].sum()
+    binomial = 2 * 1.645 * np.sqrt(row["mean"] * (1 - row["mean"]) / leaving)
+    assert row["upper"] - row["lower"] == pytest.approx(binomial, rel=0.25)
+
+
+def test_a_word_that_every_state_uses_does_not_lead(fitted):
+    assert fitted.state_summary(2)["words"].tolist() == ["price cost", "hello hi"]
+    assert "the" not in fitted.topic_words(3)["word"].tolist()
+
+
+def test_a_word_that_never_occurs_has_positive_probability(fitted):
+    emissions = fitted.parameters().emissions
+    assert (emissions[:, -1] > 0).all()
+    assert emissions.sum(axis=1) == pytest.approx(1)
+
+
+def test_typical_documents_belong_to_their_state_and_differ(fitted):
+    table = fitted.typical_documents(2)
+    states = fitted.states().set_index(["sequence", "time"])["state"]
+    assert states[list(zip(table["sequence"], table["time"], strict=True))].tolist() == [0, 0, 1, 1]
+    assert table["text"].is_unique
+
+
+def test_an_emptied_document_keeps_its_id_in_every_table():
+    rows = {"sequence": ["007"] * 3, "time": [5, 9, 10], "text": ["hello", "the", "bye"]}
+    corpus = sttm.read_corpus(pd.DataFrame(rows), stop_words=["the"])
+    fit = sttm.fit(sttm.STTM(2, 2), corpus, num_warmup=5, num_samples=5)
+    ids = [("007", 5), ("007", 9), ("007", 10)]
+    assert fit.state_probabilities().index.tolist() == ids
+    for table in (fit.states(), fit.predict(corpus)):
+        assert list(zip(table["sequence"], table["time"], strict=True)) == ids
+
+
+def test_labels_permuted_at_every_draw_change_no_table(fitted):
+    records, generator = deepcopy(fitted.records), np.random.default_rng(0)
+    for series in (series for record in records for series in (record.sketch, record.full)):
+        arrays = series.arrays
+        labels = np.array([generator.permutation(2) for _ in arrays["states"]])
+        arrays["states"][:] = np.take_along_axis(labels, arrays["states"], axis=1)
+        arrays["transitions"] = relabel(arrays["transitions"], labels, -2, -1)
+        arrays["state_topics"] = relabel(arrays["state_topics"], labels, 1)
+    permuted = sttm.Fit(fitted.recorder, records)
+    assert str(permuted.diagnose()) == str(fitted.diagnose())
+    for name in TABLES:
+        pd.testing.assert_frame_equal(getattr(permuted, name)(), getattr(fitted, name)())
+
+
+def test_a_chain_in_another_mode_is_left_out_and_the_note_says_so(fitted):
+    records = deepcopy(fitted.records)
+    odd = (fitted.summary_chains[0] + 1) % 4
+    for series in (records[odd].sketch, records[odd].full):
+        series.arrays["states"][:] = np.arange(fitted.corpus.num_documents) % 2
+    split = sttm.Fit(fitted.recorder, records)
+    assert split.diagnose().status == "different modes"
+    assert set(split.summary_chains) == {0, 1, 2, 3} - {odd}
+    assert "of 4, which match" in split.summary_note
+    moved = split.state_probabilities() - fitted.state_probabilities()
+    assert moved.abs().mean(axis=None) < 0.005
+
+
+def test_each_context_has_its_own_transitions(with_contexts):
+    assert (with_contexts.transition_matrix("a")[0] > 0.8).all()
+    assert (with_contexts.transition_matrix("b")[1] > 0.7).all()
+    assert with_contexts.transition_matrix()[0].between(0.55, 0.85).all()
+    assert with_contexts.transitions()["context"].tolist() == ["a"] * 4 + ["b"] * 4
+    with pytest.raises(sttm.InputError, match="no context 'c'.*'a', 'b'"):
+        with_contexts.transition_matrix("c")
+
+
+def test_topics_are_identified_only_when_the_states_tell_them_apart(fitted, corpus):
+    assert fitted.topic_summary()["agreement"].min() > 0.8
+    assert fitted.diagnose().topics_identified
+    loose = sttm.fit(sttm.STTM(1, 3, alpha=5, beta=0.05), corpus, num_warmup=200, num_samples=20)
+    assert not loose.diagnose().topics_identified
+    assert "Topics are not identified" in str(loose.diagnose())
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@settings(derandomize=True, deadline=None, max_examples=15)
+@given(
+    st.lists(
+        st.lists(st.lists(st.integers(0, 2), max_size=3), min_size=1, max_size=3),
+        min_size=1,
+        max_size=3,
+    ),
+    st.integers(1, 4),
+    st.integers(1, 3),
+    st.integers(1, 6),
+    st.sampled_from([None, 1e-9, 1e6]),
+)
+def test_every_table_is_whole_on_any_small_problem(sequences, states, topics, samples, prior):
+    corpus, model = (
+        sttm.Corpus.from_ids(sequences, 3),
+        sttm.STTM(states, topics, prior, prior, prior),
+    )
+    fit = sttm.fit(model, corpus, num_chains=2, num_warmup=0, num_samples=samples)
+    for name in TABLES:
+        assert getattr(fit, name)().notna().all(axis=None), name
+    assert fit.predictive_check(2).notna().all(axis=None)
+    assert fit.state_probabilities().sum(axis=1).to_numpy() == pytest.approx(1)
+    assert fit.transition_matrix().sum(axis=1).to_numpy() == pytest.approx(1)
+    assert not fit.diagnose().converged

@@ -1,0 +1,194 @@
+"""The verdict on runs that are constructed to be good or bad.
+
+Draws are independent unless a test says otherwise, so that R-hat's limit is over 10 standard
+deviations away, and a good run fails by chance less than once in a million.
+"""
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+from sttm.model import Corpus
+from sttm.model.counts import count_transitions, tabulate
+from sttm.validation.convergence import assess, load_arviz, r_hat_limit
+from sttm.validation.monitors import Draws
+from sttm.validation.verdict import diagnose
+
+DOCUMENTS = 300
+TRUTH = np.random.default_rng(0).choice(3, DOCUMENTS, p=[0.5, 0.3, 0.2])
+LAYOUT = Corpus.from_ids([[[0]] * DOCUMENTS], 1)
+
+
+def good_states(chains=4, length=300, seed=1):
+    generator = np.random.default_rng(seed)
+    noise = generator.integers(3, size=(chains, length, DOCUMENTS))
+    return np.where(generator.random(noise.shape) < 0.05, noise, TRUTH)
+
+
+def run(states, num_states=3, **scalars):
+    """Each document is one token, whose word and topic are its true state."""
+    shape, generator = states.shape[:2], np.random.default_rng(2)
+    noise = {name: generator.normal(size=shape) for name in ("log_joint", "log_likelihood")}
+    return Draws(
+        scalars=noise | scalars,
+        states=states.astype(np.uint8),
+        transitions=np.array(
+            [[count_transitions(LAYOUT, s, num_states)[0] for s in c] for c in states]
+        ),
+        state_topics=np.array([[tabulate((s, TRUTH), (num_states, 3)) for s in c] for c in states]),
+        topic_words=np.broadcast_to(np.diag(np.bincount(TRUTH)), (*shape, 3, 3)),
+        priors=np.full((*shape, 3), 0.5),
+        documents=np.arange(DOCUMENTS),
+        words=("a", "b", "c"),
+        num_words=5,
+    )
+
+
+def noise(seed=3, length=300):
+    return np.random.default_rng(seed).normal(size=(4, length))
+
+
+def test_a_good_run_passes():
+    diagnosis = diagnose(run(good_states()))
+    assert diagnosis.converged
+    assert diagnosis.agreed_states == (0, 1, 2)
+    assert diagnosis.summary_chains == (0, 1, 2, 3)
+    assert diagnosis.chain_agreement == pytest.approx(1)
+
+
+def test_labels_permuted_between_chains_or_midway_change_nothing():
+    states = good_states()
+    switched = states.copy()
+    switched[1] = np.array([2, 0, 1])[states[1]]
+    switched[0, 120:] = np.array([1, 0, 2])[states[0, 120:]]
+    plain, permuted = diagnose(run(states)), diagnose(run(switched))
+    assert str(plain) == str(permuted)
+    assert plain.table.equals(permuted.table)
+
+
+@pytest.mark.parametrize("leader", [0, 2])
+def test_a_chain_in_another_mode_fails_though_its_likelihood_is_the_same(leader):
+    states = good_states()
+    states[2] = np.where(states[2] == 2, 1, states[2])
+    states[2, :, :100] = np.where(states[2, :, :100] == 0, 2, states[2, :, :100])
+    diagnosis = diagnose(run(states), leader)
+    assert diagnosis.status == "different modes"
+    assert sorted(diagnosis.groups) == [(0, 1, 3), (2,)]
+    assert diagnosis.summary_chains == ((2,) if leader == 2 else (0, 1, 3))
+    assert "fewer states" in diagnosis.advice
+
+
+def test_a_small_real_state_that_one_chain_lacks_fails():
+    states = good_states()
+    states[1:, :, :6] = 3
+    assert diagnose(run(states, 4)).status == "different modes"
+
+
+def test_chains_with_the_same_states_but_another_likelihood_fail():
+    for name in ("log_likelihood", "log_joint"):
+        diagnosis = diagnose(run(good_states(), **{name: noise() - [[0], [0], [8], [0]]}))
+        assert diagnosis.status == "different modes"
+        assert "chain 2" in diagnosis.verdict
+
+
+def test_two_chains_fixed_at_one_state_and_two_moving_between_others_fail():
+    states = good_states()
+    states[:2, :, 7] = 1
+    states[2:, :, 7] = 2 * (noise()[2:] > 0)
+    assert load_arviz().rhat(states[:, :, 7].astype(float), method="z_scale") < 1.01
+    diagnosis = diagnose(run(states))
+    assert not diagnosis.converged
+    assert "same_state[7," in diagnosis.verdict
+
+
+def test_a_drifting_chain_fails():
+    climbing = noise()
+    climbing[3] -= np.linspace(12, 0, 300)
+    diagnosis = diagnose(run(good_states(), log_likelihood=climbing))
+    assert diagnosis.status == "drifting"
+    assert "warm-up" in diagnosis.advice
+
+
+def test_a_chain_that_reaches_the_others_midway_is_drifting_and_not_settled():
+    states, level = good_states(), noise()
+    states[2, :140] = np.minimum(states[2, :140], 1)
+    level[2, :140] -= 30
+    assert diagnose(run(states, log_likelihood=level)).status == "drifting"
+
+
+def test_slow_mixing_fails_unless_only_the_topic_priors_are_slow():
+    slow = lfilter([1], [1, -0.97], noise(length=1300))[:, 1000:]
+    diagnosis = diagnose(run(good_states(), gamma=slow))
+    assert diagnosis.status == "too few draws"
+    assert "Resume" in diagnosis.advice
+    diagnosis = diagnose(run(good_states(), alpha=slow))
+    assert diagnosis.converged
+    assert not diagnosis.table.at["alpha", "passed"]
+
+
+@pytest.mark.parametrize(
+    ("chains", "length", "advice"),
+    [(4, 1, "more samples"), (4, 5, "more samples"), (1, 900, "4 chains")],
+)
+def test_a_few_draws_or_one_chain_never_pass(chains, length, advice):
+    diagnosis = diagnose(run(good_states(chains, length)))
+    assert not diagnosis.converged
+    assert advice in diagnosis.advice
+
+
+def test_constant_draws_are_counted_and_a_frozen_run_fails():
+    diagnosis = diagnose(run(good_states(), gamma=np.full((4, 300), 0.1)))
+    assert not diagnosis.table.at["gamma", "assessable"]
+    assert np.isnan(diagnosis.table.at["gamma", "ess_bulk"])
+    assert "not assessable: 1 of" in str(diagnosis)
+    frozen = run(np.tile(TRUTH, (4, 300, 1)), log_joint=np.full((4, 300), -7.3))
+    assert diagnose(frozen).status == "not assessable"
+
+
+@pytest.mark.parametrize("name", ["log_likelihood", "alpha"])
+@pytest.mark.parametrize("value", [np.nan, -np.inf])
+def test_one_draw_that_is_not_finite_fails(name, value):
+    spoiled = noise()
+    spoiled[1, 17] = value
+    diagnosis = diagnose(run(good_states(), **{name: spoiled}))
+    assert diagnosis.status == "not assessable"
+    assert name in diagnosis.verdict
+
+
+def test_duplicates_of_different_states_pass_and_are_not_averaged():
+    states, generator = good_states(), np.random.default_rng(4)
+    wandering = 0.3 + 0.15 * np.sin(np.arange(300) / 60)[:, None]
+    for chain, copied in enumerate([0, 0, 1, 2]):
+        states[chain][
+            (states[chain] == copied) & (generator.random(states[0].shape) < wandering)
+        ] = 3
+    diagnosis = diagnose(run(states, 4))
+    assert diagnosis.converged
+    assert diagnosis.summary_chains == (0, 1)
+    assert "do not tell states 0, 3 apart" in str(diagnosis)
+
+
+def test_spare_states_pass_and_are_named():
+    states, generator = good_states(), np.random.default_rng(4)
+    for chain, borrowed in enumerate(generator.integers(DOCUMENTS, size=(4, 10, 2))):
+        states[chain, np.arange(300)[:, None], np.repeat(borrowed, 30, axis=0)] = 3
+    diagnosis = diagnose(run(states, 5))
+    assert diagnosis.converged
+    assert diagnosis.agreed_states == (0, 1, 2)
+    assert "of their own: 3, 4." in str(diagnosis)
+
+
+def test_statistics_are_those_of_arviz():
+    values, arviz = noise().cumsum(axis=1), load_arviz()
+    row = assess({"x": values}).loc["x"]
+    assert row["r_hat"] == pytest.approx(float(arviz.rhat(values)), rel=1e-12)
+    assert row["ess_bulk"] == pytest.approx(float(arviz.ess(values)), rel=1e-12)
+    assert row["mcse"] == pytest.approx(arviz.mcse(values).item(), rel=1e-12)
+
+
+def test_the_limit_allows_for_the_worst_of_many_quantities():
+    # 100 stationary quantities with an ESS of 400. By design, this fails for 1 seed in 100.
+    generator = np.random.default_rng(0)
+    values = lfilter([1], [1, -2 / 3], generator.normal(size=(100, 4, 550)))[..., 50:]
+    worst = assess(dict(enumerate(values)))["r_hat"].max()
+    assert 1.01 < worst < r_hat_limit(100, 4) < 1.05
