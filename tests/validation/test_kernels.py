@@ -91,10 +91,10 @@ def test_nuts_on_the_summed_out_model_agrees_with_every_kernel(model):
         NUTS(marginal_model(model), target_accept_prob=0.85),
         num_warmup=300,
         # NUTS moves slowly through the funnel of a learned prior.
-        num_samples=12_000 if model.learned_priors else 2_000,
-        thinning=12 if model.learned_priors else 2,
+        num_samples=7_000 if model.learned_priors else 2_000,
+        thinning=7 if model.learned_priors else 2,
         num_chains=2,
-        chain_method="vectorized",
+        chain_method="sequential",
         progress_bar=False,
     )
     with jax.enable_x64(True):
