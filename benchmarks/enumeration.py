@@ -37,6 +37,7 @@ def loop_rate(corpus: sttm.Corpus, compiled: bool, seconds: float = 3) -> float:
     parameters = {name: trace[name]["value"] for name in ("pi", "theta", "phi")}
 
     def density(bits):
+        bits = jax.numpy.asarray(bits)
         values = {"s": bits[: corpus.num_documents], "z": bits[corpus.num_documents :]}
         return log_density(MODEL, (corpus,), {}, parameters | values)[0]
 

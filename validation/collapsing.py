@@ -194,7 +194,7 @@ class CollapsedJoint:
             return cells, None
 
         counted, from_cell = probed["times"] > 0, unchanged & whole
-        fixed = (label == weight) & (labelled["total"] == total)
+        fixed = (label == weight) & (whole | (labelled["total"] == total))
         with np.errstate(all="ignore"):
             probability = weight / total if logits else weight
         proper = (probability >= 0) & (probability <= 1) & (logits | (np.abs(total - 1) < 1e-6))

@@ -121,6 +121,12 @@ def plate_and_mask_inside_scan():
     scan(step, jnp.int32(1), jnp.array([[0, -1], [1, 0]]))
 
 
+def left_to_right():
+    moves = jnp.zeros((2, 3)).at[jnp.array([[0], [1]]), jnp.array([[0, 1], [1, 2]])].set(table())
+    first = sample("first", dist.Categorical(moves[0]))
+    sample("second", dist.Categorical(moves[jnp.minimum(first, 1)]))
+
+
 def latent_binomial():
     n = sample("n", dist.Binomial(3, sample("p", dist.Beta(2, 2))))
     sample("x", dist.Poisson(1.0 + n), obs=2)
@@ -149,7 +155,7 @@ SUPPORTED = {
 } | {
     model.__name__: model
     for model in (
-        *(beta_switch, prior_from_a_latent, masked_scan, parameters_inside_scan, branches),
+        *(beta_switch, prior_from_a_latent, masked_scan, parameters_inside_scan, branches, left_to_right),
         *(mask_from_a_latent, factor_on_latents, observed_dirichlet),
         *(constants_used_in_python, latent_binomial, plate_and_mask_inside_scan),
     )
