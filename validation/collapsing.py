@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sttm.validation.evidence import CountTable
 from sttm.validation.rational import as_fraction
 from sttm.validation.sites import UnsupportedModelError
 from sttm.validation.space import Space
@@ -26,8 +27,7 @@ _PADDING_TRIALS = 4096
 class Tally(NamedTuple):
     """All that the joint depends on, at a batch of configurations."""
 
-    counts: dict[str, NDArray[np.int64]]  # (batch, *table) for each parameter
-    priors: dict[str, NDArray[np.float64]]  # (batch or 1, *table)
+    tables: dict[str, CountTable]
     fixed_draws: dict[str, tuple[NDArray[Any], NDArray[Any]]]  # probabilities, and their powers
     log_fixed: dict[str, NDArray[np.float64]]  # (batch or 1,) any other density
 
@@ -103,16 +103,13 @@ class CollapsedJoint:
     def count_tables(self, configuration: NDArray[Any]) -> dict[str, NDArray[np.int64]]:
         """How often each cell of each parameter is drawn at one configuration."""
         tally = next(self._tallies(self.space.elements(configuration[None])))
-        return {name: counts[0] for name, counts in tally.counts.items()}
+        return {name: table.first() for name, table in tally.tables.items()}
 
     def exact_factors(self, configuration: NDArray[Any]) -> dict[str, Fraction | None]:
         """Each factor at one configuration as a fraction, or None where it is not plainly one."""
         tally = next(self._tallies(self.space.elements(configuration[None])))
         error = 1e-7 if self.low_precision else 4e-15
-        factors = {
-            name: _exact_evidence(counts[0], tally.priors[name][0], error)
-            for name, counts in tally.counts.items()
-        }
+        factors = {name: table.exact_evidence(error) for name, table in tally.tables.items()}
         terms = {name: [(np.exp(log[0]), 1)] for name, log in tally.log_fixed.items()}
         for name, (probabilities, times) in tally.fixed_draws.items():
             terms.setdefault(name, []).extend(zip(probabilities[0], times[0].tolist(), strict=True))
@@ -126,7 +123,11 @@ class CollapsedJoint:
         factors: dict[str, NDArray[np.float64]] = {}
         batch = self._reader[0]
         for number, tally in enumerate(self._tallies(elements)):
-            terms = [(n, _log_evidence(n, c, tally.priors[n])) for n, c in tally.counts.items()]
+            terms = [(name, table.log_evidence()) for name, table in tally.tables.items()]
+            if invalid := [name for name, term in terms if np.isnan(term).any()]:
+                raise UnsupportedModelError(
+                    invalid[0], "has a row in use that is masked, or whose prior is not positive."
+                )
             with np.errstate(divide="ignore"):
                 terms += [(n, (np.log(p) * k).sum(-1)) for n, (p, k) in tally.fixed_draws.items()]
             for name, term in [*terms, *tally.log_fixed.items()]:
@@ -148,9 +149,7 @@ class CollapsedJoint:
             yield self._tally(length, labelled, probed)
 
     def _tally(self, length: int, labelled: Readings, probed: Readings) -> Tally:
-        tally = Tally({}, {}, {}, {})
-        counts = np.zeros(length * len(self._truths))
-        offsets = len(self._truths) * np.arange(length)[:, None]
+        tally, draws = Tally({}, {}, {}), []
         for name, site in probed.items():
             if "active" in site and (site["active"] != self._active[name]).any():
                 raise UnsupportedModelError(
@@ -158,22 +157,34 @@ class CollapsedJoint:
                     "is latent, and its mask depends on other latent variables, so the number of "
                     "variables is not fixed. Draw it always, and mask only what uses it.",
                 )
-            if "prior" in site:
-                tally.priors[name] = site["prior"]
             if "log_fixed" in site:
                 tally.log_fixed[name] = site["log_fixed"]
             if "times" in site:
                 cells, fixed = self._identify(name, labelled[name], site)
-                index, times = np.broadcast_arrays(cells + offsets, site["times"])
-                counts += np.bincount(index.ravel(), times.ravel(), len(counts))
+                draws.append((cells, site["times"]))
                 if fixed is not None:
                     tally.fixed_draws[name] = (fixed, site["times"])
             if not (site.get("log_fixed", 0) < np.array(np.inf)).all():
                 raise UnsupportedModelError(name, "has a log density that is NaN or +inf.")
-        table = counts.astype(np.int64).reshape(length, -1)
-        for name, parameter in self.parameters.items():
-            tally.counts[name] = table[:, self._cells[name]].reshape(length, *parameter.table_shape)
+        used, counts = self._count(length, draws)
+        for name, span in self._cells.items():
+            own = slice(*np.searchsorted(used, [span.start, span.stop]))
+            tally.tables[name] = CountTable(
+                probed[name]["prior"], used[own] - span.start, counts[:, own]
+            )
         return tally
+
+    def _count(self, length: int, draws: list[tuple[Any, Any]]) -> tuple[Any, Any]:
+        """The cells that any draw uses, and (length, used) how often each configuration does."""
+        in_use = np.zeros(len(self._truths), bool)
+        for cells, _ in draws:
+            in_use[cells] = True
+        used, column = np.flatnonzero(in_use), np.cumsum(in_use) - 1
+        counts, offsets = np.zeros(length * len(used)), len(used) * np.arange(length)[:, None]
+        for cells, times in draws:
+            index, times = np.broadcast_arrays(column[cells] + offsets, times)
+            counts += np.bincount(index.ravel(), times.ravel(), len(counts))
+        return used, counts.astype(np.int64).reshape(length, len(used))
 
     def _identify(
         self, name: str, labelled: dict[str, Any], probed: dict[str, Any]
@@ -212,39 +223,3 @@ class CollapsedJoint:
                 raise UnsupportedModelError(name, reason)
         fixed = fixed & counted
         return cells * from_cell, np.where(fixed, probability, 1.0) if fixed.any() else None
-
-
-def _log_evidence(name: str, counts: NDArray[Any], prior: NDArray[Any]) -> NDArray[np.float64]:
-    """log Π_rows [Π_cells prior^(count)] / (Σ prior)^(Σ count), in rising factorials."""
-    totals = counts.sum(axis=-1)
-    if not (valid := (prior > 0) & (prior < np.inf)).all():
-        if (~valid.all(axis=-1) & (totals > 0)).any():
-            raise UnsupportedModelError(
-                name, "has a row in use that is masked, or whose prior is not a positive number."
-            )
-        prior = np.where(valid, prior, 1)
-    return _sum_log_rising(prior, counts) - _sum_log_rising(prior.sum(axis=-1), totals)
-
-
-def _sum_log_rising(bases: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.float64]:
-    # Sums of logs, since a difference of log-gammas loses digits when the prior is large.
-    distinct, which = np.unique(bases, return_inverse=True)
-    table = np.zeros((len(distinct), lengths.max(initial=0) + 1))
-    table[:, 1:] = np.log(distinct[:, None] + np.arange(table.shape[1] - 1)).cumsum(axis=1)
-    terms = table.take(which.reshape(bases.shape) * table.shape[1] + lengths)
-    return terms.reshape(len(lengths), -1).sum(axis=1)
-
-
-def _exact_evidence(counts: NDArray[Any], prior: NDArray[Any], error: float) -> Fraction | None:
-    result, width = Fraction(1), counts.shape[-1]
-    for row, row_prior in zip(counts.reshape(-1, width), prior.reshape(-1, width), strict=True):
-        if not row.any():
-            continue
-        fractions = [f for value in row_prior if (f := as_fraction(float(value), error))]
-        if len(fractions) < width:
-            return None
-        for base, length in zip(fractions, row, strict=True):
-            result *= prod(base + step for step in range(length))
-        total = sum(fractions)
-        result /= prod(total + step for step in range(row.sum()))
-    return result

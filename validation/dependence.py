@@ -34,7 +34,13 @@ Uses = frozenset[Use]
 
 def dependence(jaxpr: Any, sources: Sequence[str | None]) -> list[Uses]:
     """The uses behind each output. `sources` names each input, or is None to hold it fixed."""
-    return _follow(jaxpr, [frozenset([Use(name, AFFINE)] if name else []) for name in sources])
+    return _follow(jaxpr, _seed(sources))
+
+
+def widest_dependent(jaxpr: Any, sources: Sequence[str | None]) -> int:
+    """The size of the largest array that depends on a named input."""
+    known = _propagate(jaxpr.jaxpr, _seed(sources))
+    return max([1] + [getattr(value.aval, "size", 1) for value, uses in known.items() if uses])
 
 
 def has_low_precision(jaxpr: Any) -> bool:
@@ -51,20 +57,26 @@ def is_low_precision(value: Any) -> bool:
     return getattr(getattr(value, "dtype", None), "char", None) in ("f", "e", "E")
 
 
+def _seed(sources: Sequence[str | None]) -> list[Uses]:
+    return [frozenset([Use(name, AFFINE)] if name else []) for name in sources]
+
+
 def _follow(jaxpr: Any, inputs: Sequence[Uses]) -> list[Uses]:
     jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
+    return _look_up(_propagate(jaxpr, inputs), jaxpr.outvars)
+
+
+def _propagate(jaxpr: Any, inputs: Sequence[Uses]) -> dict[Any, Uses]:
     known = dict(zip(jaxpr.invars, inputs, strict=True))
-
-    def read(variables: Any) -> list[Uses]:
-        return [
-            frozenset() if isinstance(variable, Literal) else known.get(variable, frozenset())
-            for variable in variables
-        ]
-
     for equation in jaxpr.eqns:
-        if any(operands := read(equation.invars)):
+        if any(operands := _look_up(known, equation.invars)):
             known.update(zip(equation.outvars, _apply(equation, operands), strict=True))
-    return read(jaxpr.outvars)
+    return known
+
+
+def _look_up(known: dict[Any, Uses], variables: Any) -> list[Uses]:
+    none: Uses = frozenset()
+    return [none if isinstance(value, Literal) else known.get(value, none) for value in variables]
 
 
 def _apply(equation: Any, operands: list[Uses]) -> list[Uses]:

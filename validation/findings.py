@@ -129,7 +129,8 @@ class CheckReport(Displayed):
             + ", as float32 needs" * (tolerance == FLOAT32_TOLERANCE)
             + "."
         )
-        if self.counterexamples and 0 < self.max_error < 1e-6 and tolerance < FLOAT32_TOLERANCE:
+        mismatched = any(found.claimed for found in self.counterexamples)
+        if mismatched and self.max_error < 1e-6 and tolerance < FLOAT32_TOLERANCE:
             sentences.append("If a conditional uses float32 inside, set tolerance=1e-4.")
         if self.unchecked_sites:
             sentences.append(f"No conditional was given for {_listed(self.unchecked_sites)}.")

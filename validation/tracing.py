@@ -22,6 +22,7 @@ from sttm.validation.dependence import (
     dependence,
     has_low_precision,
     is_low_precision,
+    widest_dependent,
 )
 from sttm.validation.sites import Unknown, UnsupportedModelError, describe_unknown, read_site
 from sttm.validation.tracebacks import describe_error
@@ -151,10 +152,11 @@ class TracedModel:
     def latents(self) -> dict[str, Unknown]:
         return {name: site for name, site in self._unknowns.items() if site.kind == "discrete"}
 
+    def _inputs(self, sources: dict[str, Unknown]) -> list[str | None]:
+        return [name if name in sources else None for name in self._unknowns]
+
     def _uses(self, sources: dict[str, Unknown]) -> dict[str, dict[str, Uses]]:
-        uses = dependence(
-            self._jaxpr, [name if name in sources else None for name in self._unknowns]
-        )
+        uses = dependence(self._jaxpr, self._inputs(sources))
         return jax.tree.unflatten(jax.tree.structure(self._outputs), uses)
 
     def compile(self, workload: int) -> tuple[int, Callable[[Any, dict[str, Any]], Readings]]:
@@ -164,10 +166,7 @@ class TracedModel:
         A reading that no latent variable affects has one row. `workload` is about how many
         configurations will be read.
         """
-        widest = max(
-            [getattr(v.aval, "size", 1) for eqn in self._jaxpr.jaxpr.eqns for v in eqn.outvars]
-            + [1]
-        )
+        widest = widest_dependent(self._jaxpr, self._inputs(self.latents))
         batch = max(1, min(workload, _LARGEST_BATCH, _NUMBERS_IN_A_BATCH // widest))
         varies, structure = jax.tree.flatten(self._uses(self.latents))
         ends = np.cumsum([0] + [site.size for site in self.latents.values()])

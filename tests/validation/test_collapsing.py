@@ -155,7 +155,14 @@ SUPPORTED = {
 } | {
     model.__name__: model
     for model in (
-        *(beta_switch, prior_from_a_latent, masked_scan, parameters_inside_scan, branches, left_to_right),
+        *(
+            beta_switch,
+            prior_from_a_latent,
+            masked_scan,
+            parameters_inside_scan,
+            branches,
+            left_to_right,
+        ),
         *(mask_from_a_latent, factor_on_latents, observed_dirichlet),
         *(constants_used_in_python, latent_binomial, plate_and_mask_inside_scan),
     )
