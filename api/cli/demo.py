@@ -5,7 +5,6 @@ from pathlib import Path
 
 import click
 
-from sttm import defaults
 from sttm.cli import folder, options
 from sttm.cli.printing import heading, paragraph, print_convergence, print_verdict
 from sttm.writing import write_csv
@@ -15,7 +14,7 @@ CHATS = "chats.csv"
 
 @click.command("demo")
 @click.option("--out", type=options.PATH, metavar="DIR", help="Also save the data and a report.")
-@click.option("--seed", type=click.IntRange(0), metavar="N", default=0, show_default=True)
+@click.option("--seed", type=options.NATURAL, default=0, show_default=True)
 def command(out: Path | None, seed: int) -> None:
     """Fit simulated chats, and compare the states with the truth."""
     with folder.claim(out, (CHATS, *folder.FILES)) if out else nullcontext():
@@ -57,5 +56,5 @@ def command(out: Path | None, seed: int) -> None:
         if out:
             write_csv(chats[["sequence", "time", "text", "speaker", "true_state"]], out / CHATS)
             fit.save(out / folder.FIT)
-            folder.write_results(fit, out, defaults.NUM_EXAMPLES)
+            folder.write_results(fit, out)
             folder.say_where(out)

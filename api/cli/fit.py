@@ -17,26 +17,22 @@ from sttm.cli.printing import print_fit
     "--max-samples. With --samples they take exactly that many.",
 )
 @click.argument("file", type=options.PATH)
-@click.option("--states", type=options.COUNT, metavar="S", default=12, show_default=True)
-@click.option("--topics", type=options.COUNT, metavar="K", default=20, show_default=True)
+@click.option("--states", type=options.COUNT, default=12, help="Hidden states.  [default: 12]")
+@click.option("--topics", type=options.COUNT, default=20, help="Topics.  [default: 20]")
 @click.option("--out", type=options.PATH, metavar="DIR", required=True, help="Where results go.")
 @options.columns
 @options.words
 @options.priors
 @options.sampling
-@click.option(
-    "--max-samples", type=options.COUNT, metavar="N", help=f"[default: {defaults.MAX_SAMPLES}]"
-)
+@click.option("--max-samples", type=options.COUNT, help="[default: by corpus size]")
 @click.option("--max-seconds", type=float, help="Do not extend the run past this time.")
 @options.workers
-@options.examples
-def command(
-    file: Path, states: int, topics: int, out: Path, num_examples: int, **given: Any
-) -> None:
+def command(file: Path, states: int, topics: int, out: Path, **given: Any) -> None:
     """Fit a file, and write tables and a report.
 
     FILE is CSV, TSV, JSON Lines, Parquet or xlsx, with a row for each document and, unless
-    options name others, the columns sequence, text and (optionally) time.
+    options name others, the columns sequence, text and (optionally) time. `sttm select` helps to
+    choose the numbers of states and topics.
     """
     with folder.claim(out, folder.FILES), folder.resumable(out):
         corpus = options.read(file, given)
@@ -46,6 +42,6 @@ def command(
 
         model = STTM(states, topics, **options.take(given, "alpha", "beta", "gamma"))
         result = fit(model, corpus, checkpoint=out / folder.FIT, **options.take(given))
-        folder.write_results(result, out, num_examples)
+        folder.write_results(result, out)
     print_fit(result)
     folder.say_where(out)

@@ -82,14 +82,14 @@ def load_finished(place: Path) -> "Fit":
     return fit
 
 
-def write_results(fit: "Fit", folder: Path, num_examples: int) -> None:
+def write_results(fit: "Fit", folder: Path) -> None:
     """Write the tables and the report, replacing those of the same fit when it was shorter."""
     from sttm.report import write_report
 
     for name in TABLES:
         write_csv(getattr(fit, name)(), folder / f"{name}.csv", overwrite=True)
     write_csv(fit.diagnose().table, folder / "diagnostics.csv", overwrite=True)
-    write_report(fit, folder / REPORT, num_examples=num_examples, overwrite=True)
+    write_report(fit, folder / REPORT, overwrite=True)
 
 
 def say_where(folder: Path) -> None:

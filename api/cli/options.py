@@ -14,8 +14,21 @@ if TYPE_CHECKING:
 
 Decorator = Callable[[Any], Any]
 
+
+class Whole(click.ParamType):
+    """A whole number with a floor, which unlike `click.IntRange` does not clutter the help."""
+
+    name = "n"
+
+    def __init__(self, least: int) -> None:
+        self.range = click.IntRange(least)
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> int:
+        return self.range.convert(click.INT.convert(value, param, ctx), param, ctx)
+
+
 PATH = click.Path(path_type=Path)
-COUNT = click.IntRange(min=1)
+COUNT, NATURAL = Whole(1), Whole(0)
 
 
 def _together(*options: Decorator) -> Decorator:
@@ -41,15 +54,15 @@ columns = _together(
 words = _together(
     click.option("--keep-case", is_flag=True, help="Do not lower-case."),
     click.option("--stop-words", type=PATH, metavar="FILE", help="Words to drop, one a line."),
-    click.option("--min-count", type=COUNT, metavar="N", help="Drop words seen fewer times."),
+    click.option("--min-count", type=COUNT, help="Drop words seen fewer times."),
     click.option("--max-share", type=float, help="Drop words in over this share of documents."),
-    click.option("--max-words", type=COUNT, metavar="N", help="Keep only the commonest words."),
+    click.option("--max-words", type=COUNT, help="Keep only the commonest words."),
 )
 
 priors = _together(
-    click.option("--alpha", type=float, help="Prior on a state's topics.  [default: learned]"),
-    click.option("--beta", type=float, help="Prior on a topic's words.  [default: learned]"),
-    click.option("--gamma", type=float, help="Prior on transitions.  [default: learned]"),
+    click.option("--alpha", type=float, help="Prior on a state's topics; else learned."),
+    click.option("--beta", type=float, help="Prior on a topic's words; else learned."),
+    click.option("--gamma", type=float, help="Prior on transitions; else learned."),
 )
 
 sampling = _together(
@@ -58,26 +71,13 @@ sampling = _together(
         type=click.Choice(list(defaults.SAMPLERS)),
         help=f"[default: {defaults.SAMPLER}]",
     ),
-    click.option("--chains", "num_chains", type=COUNT, metavar="N", help="Independent chains."),
-    click.option(
-        "--warmup", "num_warmup", type=click.IntRange(0), metavar="N", help="Sweeps to discard."
-    ),
-    click.option("--samples", "num_samples", type=COUNT, metavar="N", help="Draws a chain."),
-    click.option("--seed", type=click.IntRange(0), metavar="N", help="[default: 0]"),
+    click.option("--chains", "num_chains", type=COUNT, help="Independent chains."),
+    click.option("--warmup", "num_warmup", type=NATURAL, help="Sweeps to discard."),
+    click.option("--samples", "num_samples", type=COUNT, help="Draws a chain."),
+    click.option("--seed", type=NATURAL, help="[default: 0]"),
 )
 
-workers = click.option(
-    "--workers", type=COUNT, metavar="N", help="Threads, which never change the result."
-)
-
-examples = click.option(
-    "--examples",
-    "num_examples",
-    type=click.IntRange(0, 100),
-    default=defaults.NUM_EXAMPLES,
-    show_default=True,
-    help="Documents to quote for each state. Use 0 for confidential text.",
-)
+workers = click.option("--workers", type=COUNT, help="Threads, which never change the result.")
 
 table_out = _together(
     click.option("--out", type=PATH, metavar="FILE", help="The CSV file to write."),

@@ -54,7 +54,7 @@ def print_convergence(fit: "Fit") -> None:
     diagnosis = fit.diagnose()
     table, families = diagnosis.table, diagnosis.summary()
     scalars = table[table.index.isin(["log_joint", "log_likelihood", *fit.model.learned_priors])]
-    families = families.drop(scalars["family"])
+    families = families.drop(scalars["family"].unique())
     families.index = [f"{name} (worst of {n})" for name, n in families["quantities"].items()]
     rows = pd.concat([scalars, families]).rename_axis(None)
     rows["passed"] = rows["passed"].map({True: "yes", False: "no"})

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from sttm import defaults
 from sttm.cli import folder, options
 from sttm.writing import require_writable
 
@@ -12,7 +13,14 @@ from sttm.writing import require_writable
 @click.argument("place", metavar="FIT", type=options.PATH)
 @click.option("--out", type=options.PATH, metavar="FILE", required=True, help="The page to write.")
 @click.option("--title", help="The page's heading.")
-@options.examples
+@click.option(
+    "--examples",
+    "num_examples",
+    type=options.NATURAL,
+    default=defaults.NUM_EXAMPLES,
+    show_default=True,
+    help="Documents to quote for each state. Use 0 for confidential text.",
+)
 @click.option("--overwrite", is_flag=True, help="Replace the page if it exists.")
 def command(place: Path, out: Path, overwrite: bool, **given: str | int | None) -> None:
     """Write the HTML report of a saved fit.

@@ -10,10 +10,9 @@ from sttm.cli.printing import print_fit
 
 @click.command("resume")
 @click.argument("place", metavar="FIT", type=options.PATH)
-@click.option("--samples", type=options.COUNT, metavar="N", help="Take N more draws a chain.")
+@click.option("--samples", type=options.COUNT, help="Take N more draws a chain.")
 @options.workers
-@options.examples
-def command(place: Path, samples: int | None, workers: int | None, num_examples: int) -> None:
+def command(place: Path, samples: int | None, workers: int | None) -> None:
     """Finish an interrupted fit, or make one longer.
 
     FIT is the folder of `sttm fit`, whose tables and report are then written afresh, or a saved
@@ -25,7 +24,7 @@ def command(place: Path, samples: int | None, workers: int | None, num_examples:
     with folder.resumable(place):
         fit = load(file).resume(samples, workers=workers, checkpoint=file, overwrite=True)
         if place.is_dir():
-            folder.write_results(fit, place, num_examples)
+            folder.write_results(fit, place)
     print_fit(fit)
     if place.is_dir():
         folder.say_where(place)

@@ -14,7 +14,7 @@ TABLE, PLOT = "selection.csv", "selection.svg"
 
 
 def _sizes(context: click.Context, option: click.Parameter, value: str) -> list[int]:
-    return [click.INT(part, option, context) for part in value.strip(", ").split(",")]
+    return [options.COUNT(part, option, context) for part in value.strip(", ").split(",")]
 
 
 @click.command("select")

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 LEAST_DRAWS_PLOTTED = 10
 
-_MOST_RANKED = 500
+_MOST_DRAWS = {"plot_trace": 2000, "plot_rank": 500}  # Longer chains are thinned.
 _QUANTITIES = ["log_joint", "log_likelihood"]
 
 _STYLE: Any = {
@@ -44,7 +44,7 @@ def plot_trace(fit: "Fit") -> Picture:
 
 
 def plot_rank(fit: "Fit") -> Picture:
-    """ArviZ's rank plot of the log joint and the log likelihood, thinned to 500 draws a chain."""
+    """ArviZ's rank plot of the log joint and the log likelihood."""
     require_count("The number of chains in a rank plot", fit.num_chains, 2)
     return _from_arviz(
         "plot_rank",
@@ -66,10 +66,12 @@ def _from_arviz(name: str, fit: "Fit", description: str) -> Picture:
         warnings.filterwarnings("ignore", module="arviz")
         arviz = load_arviz()
         options: dict[str, Any] = {"var_names": _QUANTITIES, "backend": "matplotlib"}
-        if name == "plot_trace" and arviz.__version__.startswith("0."):
+        options["coords"] = {"draw": slice(None, None, ceil(fit.num_samples / _MOST_DRAWS[name]))}
+        is_older = arviz.__version__.startswith("0.")
+        if name == "plot_trace" and is_older:
             options |= {"compact": False, "trace_kwargs": {"alpha": 0.8}}
-        if name == "plot_rank":
-            options["coords"] = {"draw": slice(None, None, ceil(fit.num_samples / _MOST_RANKED))}
+        if name == "plot_rank" and not is_older:
+            options["visuals"] = {"remove_axis": False}
         drawn = getattr(arviz, name)(data, **options)
         figure = drawn.viz["figure"].item() if hasattr(drawn, "viz") else drawn.flat[0].figure
         pyplot.close(figure)
