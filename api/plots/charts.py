@@ -61,6 +61,9 @@ def _from_arviz(name: str, fit: "Fit", description: str) -> Picture:
 
     require_count("The number of draws to plot", fit.num_samples, LEAST_DRAWS_PLOTTED)
     data = fit.to_arviz()
+    # A notebook sets itself up at the first figure. Inside the contexts below that would be undone,
+    # and the user's own plots would no longer show.
+    pyplot.close(pyplot.figure())
     with matplotlib.rc_context(_STYLE), pyplot.ioff(), warnings.catch_warnings():
         # What ArviZ should update in its own calls is nothing that a user can act on.
         warnings.filterwarnings("ignore", module="arviz")

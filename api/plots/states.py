@@ -112,7 +112,7 @@ def plot_timeline(fit: "Fit", sequences: Iterable[Any] | None = None) -> Picture
     return draw(
         "timeline.svg",
         f"The likeliest state of each document, in {len(chosen):,} of "
-        f"{corpus.num_sequences:,} sequences. Long sequences wrap.",
+        f"{corpus.num_sequences:,} sequences.",
         lines=lines,
         stages=stages(fit),
         steps_per_line=STEPS_PER_LINE,
