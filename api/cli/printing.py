@@ -32,9 +32,11 @@ def print_fit(fit: "Fit") -> None:
     following = fit.transition_matrix()
     heading("State  Share  Chains agree  Likeliest next  Distinctive words")
     for row in fit.state_summary().itertuples():
-        moves = following.loc[row.Index]
+        moves, agreed = following.loc[row.Index], "yes" if row.agreed else "no"
+        if fit.num_chains > 1:
+            agreed += f" ({percent(fit.diagnose().state_agreement[row.Index])})"
         click.echo(
-            f"{row.Index:5}  {percent(row.share):>5}  {'yes' if row.agreed else 'no':12}  "
+            f"{row.Index:5}  {percent(row.share):>5}  {agreed:12}  "
             f"{f'{moves.idxmax()} ({percent(moves.max())})':14}  {shorten(row.words, 70)}"
         )
     heading("Topic  Share  Identified  Distinctive words")
