@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from html import escape
 from numbers import Integral
 from typing import Any
 
@@ -219,6 +220,11 @@ class Corpus:
         return {word: number for number, word in enumerate(self.vocabulary)}
 
     @cached_property
+    def word_counts(self) -> NDArray[np.int64]:
+        """(V,) how often each word occurs."""
+        return np.bincount(self.words, minlength=self.num_words)
+
+    @cached_property
     def token_documents(self) -> NDArray[np.int32]:
         """(N,) the document that holds each token."""
         return np.repeat(np.arange(self.num_documents, dtype=np.int32), self.document_lengths)
@@ -247,6 +253,18 @@ class Corpus:
             f"Corpus({self.num_sequences:,} sequences, {self.num_documents:,} documents, "
             f"{self.num_tokens:,} tokens, {self.num_words:,} words{contexts})"
         )
+
+    def _repr_html_(self) -> str:
+        commonest = np.argsort(-self.word_counts, kind="stable")[:15]
+        lines = [
+            f"A sequence has {np.median(self.sequence_lengths):g} documents and a document "
+            f"{np.median(self.document_lengths):g} tokens, at the median.",
+            f"Commonest words: {' '.join(self.vocabulary[word] for word in commonest)}",
+            *([f"Contexts: {', '.join(self.context_names)}"] if self.context_names else []),
+            *self.notes,
+        ]
+        items = "".join(f"<li>{escape(line[:300])}</li>" for line in lines)
+        return f'<div class="tex2jax_ignore mathjax_ignore"><b>{self!r}</b><ul>{items}</ul></div>'
 
 
 _INDEX_TYPES = {

@@ -39,6 +39,15 @@ class HiddenMarkovModel(NamedTuple):
 
 
 @inlined
+def longest(offsets: NDArray[np.int64]) -> int:
+    """The length of the longest sequence or document."""
+    length = 0
+    for number in range(len(offsets) - 1):
+        length = max(length, offsets[number + 1] - offsets[number])
+    return length
+
+
+@inlined
 def emit(text: Text, document: int, emissions: NDArray[Any], products: NDArray[Any]) -> float:
     """Put p(document | state) / 2^power in products[VALUE], and return the power."""
     start, stop = text.document_offsets[document], text.document_offsets[document + 1]
@@ -82,4 +91,4 @@ def filter_sequence(
         for first in range(0, filtered.shape[1], WIDTH):
             store(filtered, time, first, load(filtered, time, first) * (1.0 / evidence))
         value, power = multiply(value, power, evidence)
-    return (np.log(total(value) / WIDTH)) + np.log(2.0) * total(power) / WIDTH
+    return np.log(total(value) / WIDTH) + np.log(2.0) * total(power) / WIDTH

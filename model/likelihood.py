@@ -17,6 +17,7 @@ from sttm.model.forward import (
     Text,
     emit,
     filter_sequence,
+    longest,
 )
 from sttm.model.products import VALUE
 from sttm.model.simd import WIDTH, load, repeated, store, table, total
@@ -54,7 +55,7 @@ def arrange_transitions(pi: Floats) -> tuple[Floats, Floats]:
     return outgoing, incoming
 
 
-def _arrange(corpus: Corpus, pi: Floats, emissions: Floats) -> tuple[Text, HiddenMarkovModel, int]:
+def _arrange(corpus: Corpus, pi: Floats, emissions: Floats) -> tuple[Text, HiddenMarkovModel]:
     pi, emissions = np.array(pi, np.float64, ndmin=3), np.asarray(emissions)
     states = len(emissions)
     needed = (corpus.num_contexts, states + 1, states), (states, corpus.num_words)
@@ -66,12 +67,12 @@ def _arrange(corpus: Corpus, pi: Floats, emissions: Floats) -> tuple[Text, Hidde
     by_word = table(corpus.num_words, states, np.float64)
     np.maximum(emissions.T, SMALLEST_PROBABILITY**2, out=by_word[:, :states], dtype=np.float64)
     hmm = HiddenMarkovModel(states, *arrange_transitions(pi), by_word)
-    return Text.of(corpus), hmm, int(corpus.sequence_lengths.max())
+    return Text.of(corpus), hmm
 
 
 @compiled
-def _log_likelihoods(text: Text, hmm: HiddenMarkovModel, longest: int) -> Floats:
-    filtered = table(longest, hmm.num_states, np.float64)
+def _log_likelihoods(text: Text, hmm: HiddenMarkovModel) -> Floats:
+    filtered = table(longest(text.sequence_offsets), hmm.num_states, np.float64)
     products = table(2, hmm.num_states, np.float64)
     result = np.empty(len(text.sequence_offsets) - 1)
     for sequence in range(len(result)):
@@ -80,10 +81,8 @@ def _log_likelihoods(text: Text, hmm: HiddenMarkovModel, longest: int) -> Floats
 
 
 @compiled
-def _fill_probabilities(
-    text: Text, hmm: HiddenMarkovModel, longest: int, filtered: bool, result: Floats
-) -> None:
-    beliefs = table(longest, hmm.num_states, np.float64)
+def _fill_probabilities(text: Text, hmm: HiddenMarkovModel, filtered: bool, result: Floats) -> None:
+    beliefs = table(longest(text.sequence_offsets), hmm.num_states, np.float64)
     scratch = table(2, hmm.num_states, np.float64)
     for sequence in range(len(text.sequence_offsets) - 1):
         start, stop = text.sequence_offsets[sequence], text.sequence_offsets[sequence + 1]
@@ -120,9 +119,9 @@ def _smooth(
 
 
 @compiled
-def _best_paths(text: Text, hmm: HiddenMarkovModel, longest: int) -> NDArray[np.int32]:
+def _best_paths(text: Text, hmm: HiddenMarkovModel) -> NDArray[np.int32]:
     states = hmm.num_states
-    best = table(longest, states, np.float64)
+    best = table(longest(text.sequence_offsets), states, np.float64)
     products = table(2, states, np.float64)
     path = np.empty(len(text.contexts), np.int32)
     for sequence in range(len(text.sequence_offsets) - 1):

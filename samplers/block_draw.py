@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sttm.model.compiling import compiled
-from sttm.model.forward import HiddenMarkovModel, Text, filter_sequence
+from sttm.model.forward import HiddenMarkovModel, Text, filter_sequence, longest
 from sttm.model.parameters import Priors
 from sttm.model.simd import WIDTH, load, repeated, store, table
 from sttm.samplers.groups import Groups
@@ -26,16 +26,14 @@ class Drawn(NamedTuple):
     hmm: HiddenMarkovModel
     state_topics: Floats  # [state, topic]: theta, over the sum of the topic's word weights
     word_topics: Floats  # [word, topic]: phi, not normalised
-    filtered: Floats  # [time, state]
 
     @classmethod
-    def empty(cls, contexts: int, states: int, topics: int, words: int, longest: int) -> "Drawn":
+    def empty(cls, contexts: int, states: int, topics: int, words: int) -> "Drawn":
         rows = contexts * (states + 1), contexts * states, words
         return cls(
             HiddenMarkovModel(states, *(table(size, states, np.float64) for size in rows)),
             table(states, topics, np.float64),
             table(words, topics, np.float64),
-            table(longest, states, np.float64),
         )
 
 
@@ -96,25 +94,30 @@ def _draw_gammas(
 
 @compiled
 def draw_paths(
-    text: Text, drawn: Drawn, s: NDArray[np.int32], transitions: NDArray[np.int32], stream: Stream
+    text: Text,
+    hmm: HiddenMarkovModel,
+    s: NDArray[np.int32],
+    transitions: NDArray[np.int32],
+    stream: Stream,
 ) -> float:
     """Draw s by forward filtering and backward sampling, and count its transitions.
 
     Returns log p(w | pi, theta, phi).
     """
-    hmm, states = drawn.hmm, drawn.hmm.num_states
+    states = hmm.num_states
+    filtered = table(longest(text.sequence_offsets), states, np.float64)
     products, running = table(2, states, np.float64), table(1, states, np.float64)
     transitions[:] = 0
     log_likelihood = 0.0
     for sequence in range(len(text.sequence_offsets) - 1):
         start, stop = text.sequence_offsets[sequence], text.sequence_offsets[sequence + 1]
-        log_likelihood += filter_sequence(text, sequence, hmm, drawn.filtered, products)
-        state = pick(accumulate(drawn.filtered, stop - start - 1, running), running, states, stream)
+        log_likelihood += filter_sequence(text, sequence, hmm, filtered, products)
+        state = pick(accumulate(filtered, stop - start - 1, running), running, states, stream)
         for document in range(stop - 1, start, -1):
             s[document], context = state, np.int64(text.contexts[document])
             for first in range(0, states, WIDTH):
                 step = load(hmm.incoming, context * states + state, first)
-                store(products, 0, first, step * load(drawn.filtered, document - start - 1, first))
+                store(products, 0, first, step * load(filtered, document - start - 1, first))
             previous = pick(accumulate(products, 0, running), running, states, stream)
             transitions[context, previous, state] += 1
             state = previous

@@ -1,37 +1,35 @@
-"""Blocked Gibbs sampling: whole state paths at once, with z summed out."""
+"""Blocked Gibbs sampling, with a warm-up that searches for the best mode."""
 
-from functools import cached_property
-
-from sttm.samplers.block_draw import Drawn, draw_parameters, draw_paths, draw_topics
-from sttm.samplers.counted_chain import CountedChain
-from sttm.samplers.groups import recount, regroup
+from sttm.samplers import search
+from sttm.samplers.blocked_chain import BlockedChain
 from sttm.samplers.kernel import CompiledKernel
-from sttm.samplers.topic_pass import update_topics
+
+SWEEPS_BETWEEN_SEARCHES = 25
+# The rest of warm-up is plain sweeps, which forget what the search's choices favoured.
+SEARCHING_SHARE = 0.6
+# With fewer, the sweeps cross between modes by themselves.
+LEAST_DOCUMENTS_PER_STATE = 5
 
 
-class BlockedChain(CountedChain):
-    @cached_property
-    def drawn(self) -> Drawn:
-        model, corpus = self.model, self.corpus
-        longest = int(corpus.sequence_lengths.max())
-        return Drawn.empty(
-            corpus.num_contexts, model.num_states, model.num_topics, corpus.num_words, longest
-        )
+class SearchingChain(BlockedChain):
+    sweeps_with_held_priors = 0  # The search gives the states their shape before the first sweep.
 
     def update(self) -> None:
-        self.draw_block()
-        update_topics(self.groups, self.tables, self.priors(), self.stream)
-
-    def draw_block(self) -> None:
-        """Draw s and z together, given parameters that are drawn for the purpose."""
-        draw_parameters(self.transitions, self.tables, self.priors(), self.drawn, self.stream)
-        draw_paths(self.text, self.drawn, self.s, self.transitions, self.stream)
-        regroup(self.text, self.s, self.groups)
-        draw_topics(self.groups, self.drawn, self.model.num_topics, self.stream)
-        recount(self.groups, self.tables)
+        number, offset = divmod(self.iteration, SWEEPS_BETWEEN_SEARCHES)
+        if (
+            offset == 0
+            and self.iteration < SEARCHING_SHARE * self.num_warmup
+            and self.corpus.num_documents >= LEAST_DOCUMENTS_PER_STATE * self.model.num_states
+        ):
+            search.run_round(self, number)
+        super().update()
 
 
 class BlockedGibbs(CompiledKernel):
-    """Each sweep draws whole state paths with z summed out, then z, then each learned prior."""
+    """Each sweep draws whole state paths with z summed out, then every z, then each learned prior.
 
-    chain_type = BlockedChain
+    Warm-up also tries fresh starts, splits and merges, of states and of topics, and keeps what
+    fits better. Each chain searches alone. After warm-up, every move is an exact Gibbs step.
+    """
+
+    chain_type = SearchingChain

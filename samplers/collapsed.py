@@ -1,23 +1,19 @@
 """Single-site collapsed Gibbs sampling: the derivation's sampler, with the right formulas."""
 
-import numpy as np
-
 from sttm.samplers.counted_chain import CountedChain
 from sttm.samplers.groups import copy_topics, regroup
 from sttm.samplers.kernel import CompiledKernel
 from sttm.samplers.state_pass import update_states
-from sttm.samplers.topic_pass import update_topics
 
 
 class CollapsedChain(CountedChain):
     def update(self) -> None:
         self.update_states()
-        update_topics(self.groups, self.tables, self.priors(), self.stream)
+        self.update_topics()
 
     def update_states(self) -> None:
         """Draw each s given all else. Tokens keep their topics, and follow their documents."""
-        z, tables = np.empty(self.corpus.num_tokens, np.uint16), self.tables
-        copy_topics(self.text, self.s, self.groups, z, False)
+        z, tables = self.configuration().z, self.tables
         update_states(
             self.text,
             self.s,

@@ -11,15 +11,21 @@ from sttm.model.corpus import Corpus
 from sttm.model.counts import Counts, count_transitions
 from sttm.model.errors import InputError
 from sttm.model.forward import Text
-from sttm.model.parameters import HYPERPRIOR_LOCATION, Priors
+from sttm.model.parameters import Priors
 from sttm.samplers.chain import Configuration, Snapshot
 from sttm.samplers.groups import Groups, copy_topics, recount, regroup
 from sttm.samplers.prior_update import log_evidence, update_prior
 from sttm.samplers.tables import TopicTables
+from sttm.samplers.topic_pass import update_topics
 from sttm.samplers.variates import Stream, new_stream, spawn_generator
 
 if TYPE_CHECKING:
     from sttm.model.declaration import STTM
+
+
+# From random states, learned priors grow until no state differs from another, and stay there.
+# So they are held at values that suit text until the states have taken shape.
+STARTING_PRIORS = Priors(alpha=0.1, beta=0.02, gamma=0.3)
 
 
 class CountedChain(ABC):
@@ -76,6 +82,12 @@ class CountedChain(ABC):
             "stream": (1, np.uint64),
         }
 
+    def configuration(self) -> Configuration:
+        """Where the chain is, as `move_to` takes it."""
+        z = np.empty(self.corpus.num_tokens, np.uint16)
+        copy_topics(self.text, self.s, self.groups, z, False)
+        return Configuration(self.states(), z, self._priors)
+
     def move_to(self, configuration: Configuration) -> None:
         """Put the chain at any s and z."""
         self._set_states(configuration.s, configuration.priors)
@@ -85,12 +97,21 @@ class CountedChain(ABC):
 
     def sweep(self) -> None:
         self.update()
-        self.update_priors()
+        if self.iteration >= self.sweeps_with_held_priors:
+            self.update_priors()
         self.iteration += 1
 
     @abstractmethod
     def update(self) -> None:
         """Update s and z, given the priors."""
+
+    @property
+    def sweeps_with_held_priors(self) -> int:
+        return self.num_warmup // 2
+
+    def update_topics(self) -> None:
+        """Draw each z given all else."""
+        update_topics(self.groups, self.tables, self._priors, self.stream)
 
     def update_priors(self) -> None:
         """Draw each learned prior given s and z."""
@@ -117,9 +138,7 @@ class CountedChain(ABC):
         return self.s.copy()
 
     def topics(self) -> NDArray[np.int32]:
-        z = np.empty(self.corpus.num_tokens, np.uint16)
-        copy_topics(self.text, self.s, self.groups, z, False)
-        return z.astype(np.int32)
+        return self.configuration().z.astype(np.int32)
 
     def priors(self) -> Priors:
         return self._priors
@@ -148,7 +167,7 @@ class CountedChain(ABC):
         return Configuration(
             generator.integers(self.model.num_states, size=corpus.num_documents, dtype=np.int32),
             generator.integers(self.model.num_topics, size=corpus.num_tokens, dtype=np.uint16),
-            Priors(*[math.exp(HYPERPRIOR_LOCATION)] * 3),
+            STARTING_PRIORS,
         )
 
 

@@ -40,13 +40,19 @@ class Groups(NamedTuple):
 
 
 @compiled
-def regroup(text: Text, s: NDArray[np.int32], groups: Groups) -> None:
-    """Find the groups of s. Their topics are left for the caller to fill."""
-    groups.cursors[:] = 0
+def count_state_words(text: Text, s: NDArray[np.int32], counts: NDArray[np.uint32]) -> None:
+    """Fill counts[word, state]."""
+    counts[:] = 0
     for document in range(len(s)):
         state = np.uint64(s[document])
         for token in _tokens(text, document):
-            groups.cursors[text.words[token], state] += np.uint32(1)
+            counts[text.words[token], state] += np.uint32(1)
+
+
+@compiled
+def regroup(text: Text, s: NDArray[np.int32], groups: Groups) -> None:
+    """Find the groups of s. Their topics are left for the caller to fill."""
+    count_state_words(text, s, groups.cursors)
     group, offset = np.uint64(0), np.uint32(0)
     for word in range(groups.cursors.shape[0]):
         for state in range(groups.cursors.shape[1]):

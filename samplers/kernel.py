@@ -2,55 +2,29 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
-from numpyro.infer.mcmc import MCMCKernel
 
 from sttm.model.corpus import Corpus
 from sttm.model.declaration import STTM
-from sttm.model.errors import InputError
 from sttm.model.parameters import Parameters
 from sttm.samplers.chain import Configuration, Snapshot
 from sttm.samplers.counted_chain import CountedChain
+from sttm.samplers.mcmc import GibbsKernel, GibbsState, for_each_chain
 from sttm.samplers.variates import new_stream
 
-SITES = ("s", "z", *Parameters._fields)
 
-
-class GibbsState(NamedTuple):
-    """Any field can be asked for in `extra_fields`."""
-
-    i: jax.Array
-    sites: dict[str, jax.Array]  # those kept, and the learned priors
-    log_joint: jax.Array  # log p(s, z, w | priors)
-    snapshot: dict[str, jax.Array]  # as bytes, so that float64 survives JAX's float32 mode
-    rng_key: jax.Array
-
-
-class CompiledKernel(MCMCKernel):
-    """A `Sampler` for `sttm.fit`, and a kernel for `numpyro.infer.MCMC`.
-
-    Args:
-        model: The model to sample.
-        keep: The sites that MCMC stores, from s, z, pi, theta and phi. The parameters are drawn
-            from the counts. Learned priors are always stored.
-    """
+class CompiledKernel(GibbsKernel):
+    """A `Sampler` for `sttm.fit`, and a kernel for MCMC, which draws kept parameters from counts."""
 
     chain_type: ClassVar[type[CountedChain]]
-    sample_field = "sites"
-    default_fields = ("sites",)
 
     def __init__(self, model: STTM, keep: Iterable[str] = ("s",)) -> None:
-        if not isinstance(model, STTM):
-            raise InputError(f"{type(self).__name__} takes an STTM, not {type(model).__name__}.")
-        self.model = model
-        self.keep = (keep,) if isinstance(keep, str) else tuple(keep)
-        if unknown := set(self.keep) - set(SITES):
-            raise InputError(f"Cannot keep {sorted(unknown)}: choose from {', '.join(SITES)}.")
+        super().__init__(model, keep)
         # Chains as the last sweeps left them, which spares recounting from the snapshot.
         self._live: dict[bytes, CountedChain] = {}
 
@@ -70,9 +44,7 @@ class CompiledKernel(MCMCKernel):
         model_args: Any,
         model_kwargs: Any,
     ) -> GibbsState:
-        corpus = _corpus_of(self.model, model_args, model_kwargs)
-        if init_params is not None:
-            raise InputError("This kernel takes no init_params. Use post_warmup_state instead.")
+        corpus = self.corpus_of(model_args, model_kwargs, init_params)
         self._live.clear()
 
         def begin(bits: NDArray[np.uint32]) -> Any:
@@ -80,10 +52,10 @@ class CompiledKernel(MCMCKernel):
                 self.chain_type.start(self.model, corpus, np.asarray(bits), num_warmup, None)
             )
 
-        return _for_each_chain(partial(self._call, begin, corpus), rng_key)
+        return for_each_chain(partial(self._call, begin, corpus), rng_key)
 
     def sample(self, state: GibbsState, model_args: Any, model_kwargs: Any) -> GibbsState:
-        corpus = _corpus_of(self.model, model_args, model_kwargs)
+        corpus = self.corpus_of(model_args, model_kwargs)
 
         def sweep(bits: NDArray[np.uint32], packed: dict[str, NDArray[np.uint8]]) -> Any:
             layout = self.chain_type.snapshot_layout(corpus)
@@ -95,9 +67,7 @@ class CompiledKernel(MCMCKernel):
             chain.sweep()
             return self._report(chain)
 
-        advanced = _for_each_chain(
-            partial(self._call, sweep, corpus), state.rng_key, state.snapshot
-        )
+        advanced = for_each_chain(partial(self._call, sweep, corpus), state.rng_key, state.snapshot)
         return advanced._replace(i=state.i + 1)
 
     def _call(
@@ -125,6 +95,7 @@ class CompiledKernel(MCMCKernel):
             logs = chain.counts().draw_log_parameters(chain.priors(), generator)
             logs = logs._replace(pi=logs.pi.reshape(self.model.pi_shape(chain.corpus)))
             sites |= {name: np.maximum(np.exp(getattr(logs, name)), self._tiny) for name in kept}
+        # As bytes, so that float64 and uint64 survive JAX's 32-bit mode.
         packed = {name: array.view(np.uint8) for name, array in chain.snapshot().items()}
         report = sites, chain.log_joint(), packed
         self._live[chain.stream.tobytes()] = chain
@@ -152,20 +123,6 @@ class CompiledKernel(MCMCKernel):
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_live": {}}
-
-
-def _corpus_of(model: STTM, model_args: Any, model_kwargs: Any) -> Corpus:
-    given = [*model_args, *(model_kwargs or {}).values()]
-    if len(given) != 1:
-        raise InputError("The model takes one argument, the corpus: mcmc.run(key, corpus).")
-    model.check(given[0])
-    return given[0]
-
-
-def _for_each_chain(step: Callable[..., GibbsState], key: jax.Array, *rest: Any) -> GibbsState:
-    """With chain_method="vectorized", NumPyro passes a batch of keys and leaves the rest to us."""
-    is_batch = jax.random.key_data(key).ndim > 1
-    return (jax.vmap(step) if is_batch else step)(key, *rest)
 
 
 def _same(first: Snapshot, second: Snapshot) -> bool:

@@ -89,9 +89,19 @@ def _log_evidence(
     row_totals: NDArray[Any],
     row_size: int,
 ) -> float:
-    evidence, empty_cell, empty_row = 0.0, math.lgamma(prior), math.lgamma(row_size * prior)
+    evidence = 0.0
     for entry in range(len(values)):
-        evidence += repeats[entry] * (math.lgamma(values[entry] + prior) - empty_cell)
+        evidence += repeats[entry] * _log_rising(prior, values[entry])
     for row_total in row_totals:
-        evidence -= math.lgamma(row_total + row_size * prior) - empty_row
+        evidence -= _log_rising(row_size * prior, row_total)
     return evidence
+
+
+@inlined
+def _log_rising(x: float, count: int) -> float:
+    """log of x (x + 1) ... (x + count - 1)."""
+    if x < 1e4:
+        return math.lgamma(x + count) - math.lgamma(x)
+    # Stirling's series, since the difference of two huge lgammas is only rounding error.
+    leading = count * (math.log(x) - 1) + (x + count - 0.5) * math.log1p(count / x)
+    return leading - count / (12 * x * (x + count))

@@ -7,7 +7,7 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from sttm.model.compiling import compiled, inlined
-from sttm.model.forward import Text
+from sttm.model.forward import Text, longest
 from sttm.model.parameters import Priors
 from sttm.model.products import POWER, VALUE, multiply, share_power
 from sttm.model.simd import WIDTH, load, numbered, repeated, store, table
@@ -83,11 +83,6 @@ def arrange(
 ) -> StateTables:
     """Lay the counts out for a pass over s."""
     contexts, _, states = transitions.shape
-    longest = 0
-    for document in range(len(text.contexts)):
-        longest = max(
-            longest, text.document_offsets[document + 1] - text.document_offsets[document]
-        )
     tables = StateTables(
         states,
         table(contexts * (states + 1), states, np.float64),
@@ -96,7 +91,7 @@ def arrange(
         table(num_topics, states, np.float64),
         table(1, states, np.float64),
         np.zeros(num_topics, np.int32),
-        np.zeros(longest, np.int32),
+        np.zeros(longest(text.document_offsets), np.int32),
     )
     tables.state_totals[0, states:] = np.inf  # This gives the padding no weight.
     for state in range(states):

@@ -1,0 +1,85 @@
+"""A hidden Markov model with no topics, in which warm-up searches for good states.
+
+With no z to hold documents in place it settles in a few sweeps, and the evidence for merging two
+states has a closed form. It only proposes starting points: no draw that is kept comes from it.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sttm.model.compiling import compiled
+from sttm.model.corpus import Corpus
+from sttm.model.counts import count_transitions
+from sttm.model.forward import HiddenMarkovModel, Text
+from sttm.model.likelihood import arrange_transitions
+from sttm.model.simd import table
+from sttm.samplers.block_draw import draw_paths
+from sttm.samplers.groups import count_state_words
+from sttm.samplers.merging import Merges
+from sttm.samplers.variates import Stream
+
+States = NDArray[np.int32]
+
+_TRANSITION_PRIOR = 0.3
+# Topics let states share common words. This stands in for that: a prior that follows frequency.
+_MEAN_WORD_PRIOR, _FREQUENCY_POWER = 0.1, 0.75
+
+
+class Sketch:
+    """States for a corpus's documents, and the counts that follow from them."""
+
+    def __init__(self, corpus: Corpus, s: NDArray[Any], num_states: int, stream: Stream) -> None:
+        self.corpus, self.text, self.stream = corpus, Text.of(corpus), stream
+        weights = (corpus.word_counts + 1.0) ** _FREQUENCY_POWER
+        self.word_prior = weights * (_MEAN_WORD_PRIOR / weights.mean())
+        self._assign(s, num_states)
+
+    def _assign(self, s: NDArray[Any], num_states: int) -> None:
+        self.s, self.num_states = s.astype(np.int32), num_states
+        self.transitions = count_transitions(self.corpus, self.s, num_states)
+        self.word_states = np.empty((self.corpus.num_words, num_states), np.uint32)
+        count_state_words(self.text, self.s, self.word_states)
+
+    def hmm(self) -> HiddenMarkovModel:
+        """The posterior mean of the parameters."""
+        pi = self.transitions + _TRANSITION_PRIOR
+        emissions = table(self.corpus.num_words, self.num_states, np.float64)
+        _mean_emissions(self.word_states, self.word_prior, emissions)
+        tables = arrange_transitions(pi / pi.sum(axis=-1, keepdims=True))
+        return HiddenMarkovModel(self.num_states, *tables, emissions)
+
+    def settle(self, sweeps: int) -> None:
+        """Stochastic EM: draw paths under the mean parameters, and count again."""
+        for _ in range(sweeps):
+            draw_paths(self.text, self.hmm(), self.s, self.transitions, self.stream)
+            count_state_words(self.text, self.s, self.word_states)
+
+    def shrink(self, num_states: int, sweeps: int) -> None:
+        """Merge down to `num_states`, settling after each batch of merges."""
+        while self.num_states > num_states:
+            labels = self._merges().choose(num_states)
+            self._assign(labels[self.s], int(labels.max()) + 1)
+            self.settle(sweeps)
+
+    def _merges(self) -> Merges:
+        merges, departures = Merges(self.num_states), self.transitions[:, : self.num_states]
+        merges.pool_rows(self.word_states, self.word_prior)
+        merges.pool_rows(departures.transpose(0, 2, 1), _TRANSITION_PRIOR)
+        merges.pool_cells(self.transitions, _TRANSITION_PRIOR)
+        return merges
+
+
+@compiled
+def _mean_emissions(
+    word_states: NDArray[np.uint32], word_prior: NDArray[np.float64], emissions: NDArray[np.float64]
+) -> None:
+    words, states = word_states.shape
+    totals = np.full(states, word_prior.sum())
+    for word in range(words):
+        for state in range(states):
+            totals[state] += word_states[word, state]
+    for word in range(words):
+        for state in range(states):
+            emissions[word, state] = (word_states[word, state] + word_prior[word]) / totals[state]

@@ -1,0 +1,145 @@
+"""Each compiled move on its own, against exact enumeration.
+
+A move is applied once to independent exact draws from the posterior. If it is right, the results
+are again independent exact draws, so a chi-squared test applies. Each test's false-alarm rate is 1e-5.
+"""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from sttm import STTM, Corpus
+from sttm.model import Priors
+from sttm.model.counts import count
+from sttm.model.parameters import HYPERPRIOR_LOCATION, HYPERPRIOR_SCALE
+from sttm.samplers import BlockedGibbs, CollapsedGibbs, state_conditional, topic_conditional
+from sttm.samplers.chain import Configuration
+from sttm.validation import exact_posterior
+
+FALSE_ALARM_RATE = 1e-5
+UNUSED_PRIORS = Priors(1.0, 1.0, 1.0)
+CASES = {
+    "ragged, with contexts": (
+        STTM(2, 2, 0.5, 0.25, 0.5),
+        Corpus.from_ids([[[0, 1], [], [1]], [[0]]], 3, contexts=["aab", "b"]),
+    ),
+    "one word repeated": (STTM(2, 3, 0.7, 0.4, 0.3), Corpus.from_ids([[[0, 0, 0], [0, 1]]], 2)),
+    "more states than lanes": (STTM(9, 2, 0.3, 0.5, 0.2), Corpus.from_ids([[[0], [1, 0]]], 2)),
+    "more topics than lanes": (STTM(1, 10, 0.2, 0.3, 1.0), Corpus.from_ids([[[0, 0, 1]]], 2)),
+    "small priors": (STTM(2, 3, 1e-3, 1e-3, 1e-3), Corpus.from_ids([[[0, 0], [1], [0]]], 2)),
+}
+MOVES = {
+    "topics": (CollapsedGibbs, lambda chain: chain.update_topics()),
+    "states": (CollapsedGibbs, lambda chain: chain.update_states()),
+    "block": (BlockedGibbs, lambda chain: chain.draw_block(chain)),
+}
+
+
+@cache
+def posterior_of(case):
+    return exact_posterior(*CASES[case])
+
+
+def p_value(numbers, probabilities):
+    expected = probabilities * len(numbers)
+    observed = np.bincount(numbers, minlength=len(expected))
+    # The rarest configurations are pooled until every cell expects 20 draws.
+    order = np.argsort(expected)
+    rare = max((expected < 20).sum(), np.searchsorted(expected[order].cumsum(), 20) + 1)
+    cells = np.r_[0, rare : len(order)]
+    pooled = [np.add.reduceat(values[order], cells) for values in (observed, expected)]
+    return stats.chisquare(*pooled).pvalue
+
+
+def after_move(kernel, move, model, corpus, starts):
+    chain = kernel(model).start(corpus, 0, 0)
+    results = []
+    for s, z in zip(starts["s"], starts["z"], strict=True):
+        chain.move_to(Configuration(s, z, UNUSED_PRIORS))
+        move(chain)
+        results.append(chain.configuration())
+    return {name: np.array([getattr(result, name) for result in results]) for name in "sz"}
+
+
+def exact_draws(posterior, size=20_000):
+    numbers = np.random.default_rng(0).choice(
+        posterior.num_configurations, size, p=posterior.probabilities
+    )
+    return posterior.configurations(numbers)
+
+
+@pytest.mark.parametrize("move", MOVES)
+@pytest.mark.parametrize("case", CASES)
+def test_a_move_leaves_the_posterior_invariant(case, move):
+    posterior = posterior_of(case)
+    moved = after_move(*MOVES[move], *CASES[case], exact_draws(posterior))
+    assert p_value(posterior.index(moved), posterior.probabilities) > FALSE_ALARM_RATE
+
+
+@pytest.mark.parametrize("move", MOVES)
+def test_a_move_with_the_wrong_priors_is_caught(move):
+    case = "one word repeated"
+    posterior, wrong = posterior_of(case), STTM(2, 3, 1.0, 0.6, 0.5)
+    moved = after_move(*MOVES[move], wrong, CASES[case][1], exact_draws(posterior))
+    assert p_value(posterior.index(moved), posterior.probabilities) < FALSE_ALARM_RATE
+
+
+@pytest.mark.parametrize(("site", "move"), [("s", "states"), ("z", "topics")])
+@pytest.mark.parametrize("prior", [0.4, 1e-6])
+def test_a_pass_is_exactly_its_conditionals_in_turn(site, move, prior):
+    """Invariance alone would pass a move that seldom moves."""
+    model, corpus = STTM(2, 3, 0.6, prior, 0.3), Corpus.from_ids([[[0, 0, 0], [1], [2]]], 3)
+    posterior = exact_posterior(model, corpus)
+    start = {"s": np.array([0, 1, 0]), "z": np.array([0, 0, 1, 2, 0])}
+    reached = [(start, 1.0)]
+    for index in range(len(start[site])):
+        reached = [
+            (
+                values | {site: np.r_[values[site][:index], value, values[site][index + 1 :]]},
+                chance * step,
+            )
+            for values, chance in reached
+            for value, step in enumerate(posterior.conditional(values, site, index))
+        ]
+    expected = np.zeros(posterior.num_configurations)
+    for values, chance in reached:
+        expected[posterior.index(values)] = chance
+    starts = {name: np.tile(values, (20_000, 1)) for name, values in start.items()}
+    moved = after_move(*MOVES[move], model, corpus, starts)
+    assert p_value(posterior.index(moved), expected) > FALSE_ALARM_RATE
+
+
+@pytest.mark.parametrize("name", Priors._fields)
+def test_a_prior_update_leaves_its_conditional_invariant(name):
+    generator = np.random.default_rng(0)
+    corpus = Corpus.from_ids([[[0] * 300, [1, 2], [], [0, 3]], [[3]]], 5)
+    s, z = np.array([0, 1, 1, 2, 0]), np.r_[np.zeros(300, int), 1, 1, 0, 2, 2]
+    counts, logs = count(corpus, s, z, 3, 4), np.linspace(-10, 6, 4001)
+    densities = stats.norm.logpdf(logs, HYPERPRIOR_LOCATION, HYPERPRIOR_SCALE)
+    densities += [counts.log_joint(UNUSED_PRIORS._replace(**{name: x})) for x in np.exp(logs)]
+    weights = np.exp(densities - densities.max())
+    cumulative = (weights.cumsum() - weights / 2) / weights.sum()
+    chain = CollapsedGibbs(STTM(3, 4, **UNUSED_PRIORS._asdict() | {name: None})).start(corpus, 0, 0)
+    before, after = np.interp(generator.random(5000), cumulative, logs), []
+    for value in np.exp(before):
+        chain.move_to(Configuration(s, z, UNUSED_PRIORS._replace(**{name: value})))
+        chain.update_priors()
+        after.append(np.log(getattr(chain.priors(), name)))
+    assert stats.kstest(np.interp(after, logs, cumulative), "uniform").pvalue > FALSE_ALARM_RATE
+    assert np.corrcoef(before, after)[0, 1] < 0.5
+
+
+def test_long_documents_and_small_priors_keep_their_accuracy():
+    """The states' counts differ by one token, so 10,000 terms must cancel to a known ratio."""
+    size, alpha = 10_000, 1e-3
+    corpus = Corpus.from_ids([[[0] * size], [[0, 0]], [[0, 0, 0]]], 1)
+    z = np.r_[np.repeat([0, 1], size // 2), 0, 1, 0, 1, 0]
+    model, values = STTM(2, 3, alpha, alpha, alpha), {"s": np.array([0, 0, 1]), "z": z}
+    factor = state_conditional(model, values, 0, corpus)["theta"]
+    expected = (1 + alpha + size // 2) / (1 + alpha) * (2 + 3 * alpha) / (2 + 3 * alpha + size)
+    assert factor[1] / factor[0] == pytest.approx(expected, rel=1e-12)
+    assert all(
+        (weights > 0).all() for weights in topic_conditional(model, values, 0, corpus).values()
+    )
