@@ -74,7 +74,7 @@ def filter_sequence(
     value, power = repeated(1.0), repeated(0.0)
     for time in range(stop - start):
         power += emit(text, start + time, hmm.emissions, products)
-        rows = np.int64(text.contexts[start + time]) * (states + 1)
+        rows = int(text.contexts[start + time]) * (states + 1)
         mass = repeated(0.0)
         for first in range(0, filtered.shape[1], WIDTH):
             if time == 0:

@@ -12,13 +12,15 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_jitable, register_model
+from numba.extending import models, overload, register_jitable, register_model
 from numpy.typing import NDArray
 
 WIDTH = 8
 Lanes = Any
+# Numba supplies an intrinsic's first argument, which its type hints do not allow for.
+intrinsic: Any = extending.intrinsic
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 _BITS = ir.VectorType(ir.IntType(64), WIDTH)
@@ -218,6 +220,10 @@ larger = _binary(_larger)
 total = _reduction(ir.IRBuilder.fadd)
 largest = _reduction(_larger)
 running_sum = _operation(_LANES, _running_sum)
+last = _operation(
+    types.float64,
+    lambda builder, vector: builder.extract_element(vector, ir.IntType(32)(WIDTH - 1)),
+)
 count_positive = _operation(types.int64, _count_positive)
 # For x > 0, x = mantissa(x) * power_of_two(exponent(x)) exactly. Powers below -1022 give 0.
 mantissa = _operation(_LANES, _mantissa)

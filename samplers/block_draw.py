@@ -4,7 +4,7 @@ Each step is an exact conditional draw in the uncollapsed model. Dropping the pa
 leaves a draw from the collapsed posterior.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +13,10 @@ from sttm.model.compiling import compiled
 from sttm.model.forward import HiddenMarkovModel, Text, filter_sequence, longest
 from sttm.model.parameters import Priors
 from sttm.model.simd import WIDTH, load, repeated, store, table
+from sttm.samplers.gammas import draw_gammas
 from sttm.samplers.groups import Groups
 from sttm.samplers.tables import TopicTables
-from sttm.samplers.variates import Stream, accumulate, gamma, pick
+from sttm.samplers.variates import Stream, accumulate, pick, running_sums
 
 Floats = NDArray[np.float64]
 
@@ -47,9 +48,9 @@ def draw_parameters(
 ) -> None:
     """Draw pi, theta and phi given the counts, and sum z out into the emissions."""
     hmm, states, topics = drawn.hmm, drawn.hmm.num_states, tables.num_topics
-    _draw_gammas(transitions.reshape(-1, states), states, priors.gamma, hmm.outgoing, stream)
-    _draw_gammas(tables.state_topics, topics, priors.alpha, drawn.state_topics, stream)
-    _draw_gammas(tables.word_topics, topics, priors.beta, drawn.word_topics, stream)
+    draw_gammas(transitions.reshape(-1, states), states, priors.gamma, hmm.outgoing, stream)
+    draw_gammas(tables.state_topics, topics, priors.alpha, drawn.state_topics, stream)
+    draw_gammas(tables.word_topics, topics, priors.beta, drawn.word_topics, stream)
 
     for row in range(len(hmm.outgoing)):
         context, previous = divmod(row, states + 1)
@@ -84,15 +85,6 @@ def draw_parameters(
 
 
 @compiled
-def _draw_gammas(
-    counts: NDArray[Any], columns: int, prior: float, out: Floats, stream: Stream
-) -> None:
-    for row in range(len(counts)):
-        for column in range(columns):
-            out[row, column] = gamma(counts[row, column] + prior, stream)
-
-
-@compiled
 def draw_paths(
     text: Text,
     hmm: HiddenMarkovModel,
@@ -106,7 +98,7 @@ def draw_paths(
     """
     states = hmm.num_states
     filtered = table(longest(text.sequence_offsets), states, np.float64)
-    products, running = table(2, states, np.float64), table(1, states, np.float64)
+    products, running = table(2, states, np.float64), running_sums(states)
     transitions[:] = 0
     log_likelihood = 0.0
     for sequence in range(len(text.sequence_offsets) - 1):
@@ -114,7 +106,7 @@ def draw_paths(
         log_likelihood += filter_sequence(text, sequence, hmm, filtered, products)
         state = pick(accumulate(filtered, stop - start - 1, running), running, states, stream)
         for document in range(stop - 1, start, -1):
-            s[document], context = state, np.int64(text.contexts[document])
+            s[document], context = state, int(text.contexts[document])
             for first in range(0, states, WIDTH):
                 step = load(hmm.incoming, context * states + state, first)
                 store(products, 0, first, step * load(filtered, document - start - 1, first))
@@ -129,12 +121,12 @@ def draw_paths(
 @compiled
 def draw_topics(groups: Groups, drawn: Drawn, topics: int, stream: Stream) -> None:
     """Draw every z given its state, its word and the parameters."""
-    weights, running = table(1, topics, np.float64), table(1, topics, np.float64)
+    weights, running = table(1, topics, np.float64), running_sums(topics)
     for group in range(groups.size[0]):
         word, state = groups.words[group], groups.states[group]
         for first in range(0, topics, WIDTH):
             weight = load(drawn.state_topics, state, first) * load(drawn.word_topics, word, first)
             store(weights, 0, first, weight)
-        sums = accumulate(weights, 0, running)
+        ends = accumulate(weights, 0, running)
         for place in range(groups.offsets[group], groups.offsets[group + 1]):
-            groups.topics[place] = pick(sums, running, topics, stream)
+            groups.topics[place] = pick(ends, running, topics, stream)

@@ -31,6 +31,8 @@ STARTING_PRIORS = Priors(alpha=0.1, beta=0.02, gamma=0.3)
 class CountedChain(ABC):
     """A `Chain` whose moves update count tables in place. z lives in `groups.topics`."""
 
+    _priors: Priors
+
     def __init__(self, model: "STTM", corpus: Corpus, stream: Stream, num_warmup: int = 0) -> None:
         model.check(corpus)
         self.model, self.corpus, self.text = model, corpus, Text.of(corpus)

@@ -19,7 +19,7 @@ from sttm.samplers.variates import new_stream
 
 
 class CompiledKernel(GibbsKernel):
-    """A `Sampler` for `sttm.fit`, and a kernel for MCMC, which draws kept parameters from counts."""
+    """A `Sampler` for `sttm.fit`, and a kernel for MCMC. Kept parameters come from counts."""
 
     chain_type: ClassVar[type[CountedChain]]
 

@@ -68,7 +68,7 @@ def _add_pooling_gains(
             size += counts[row, state] > 0
         for second in range(size):
             for first in range(second):
-                a, b = np.int64(counts[row, used[first]]), np.int64(counts[row, used[second]])
+                a, b = int(counts[row, used[first]]), int(counts[row, used[second]])
                 pooled = _log_gamma(a + b, priors[row], known) + _log_gamma(0, priors[row], known)
                 apart = _log_gamma(a, priors[row], known) + _log_gamma(b, priors[row], known)
                 gains[used[first], used[second]] += sign * (pooled - apart)

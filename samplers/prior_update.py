@@ -12,7 +12,6 @@ from sttm.samplers.variates import Stream, uniform
 
 # Counts below this are tallied, so that the density costs one lgamma for each distinct value.
 _TALLIED = 256
-_SLICE_WIDTH = 1.0
 
 
 @compiled
@@ -24,14 +23,16 @@ def update_prior(
     `cells` holds the table's counts in any order; zeros, and so padding, have no effect.
     """
     values, repeats = _distinct(cells)
+    # About four standard deviations. It may depend on the counts, but not on the prior.
+    width = 6 / math.sqrt(repeats.sum() + 2)
     current = math.log(prior)
     level = _log_density(current, values, repeats, row_totals, row_size) + math.log(uniform(stream))
-    low = current - _SLICE_WIDTH * uniform(stream)
-    high = low + _SLICE_WIDTH
+    low = current - width * uniform(stream)
+    high = low + width
     while _log_density(low, values, repeats, row_totals, row_size) > level:
-        low -= _SLICE_WIDTH
+        low -= width
     while _log_density(high, values, repeats, row_totals, row_size) > level:
-        high += _SLICE_WIDTH
+        high += width
     while True:
         proposal = low + (high - low) * uniform(stream)
         if _log_density(proposal, values, repeats, row_totals, row_size) >= level:

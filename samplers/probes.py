@@ -80,7 +80,7 @@ def _state_factors(
     states, topics = counts.state_topics.shape
     tables = state_pass.arrange(text, counts.transitions, counts.state_topics, topics)
     place = state_pass.locate(text, s, sequence, document, states)
-    state_pass.take_out(tables, z, place, s[document])
+    state_pass.link(tables, place, place.state, -1)
     factors = table(2, states, np.float64)
     state_pass.weigh_topics_drawn(tables, z, place, priors.alpha, factors)
     for first in range(0, factors.shape[1], WIDTH):

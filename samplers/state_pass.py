@@ -13,7 +13,7 @@ from sttm.model.products import POWER, VALUE, multiply, share_power
 from sttm.model.simd import WIDTH, load, numbered, repeated, store, table
 from sttm.samplers.conditionals import enters_state, leaves_state, state_draws_topic
 from sttm.samplers.groups import Topics
-from sttm.samplers.variates import Stream, accumulate, pick
+from sttm.samplers.variates import Stream, accumulate, pick, running_sums
 
 NONE = -1
 
@@ -27,15 +27,17 @@ class StateTables(NamedTuple):
     departures: NDArray[np.float64]  # [context, state or the start]
     topic_states: NDArray[np.float64]  # [topic, state]
     state_totals: NDArray[np.float64]  # [0, state]
-    topic_seen: NDArray[np.int32]  # [topic], scratch that is all 0 between documents
-    earlier: NDArray[np.int32]  # [token of the document], how many before it share its topic
+    # [topic], its count in the document plus the document's offset, so that it needs no clearing
+    topic_seen: NDArray[np.int64]
+    earlier: NDArray[np.float64]  # [token of the document], how many before it share its topic
 
 
 class Place(NamedTuple):
-    """A document's tokens and neighbours. The last of a sequence has NONE for what comes next."""
+    """A document's tokens, state and neighbours. The last of a sequence has NONE as next."""
 
     start: int
     stop: int
+    state: int
     context: int
     previous: int
     next_context: int
@@ -56,17 +58,19 @@ def update_states(
     """Draw each s from its conditional, in order, and bring both count tables up to date."""
     tables = arrange(text, transitions, state_topics, num_topics)
     states = tables.num_states
-    products, running = table(2, states, np.float64), table(1, states, np.float64)
+    products, running = table(2, states, np.float64), running_sums(states)
     for sequence in range(len(text.sequence_offsets) - 1):
         for document in range(text.sequence_offsets[sequence], text.sequence_offsets[sequence + 1]):
             place = locate(text, s, sequence, document, states)
-            take_out(tables, z, place, s[document])
+            link(tables, place, place.state, -1)
             weigh_topics_drawn(tables, z, place, priors.alpha, products)
             for first in range(0, products.shape[1], WIDTH):
                 weight = weigh_transitions(tables, place, priors.gamma, first)
                 store(products, VALUE, first, load(products, VALUE, first) * weight)
             s[document] = pick(accumulate(products, VALUE, running), running, states, stream)
-            _put_back(tables, z, place, s[document])
+            link(tables, place, s[document], 1)
+            if s[document] != place.state:
+                _move_tokens(tables, z, place, s[document])
 
     for state in range(states):
         for topic in range(num_topics):
@@ -90,8 +94,8 @@ def arrange(
         table(contexts, states + 1, np.float64),
         table(num_topics, states, np.float64),
         table(1, states, np.float64),
-        np.zeros(num_topics, np.int32),
-        np.zeros(longest(text.document_offsets), np.int32),
+        np.zeros(num_topics, np.int64),
+        np.zeros(longest(text.document_offsets)),
     )
     tables.state_totals[0, states:] = np.inf  # This gives the padding no weight.
     for state in range(states):
@@ -100,7 +104,9 @@ def arrange(
             tables.state_totals[0, state] += state_topics[state, topic]
         for context in range(contexts):
             for previous in range(states + 1):
-                _link(tables, context, previous, state, transitions[context, previous, state])
+                _count_transition(
+                    tables, context, previous, state, transitions[context, previous, state]
+                )
     return tables
 
 
@@ -111,43 +117,38 @@ def locate(text: Text, s: NDArray[np.int32], sequence: int, document: int, state
     return Place(
         text.document_offsets[document],
         text.document_offsets[document + 1],
-        np.int64(text.contexts[document]),
-        states if is_first else np.int64(s[document - 1]),
-        NONE if is_last else np.int64(text.contexts[document + 1]),
-        NONE if is_last else np.int64(s[document + 1]),
+        int(s[document]),
+        int(text.contexts[document]),
+        states if is_first else int(s[document - 1]),
+        NONE if is_last else int(text.contexts[document + 1]),
+        NONE if is_last else int(s[document + 1]),
     )
-
-
-@inlined
-def take_out(tables: StateTables, z: Topics, place: Place, state: Any) -> None:
-    """Remove a document's tokens and both of its transitions from the counts."""
-    _count_place(tables, place, state, -1)
-    for position in range(place.stop - place.start):
-        topic = z[np.uint64(place.start + position)]
-        tables.topic_states[topic, np.uint64(state)] -= 1
-        tables.earlier[position] = tables.topic_seen[topic]
-        tables.topic_seen[topic] += 1
-
-
-@inlined
-def _put_back(tables: StateTables, z: Topics, place: Place, state: Any) -> None:
-    _count_place(tables, place, state, 1)
-    for token in range(np.uint64(place.start), np.uint64(place.stop)):
-        tables.topic_states[z[token], np.uint64(state)] += 1
-        tables.topic_seen[z[token]] = 0
 
 
 @inlined
 def weigh_topics_drawn(
     tables: StateTables, z: Topics, place: Place, alpha: float, products: NDArray[np.float64]
-) -> float:
-    """Put factor (1) / 2^power for every state in products[VALUE], and return the power."""
+) -> None:
+    """Put factor (1) for every state, over a shared power of two, in products[VALUE].
+
+    Most documents keep their state, so their tokens stay in the tables and are subtracted here.
+    """
+    length = place.stop - place.start
+    for position in range(length):
+        topic = z[np.uint64(place.start + position)]
+        seen = max(tables.topic_seen[topic], place.start)
+        tables.earlier[position], tables.topic_seen[topic] = seen - place.start, seen + 1
     for first in range(0, products.shape[1], WIDTH):
         value, power = repeated(1.0), repeated(0.0)
-        for position in range(place.stop - place.start):
+        is_own = numbered(first) == place.state
+        state_total = load(tables.state_totals, 0, first) - is_own * length
+        for position in range(length):
+            topic = z[np.uint64(place.start + position)]
+            in_document = tables.topic_seen[topic] - place.start
+            state_topic = load(tables.topic_states, topic, first) - is_own * in_document
             term = state_draws_topic(
-                load(tables.topic_states, z[np.uint64(place.start + position)], first),
-                load(tables.state_totals, 0, first),
+                state_topic,
+                state_total,
                 tables.earlier[position],
                 position,
                 alpha,
@@ -156,7 +157,7 @@ def weigh_topics_drawn(
             value, power = multiply(value, power, term)
         store(products, VALUE, first, value)
         store(products, POWER, first, power)
-    return share_power(products)
+    share_power(products)
 
 
 @inlined
@@ -182,15 +183,26 @@ def weigh_transitions(tables: StateTables, place: Place, gamma: float, first: in
 
 
 @inlined
-def _count_place(tables: StateTables, place: Place, state: Any, change: int) -> None:
-    tables.state_totals[0, state] += change * (place.stop - place.start)
-    _link(tables, place.context, place.previous, np.int64(state), change)
-    if place.next != NONE:
-        _link(tables, place.next_context, np.int64(state), place.next, change)
+def _move_tokens(tables: StateTables, z: Topics, place: Place, state: Any) -> None:
+    tables.state_totals[0, place.state] -= place.stop - place.start
+    tables.state_totals[0, state] += place.stop - place.start
+    for token in range(place.start, place.stop):
+        tables.topic_states[z[token], place.state] -= 1
+        tables.topic_states[z[token], state] += 1
 
 
 @inlined
-def _link(tables: StateTables, context: int, source: int, target: int, change: int) -> None:
+def link(tables: StateTables, place: Place, state: Any, change: int) -> None:
+    """Add or remove both transitions of a document in `state`."""
+    _count_transition(tables, place.context, place.previous, int(state), change)
+    if place.next != NONE:
+        _count_transition(tables, place.next_context, int(state), place.next, change)
+
+
+@inlined
+def _count_transition(
+    tables: StateTables, context: int, source: int, target: int, change: int
+) -> None:
     states = tables.num_states
     tables.outgoing[np.uint64(context * (states + 1) + source), np.uint64(target)] += change
     tables.incoming[np.uint64(context * states + target), np.uint64(source)] += change

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from sttm.model.compiling import compiled, inlined
 from sttm.model.parameters import Priors
-from sttm.model.simd import WIDTH, load, repeated, store, table, total
+from sttm.model.simd import WIDTH, last, load, repeated, store, table, total
 from sttm.samplers.conditionals import state_picks_topic, topic_picks_word
 from sttm.samplers.groups import Groups
 from sttm.samplers.tables import TopicTables
-from sttm.samplers.variates import Stream, accumulate, pick, uniform
+from sttm.samplers.variates import Stream, accumulate, pick, running_sums, uniform
 
 # A difference smaller than this share of its terms has lost digits, and is summed again.
 _CANCELLATION = 2.0**-12
@@ -24,7 +24,7 @@ def update_topics(groups: Groups, tables: TopicTables, priors: Priors, stream: S
     Most tokens stay, and then no count or weight changes.
     """
     weights = table(1, tables.num_topics, np.float64)
-    running = table(1, tables.num_topics, np.float64)
+    running = running_sums(tables.num_topics)
     for group in range(groups.size[0]):
         word, state = groups.words[group], groups.states[group]
         mass = weigh_topics(tables, priors, state, word, weights)
@@ -34,20 +34,20 @@ def update_topics(groups: Groups, tables: TopicTables, priors: Priors, stream: S
             leaving = mass - weights[0, old]
             if staying + leaving < _CANCELLATION * mass:
                 counted, weights[0, old] = weights[0, old], 0.0
-                leaving = total(accumulate(weights, 0, running))
+                leaving = last(accumulate(weights, 0, running))
                 weights[0, old] = counted
             if uniform(stream) * (staying + leaving) <= staying:
                 continue
 
             weights[0, old] = 0.0
-            sums = accumulate(weights, 0, running)
-            new = np.uint16(pick(sums, running, tables.num_topics, stream))
+            ends = accumulate(weights, 0, running)
+            new = np.uint16(pick(ends, running, tables.num_topics, stream))
             groups.topics[place] = new
             _add(tables, state, word, old, -1)
             _add(tables, state, word, new, 1)
             weights[0, old] = staying
             grown = _weight(tables, priors, state, word, new, 0)
-            mass = total(sums) + staying + (grown - weights[0, new])
+            mass = last(ends) + staying + (grown - weights[0, new])
             weights[0, new] = grown
 
 

@@ -1,7 +1,7 @@
 """Each compiled move on its own, against exact enumeration.
 
 A move is applied once to independent exact draws from the posterior. If it is right, the results
-are again independent exact draws, so a chi-squared test applies. Each test's false-alarm rate is 1e-5.
+are again independent exact draws, so a chi-squared test applies. False-alarm rate: 1e-5.
 """
 
 from functools import cache
@@ -23,7 +23,7 @@ UNUSED_PRIORS = Priors(1.0, 1.0, 1.0)
 CASES = {
     "ragged, with contexts": (
         STTM(2, 2, 0.5, 0.25, 0.5),
-        Corpus.from_ids([[[0, 1], [], [1]], [[0]]], 3, contexts=["aab", "b"]),
+        Corpus.from_ids([[[0, 1], [], [1]], [[0]]], 3, contexts=[[0, 0, 1], [1]]),
     ),
     "one word repeated": (STTM(2, 3, 0.7, 0.4, 0.3), Corpus.from_ids([[[0, 0, 0], [0, 1]]], 2)),
     "more states than lanes": (STTM(9, 2, 0.3, 0.5, 0.2), Corpus.from_ids([[[0], [1, 0]]], 2)),
@@ -80,8 +80,8 @@ def test_a_move_leaves_the_posterior_invariant(case, move):
 
 @pytest.mark.parametrize("move", MOVES)
 def test_a_move_with_the_wrong_priors_is_caught(move):
-    case = "one word repeated"
-    posterior, wrong = posterior_of(case), STTM(2, 3, 1.0, 0.6, 0.5)
+    case = "ragged, with contexts"
+    posterior, wrong = posterior_of(case), STTM(2, 2, 1.0, 0.5, 1.0)
     moved = after_move(*MOVES[move], wrong, CASES[case][1], exact_draws(posterior))
     assert p_value(posterior.index(moved), posterior.probabilities) < FALSE_ALARM_RATE
 

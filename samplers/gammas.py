@@ -1,0 +1,126 @@
+"""Tables of Gamma draws, whose normalised rows are Dirichlet draws."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sttm.model.compiling import compiled, inlined
+from sttm.model.forward import SMALLEST_PROBABILITY
+from sttm.model.simd import (
+    WIDTH,
+    Lanes,
+    exponent,
+    larger,
+    load,
+    power_of_two,
+    repeated,
+    store,
+    table,
+)
+from sttm.samplers.variates import Stream, uniform
+
+# Taylor coefficients, highest first, of atanh(t) / t in t^2 and of 2^x, good to 1e-16 where used.
+_ATANH = tuple(1 / (2 * k + 1) for k in range(10, -1, -1))
+_EXP2 = tuple(math.log(2) ** k / math.factorial(k) for k in range(13, -1, -1))
+_ROUNDER = 1.5 * 2.0**52
+_BATCH = 512
+
+
+@compiled
+def draw_gammas(
+    counts: NDArray[np.int32], columns: int, prior: float, out: NDArray[np.float64], stream: Stream
+) -> None:
+    """Draw out[row, column] from Gamma(counts[row, column] + prior), for columns below `columns`.
+
+    Draws are raised to SMALLEST_PROBABILITY. That moves their means by less than 1e-100, so the
+    posterior of s and z is the same to rounding, and underflow never rules out a state or topic.
+    """
+    # Most counts are 0, and nearly all of those accept their first proposal, made here in batches.
+    batch, used = table(2, _BATCH, np.float64), _BATCH
+    for row in range(len(counts)):
+        for column in range(columns):
+            if counts[row, column] > 0 or prior >= 1:
+                draw = _gamma(counts[row, column] + prior, stream)
+            else:
+                if used == _BATCH:
+                    _propose(prior, batch, stream)
+                    used = 0
+                draw, test = batch[1, np.uint64(used)], uniform(stream)
+                if test > 1 - draw:
+                    draw = _small_gamma(prior, batch[0, used], test, stream)
+                used += 1
+            out[row, column] = max(draw, SMALLEST_PROBABILITY)
+
+
+@inlined
+def _propose(shape: float, batch: NDArray[np.float64], stream: Stream) -> None:
+    """Put uniforms in batch[0], and the powers that `_small_gamma` takes of them in batch[1]."""
+    for place in range(_BATCH):
+        batch[0, place] = uniform(stream)
+    for first in range(0, _BATCH, WIDTH):
+        store(batch, 1, first, power(load(batch, 0, first) * (1 + shape / math.e), 1 / shape))
+
+
+@inlined
+def power(base: Lanes, degree: float) -> Lanes:
+    """base^degree, kept between 2^-400 and 2^400, about ten times as fast as the C library's."""
+    whole = exponent(base * math.sqrt(2))
+    near_one = base * power_of_two(0 - whole)
+    t = (near_one - 1) / (near_one + 1)
+    logarithm = degree * (whole + (2 / math.log(2)) * t * _polynomial(_ATANH, t * t))
+    logarithm = larger(0 - larger(0 - logarithm, -400), -400)
+    rounded = (logarithm + _ROUNDER) - _ROUNDER
+    return _polynomial(_EXP2, logarithm - rounded) * power_of_two(rounded)
+
+
+@inlined
+def _polynomial(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
+    value = repeated(0.0)
+    for coefficient in coefficients:
+        value = value * x + coefficient
+    return value
+
+
+@inlined
+def _normal(stream: Stream) -> float:
+    """Marsaglia's polar method."""
+    while True:
+        x, y = 2 * uniform(stream) - 1, 2 * uniform(stream) - 1
+        radius = x * x + y * y
+        if radius < 1:
+            return x * math.sqrt(-2 * math.log(radius) / radius)
+
+
+@inlined
+def _gamma(shape: float, stream: Stream) -> float:
+    if shape < 1:
+        return _small_gamma(shape, uniform(stream), uniform(stream), stream)
+    # Marsaglia and Tsang (2000).
+    centre = shape - 1 / 3
+    spread = 1 / math.sqrt(9 * centre)
+    while True:
+        x = _normal(stream)
+        cube = (1 + spread * x) ** 3
+        if cube > 0:
+            u = uniform(stream)
+            if u < 1 - 0.0331 * x**4 or math.log(u) < x * x / 2 + centre * (
+                1 - cube + math.log(cube)
+            ):
+                return centre * cube
+
+
+@inlined
+def _small_gamma(shape: float, proposal: float, test: float, stream: Stream) -> float:
+    """Algorithm GS of Ahrens and Dieter (1974), from its first two uniforms."""
+    bound = 1 + shape / math.e
+    while True:
+        if bound * proposal <= 1:
+            x = (bound * proposal) ** (1 / shape)
+            if test <= math.exp(-x):
+                return x
+        else:
+            x = -math.log(bound * (1 - proposal) / shape)
+            if test <= x ** (shape - 1):
+                return x
+        proposal, test = uniform(stream), uniform(stream)
