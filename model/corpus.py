@@ -148,7 +148,9 @@ class Corpus:
     def with_contexts(self, values: Iterable[object]) -> "Corpus":
         """Give each distinct value, one for each document, its own transition table."""
         names, contexts = np.unique([str(value) for value in values], return_inverse=True)
-        return replace(self, contexts=contexts, context_names=tuple(names.tolist()))
+        return replace(
+            self, contexts=contexts.astype(np.int32), context_names=tuple(names.tolist())
+        )
 
     def _with_nested_contexts(self, contexts: Iterable[Iterable[object]] | None) -> "Corpus":
         if contexts is None:
