@@ -9,7 +9,7 @@ from numbers import Real
 from os import PathLike
 
 import numba
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from sttm import defaults
 from sttm.memory import require_memory

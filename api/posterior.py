@@ -201,6 +201,10 @@ class Posterior:
         """(C, S + 1, S) mean counts."""
         return np.mean([chain.transitions.mean(axis=0) for chain in self.pooled], axis=0)
 
+    def frequent_transitions(self, most: int) -> NDArray[np.int64]:
+        """The most frequent transitions, each as from * S + to."""
+        return np.argsort(-self.transitions.sum(axis=0)[:-1].ravel(), kind="stable")[:most]
+
     @cached_property
     def state_tokens(self) -> Floats:
         """(S,) mean numbers of tokens."""

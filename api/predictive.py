@@ -22,7 +22,7 @@ def predictive_check(posterior: Posterior, num_replicates: int, prob: float) -> 
     require_count("num_replicates", num_replicates)
     corpus, generator = posterior.corpus, np.random.default_rng(posterior.recorder.plan.seed)
     states, frequent = posterior.model.num_states, posterior.recorder.probe.words[:_WORDS]
-    common = np.argsort(-posterior.transitions.sum(axis=0)[:-1].ravel())[:_TRANSITIONS]
+    common = posterior.frequent_transitions(_TRANSITIONS)
     observed, replicated = [], []
     for replicate in range(num_replicates):
         chain = posterior.pooled[replicate % len(posterior.pooled)]

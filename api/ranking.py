@@ -17,13 +17,13 @@ _WEIGHT_ONCE_SHOWN = 0.4
 
 
 def distinctive(probabilities: Floats, lifts: Floats, n: int) -> NDArray[np.int64]:
-    """The n words with the highest p * log(lift)^3, and then the highest p.
+    """Up to n words with a lift of at least 1, by p * log(lift)^3 and then by p.
 
     Probability alone would list function words everywhere, and lift alone words seen once.
     """
     scores = probabilities * np.round(np.log(lifts), 6) ** 3
     n = min(require_count("n", n), len(scores))
-    contenders = np.flatnonzero(scores >= np.partition(scores, -n)[-n])
+    contenders = np.flatnonzero(scores >= max(np.partition(scores, -n)[-n], 0))
     return contenders[np.lexsort((-probabilities[contenders], -scores[contenders]))[:n]]
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import replace
 from threading import Event
 
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from sttm import samplers
 from sttm.defaults import SAMPLERS

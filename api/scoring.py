@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 from scipy.special import logsumexp
 
 from sttm.model.corpus import Corpus
@@ -13,6 +14,8 @@ from sttm.model.errors import InputError, require_count
 from sttm.model.likelihood import most_probable_path, sequence_log_likelihoods, state_probabilities
 from sttm.posterior import Floats, Posterior
 from sttm.tables import context_index, context_weights, likeliest_states, sequence_index
+
+_TRANSITION_FEATURES = 400
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,32 +122,35 @@ class NewData:
         """A row of numbers for each sequence, computed alike for training and new data.
 
         `share_`, `first_` and `last_` are probabilities of states. `transition_a_b` is the share
-        of the sequence's steps that go from a to b on its most probable path.
+        of the sequence's steps that go from a to b on its most probable path, for the 400
+        transitions that were most frequent in training.
         """
         known, mean = self._match(corpus), self.posterior.mean
-        probabilities, path = state_probabilities(known, *mean), most_probable_path(known, *mean)
-        offsets, lengths, states = (
-            known.sequence_offsets,
-            known.sequence_lengths,
-            len(mean.emissions),
-        )
-        later = np.flatnonzero(~known.is_first)
-        sequences = known.document_sequences[later]
-        steps = np.zeros((known.num_sequences, states * states), np.float32)
-        np.add.at(steps, (sequences, path[later - 1] * states + path[later]), 1)
-        steps /= np.maximum(lengths - 1, 1)[:, None]
+        probabilities, offsets = state_probabilities(known, *mean), known.sequence_offsets
         blocks = {
-            "share_": np.add.reduceat(probabilities, offsets[:-1]) / lengths[:, None],
+            "share_": np.add.reduceat(probabilities, offsets[:-1]) / np.diff(offsets)[:, None],
             "first_": probabilities[offsets[:-1]],
             "last_": probabilities[offsets[1:] - 1],
         }
-        pairs = [f"transition_{a}_{b}" for a in range(states) for b in range(states)]
         frames = [
-            pd.DataFrame({"length": lengths}),
+            pd.DataFrame({"length": known.sequence_lengths}),
             *(pd.DataFrame(block).add_prefix(prefix) for prefix, block in blocks.items()),
-            pd.DataFrame(steps, columns=pairs, copy=False),
+            self._step_shares(known),
         ]
         return pd.concat(frames, axis=1).set_index(sequence_index(known))
+
+    def _step_shares(self, known: Corpus) -> pd.DataFrame:
+        path, states = (
+            most_probable_path(known, *self.posterior.mean),
+            self.posterior.model.num_states,
+        )
+        cells = np.sort(self.posterior.frequent_transitions(_TRANSITION_FEATURES))
+        later = np.flatnonzero(~known.is_first)
+        sequences, steps = known.document_sequences[later], path[later - 1] * states + path[later]
+        shares = 1 / (known.sequence_lengths[sequences] - 1)
+        table = sparse.csc_array((shares, (sequences, steps)), (known.num_sequences, states**2))
+        names = [f"transition_{cell // states}_{cell % states}" for cell in cells]
+        return pd.DataFrame(table[:, cells].toarray(), columns=names, copy=False)
 
     def _match(self, corpus: Corpus | None) -> Corpus:
         """The corpus in the fit's own word ids and contexts."""

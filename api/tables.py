@@ -137,13 +137,12 @@ class Tables:
 
     def _distinctive(self, owner: str, rows: Floats, tokens: Floats, n: int) -> pd.DataFrame:
         lift = rows / _overall(rows, tokens)
-        best = np.array([distinctive(*pair, n) for pair in zip(rows, lift, strict=True)])
-        owners, ranks = np.indices(best.shape).reshape(2, -1)
-        words = best.ravel()
+        best = [distinctive(*pair, n) for pair in zip(rows, lift, strict=True)]
+        owners, words = np.repeat(np.arange(len(best)), list(map(len, best))), np.concatenate(best)
         return pd.DataFrame(
             {
                 owner: owners,
-                "rank": ranks + 1,
+                "rank": np.arange(len(words)) - np.searchsorted(owners, owners) + 1,
                 "word": [self.corpus.vocabulary[word] for word in words],
                 "probability": rows[owners, words],
                 "lift": lift[owners, words],

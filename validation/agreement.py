@@ -18,6 +18,7 @@ from sttm.model.counts import tabulate
 from sttm.validation.alignment import best_match
 
 ALIKE = 0.9
+SAME = 0.95
 TOPICS_ALIKE = 0.8
 SPARE = -1
 
@@ -88,7 +89,9 @@ class Agreement:
     @property
     def poolable(self) -> tuple[int, ...]:
         """The chains that match the leader label for label, so that they can be averaged."""
-        alike = np.diagonal(self.similarity[self.leader], axis1=1, axis2=2) >= ALIKE
+        own, all_chains = self.memberships[self.leader], self.memberships
+        # Dice's coefficient: unlike the cosine, it also asks that two states be of one size.
+        alike = (2 * own * all_chains).sum(axis=1) >= SAME * (own**2 + all_chains**2).sum(axis=1)
         same = (alike | ~(self.substantial | self.substantial[self.leader])).all(axis=1)
         return tuple(chain for chain in self.groups[0] if same[chain])
 

@@ -143,7 +143,7 @@ def with_topics(diagnosis: Diagnosis, leader: Floats, others: list[Floats]) -> D
     agreement = topic_agreement(leader, others)
     used = leader.sum(axis=1) >= 0.1 * leader.sum() / len(leader)
     agreed = tuple(np.flatnonzero(used & (agreement >= TOPICS_ALIKE)).tolist())
-    identified = len(agreed) == used.sum()
+    identified = len(agreed) == int(used.sum())
     if not others:
         note = "One chain cannot show whether the data identify the topics."
     elif identified:

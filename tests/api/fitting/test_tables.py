@@ -49,6 +49,9 @@ def test_an_interval_has_the_width_of_its_counts(fitted):
 def test_a_word_that_every_state_uses_does_not_lead(fitted):
     assert fitted.state_summary(2)["words"].tolist() == ["price cost", "hello hi"]
     assert "the" not in fitted.topic_words(3)["word"].tolist()
+    words = fitted.state_words(100).query("state == 1")
+    assert "price" not in words["word"].tolist()
+    assert words["rank"].tolist() == list(range(1, len(words) + 1))
 
 
 def test_a_word_that_never_occurs_has_positive_probability(fitted):
