@@ -89,6 +89,11 @@ class UncollapsedGibbs(GibbsKernel):
         corpus = self.corpus_of(model_args, model_kwargs, init_params)
         if self.mesh is not None and self.mesh.is_multi_process:
             raise InputError("MCMC runs on one host. Over several, step a chain from start().")
+        if self.mesh is not None and jax.sharding.get_abstract_mesh().manual_axes:
+            raise InputError(
+                "chain_method='parallel' gives each chain one device, but this kernel splits a "
+                "chain over several. Use chain_method='sequential', or leave devices out."
+            )
         text = corpus.is_first, corpus.contexts, corpus.token_documents, corpus.words
         priors = by_table(self._first_priors(None))
         return for_each_chain(partial(begin, self._run(corpus), text, priors, num_warmup), rng_key)

@@ -11,6 +11,7 @@ from functools import partial
 
 import jax
 import numpy as np
+import pytest
 from numpyro.infer import MCMC
 
 import sttm
@@ -87,6 +88,8 @@ def main(out, *address):
     sharded = UncollapsedGibbs(MODEL, keep=("s", "z"), devices=jax.devices())
     draws, chain = step_chains(sharded)
     runs = {"chains": draws}
+    with pytest.raises(sttm.InputError, match="one host" if address else "sequential"):
+        under_mcmc(sharded, "sequential" if address else "parallel")
     if not address:
         runs["sharded MCMC"] = under_mcmc(sharded, "sequential")
         runs["parallel MCMC"] = under_mcmc(UncollapsedGibbs(MODEL, keep=("s", "z")), "parallel")
