@@ -2,8 +2,8 @@
 
     python -m benchmarks.planted_errors
 
-Each method keeps its default settings and seed, except that calibration takes 20 steps on corpora
-shaped like CORPUS. The first row, with no error, shows any false alarm.
+Each method keeps its default settings and seed, except that calibration takes 20 steps. The first
+row, with no error, shows any false alarm.
 """
 
 import time
@@ -80,7 +80,7 @@ def draws(derivation):
 
 
 def geweke(derivation):
-    subject = validation.sttm_under_test(PlantedSampler(derivation), MODEL)
+    subject = validation.sttm_under_test(PlantedSampler(derivation), MODEL, CORPUS)
     return "" if validation.check_joint(subject).ok else "yes"
 
 
