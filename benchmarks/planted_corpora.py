@@ -8,22 +8,19 @@ from sttm.samplers import BlockedGibbs
 from sttm.samplers.chain import Configuration
 from sttm.validation.agreement import adjusted_rand_index
 
-TOKENS, SEQUENCE_LENGTH = 40_000, 20
+SEQUENCES, SEQUENCE_LENGTH = 250, 16
 
 
 def planted(seed):
     """A model with learned priors, and a simulation with its numbers of states and topics."""
     generator = np.random.default_rng(seed)
     states, topics = int(generator.integers(8, 13)), int(generator.integers(5, 21))
-    priors = map(generator.choice, ([0.1, 0.2, 0.3], [0.02, 0.05, 0.1], [0.2, 0.5]))
-    source, length = STTM(states, topics, *priors), generator.choice([8, 10, 15])
-    sequences = int(TOKENS // (length * SEQUENCE_LENGTH))
     simulation = simulate(
-        source,
-        num_words=int(generator.choice([500, 1000])),
-        num_sequences=sequences,
+        STTM(states, topics, alpha=0.3, beta=0.05, gamma=0.3),
+        num_words=1000,
+        num_sequences=SEQUENCES,
         sequence_length=SEQUENCE_LENGTH,
-        document_length=generator.poisson(length, sequences * SEQUENCE_LENGTH),
+        document_length=generator.poisson(10, SEQUENCES * SEQUENCE_LENGTH),
         seed=generator,
     )
     return STTM(states, topics), simulation

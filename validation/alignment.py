@@ -82,14 +82,12 @@ def relabel(table: NDArray[Any], labels: NDArray[np.int64], *axes: int) -> NDArr
 
 def align_topics(draws: Sequence[sparse.csc_array]) -> NDArray[np.int64]:
     """(draws, K) the aligned label of each raw topic, from (K, V) counts of words."""
-    roots = [draw.sqrt() for draw in draws]
+    roots = [draw.sqrt().tocsr() for draw in draws]
     chosen = [roots[index] for index in evenly_spaced(len(draws), REFERENCE_DRAWS // 4)]
-    reference = chosen[len(chosen) // 2].T.toarray()
-    total = np.zeros_like(reference)
-    for root in chosen:
-        total[:, best_match(root @ reference)] += root.T.toarray()
-    total = np.ascontiguousarray(total)
-    return np.array([best_match(root @ total) for root in roots])
+    middle = chosen[len(chosen) // 2].T.toarray(order="C")
+    matched = [root[np.argsort(best_match(root @ middle))] for root in chosen]
+    reference = sum(matched[1:], matched[0]).T.toarray(order="C")
+    return np.array([best_match(root @ reference) for root in roots])
 
 
 def best_match(scores: NDArray[Any]) -> NDArray[np.int64]:
