@@ -114,7 +114,9 @@ class Corpus:
         contexts: Iterable[Iterable[object]] | None = None,
     ) -> "Corpus":
         """Build a corpus from word ids. `vocabulary` is the words, or how many there are."""
-        words = numbered_words(vocabulary) if isinstance(vocabulary, int) else tuple(vocabulary)
+        words = (
+            tuple(vocabulary) if isinstance(vocabulary, Iterable) else numbered_words(vocabulary)
+        )
         ids, document_offsets, sequence_offsets = _flatten(sequences)
         for position, word in enumerate(ids):
             if not isinstance(word, Integral) or not 0 <= int(word) < len(words):

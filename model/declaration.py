@@ -87,7 +87,7 @@ class STTM:
             theta = numpyro.sample("theta", dist.Dirichlet(jnp.full(topics, alpha)))
         with numpyro.plate("topic", topics):
             phi = numpyro.sample("phi", dist.Dirichlet(jnp.full(words, beta)))
-        return jnp.reshape(pi, (-1, states + 1, states)), jnp.asarray(theta), jnp.asarray(phi)
+        return jnp.asarray(pi).reshape(-1, states + 1, states), jnp.asarray(theta), jnp.asarray(phi)
 
     def _prior(self, name: str) -> Any:
         if name in self.learned_priors:
