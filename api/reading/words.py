@@ -42,8 +42,9 @@ class Tokens(NamedTuple):
 def tokenize(text: str, lowercase: bool = True) -> list[str]:
     """Split text into words, numbers, emoji, `?` and `!`, in any script that uses spaces.
 
-    >>> tokenize("Don’t pay $2.50, OK?")
-    ["don't", 'pay', '2.50', 'ok', '?']
+    Examples:
+        >>> tokenize("Don’t pay $2.50, OK?")
+        ["don't", 'pay', '2.50', 'ok', '?']
     """
     return _TOKEN.findall(normalize(text, lowercase))
 
