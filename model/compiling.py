@@ -7,9 +7,13 @@ from importlib.resources import files
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# In compiled code `int` keeps a narrow or unsigned type, which then fails to mix with others.
+as_int: Callable[[Any], Any] = np.int64
 
 
 def compiled(function: Function) -> Function:

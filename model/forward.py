@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sttm.model.compiling import inlined
+from sttm.model.compiling import as_int, inlined
 from sttm.model.corpus import Corpus
 from sttm.model.products import POWER, VALUE, multiply, share_power
 from sttm.model.simd import WIDTH, load, repeated, store, total
@@ -74,7 +74,7 @@ def filter_sequence(
     value, power = repeated(1.0), repeated(0.0)
     for time in range(stop - start):
         power += emit(text, start + time, hmm.emissions, products)
-        rows = int(text.contexts[start + time]) * (states + 1)
+        rows = as_int(text.contexts[start + time]) * (states + 1)
         mass = repeated(0.0)
         for first in range(0, filtered.shape[1], WIDTH):
             if time == 0:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sttm.model.compiling import compiled, inlined
+from sttm.model.compiling import as_int, compiled, inlined
 from sttm.model.corpus import Corpus
 from sttm.model.errors import InputError
 from sttm.model.forward import (
@@ -89,7 +89,7 @@ def _fill_probabilities(text: Text, hmm: HiddenMarkovModel, filtered: bool, resu
         filter_sequence(text, sequence, hmm, beliefs, scratch)
         for time in range(stop - start - 1, -1, -1):
             if not filtered and start + time + 1 < stop:
-                _smooth(hmm, int(text.contexts[start + time + 1]), beliefs, time, scratch)
+                _smooth(hmm, as_int(text.contexts[start + time + 1]), beliefs, time, scratch)
             for state in range(hmm.num_states):
                 result[start + time, state] = beliefs[time, state]
 
@@ -128,7 +128,7 @@ def _best_paths(text: Text, hmm: HiddenMarkovModel) -> NDArray[np.int32]:
         start, stop = text.sequence_offsets[sequence], text.sequence_offsets[sequence + 1]
         for time in range(stop - start):
             emit(text, start + time, hmm.emissions, products)
-            context, highest = int(text.contexts[start + time]), 0.0
+            context, highest = as_int(text.contexts[start + time]), 0.0
             for state in range(states):
                 if time == 0:
                     reach = hmm.outgoing[context * (states + 1) + states, state]
@@ -140,7 +140,7 @@ def _best_paths(text: Text, hmm: HiddenMarkovModel) -> NDArray[np.int32]:
                 best[time, state] /= highest
         path[stop - 1] = np.argmax(best[stop - start - 1])
         for document in range(stop - 1, start, -1):
-            row = int(text.contexts[document]) * states + path[document]
+            row = as_int(text.contexts[document]) * states + path[document]
             path[document - 1] = _best_previous(hmm, best, document - start - 1, row)[0]
     return path
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sttm.model.compiling import compiled
+from sttm.model.compiling import as_int, compiled
 from sttm.model.forward import HiddenMarkovModel, Text, filter_sequence, longest
 from sttm.model.parameters import Priors
 from sttm.model.simd import WIDTH, load, repeated, store, table
@@ -106,7 +106,7 @@ def draw_paths(
         log_likelihood += filter_sequence(text, sequence, hmm, filtered, products)
         state = pick(accumulate(filtered, stop - start - 1, running), running, states, stream)
         for document in range(stop - 1, start, -1):
-            s[document], context = state, int(text.contexts[document])
+            s[document], context = state, as_int(text.contexts[document])
             for first in range(0, states, WIDTH):
                 step = load(hmm.incoming, context * states + state, first)
                 store(products, 0, first, step * load(filtered, document - start - 1, first))

@@ -1,61 +1,48 @@
 """The warm-up's search for the best mode. It does not leave the posterior invariant, and need not.
 
-Gibbs sweeps cannot undo two true states sharing a label while another is split in two, and the same
-goes for topics. Starting with spare labels and merging down avoids most such traps. Crossing two
-solutions, by starting from their overlaps, keeps the best states of each.
+Each round builds a rival to the chain's states or topics, lets it adapt under the real model, and
+keeps it if it fits better.
 """
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sttm.model.counts import tabulate
+from sttm.model.corpus import Corpus, numbered_words
 from sttm.samplers.blocked_chain import BlockedChain
 from sttm.samplers.chain import Configuration
 from sttm.samplers.groups import recount
-from sttm.samplers.merging import Merges, split_labels
-from sttm.samplers.sketch import Sketch, States
+from sttm.samplers.merging import Merges
+from sttm.samplers.state_search import StateSearch
 from sttm.samplers.tables import TopicTables
 from sttm.samplers.topic_pass import update_topics
 from sttm.samplers.variates import spawn_generator
 
 # A round works on a sample of sequences, just large enough to give each state both of these.
 DOCUMENTS_PER_STATE, TOKENS_PER_STATE = 300, 6000
-MOST_SPARE_STATES = 40
-# Sweeps of the sketch: from a fresh start, after crossing, and after each batch of merges.
-FRESH_SWEEPS, CROSSED_SWEEPS, MERGED_SWEEPS = 20, 8, 2
-# Passes over z: in the first round, from a fresh start, and after each batch of merges.
-FIRST_PASSES, FRESH_PASSES, MERGED_PASSES = 20, 180, 25
+# Passes over z: from one topic for each state, from scattered topics, and after each batch of merges.
+SEEDED_PASSES, SCATTERED_PASSES, MERGED_PASSES = 20, 180, 25
 # Sweeps that a rival gets to adapt, and sweeps over which its likelihood is averaged.
-ADAPTING_SWEEPS, SCORED_SWEEPS = 10, 10
+ADAPTING_SWEEPS, SCORED_SWEEPS = 15, 10
 
 
 def run_round(chain: BlockedChain, number: int) -> None:
     """Give the chain a first solution, or move it to a rival that fits better."""
     trial = _on_sample(chain)
     if number == 0:
-        trial.move_to(trial.configuration()._replace(s=_fresh_states(trial)))
-        for _ in range(FIRST_PASSES):
-            trial.update_topics()
+        _start_afresh(trial, generations=0)
         chain.draw_block(trial)
         return
-    incumbent = best = _score(trial)
-    for change in (
-        (_cross_states,)
-        if number % 2 == 0
-        else (
-            _cross_states,
-            _restart_topics,
-        )
-    ):
-        before = trial.configuration()
-        change(trial)
-        if (score := _score(trial)) > best:
-            best = score
-        else:
-            trial.move_to(before)
-    if best != incumbent:
+    incumbent = _score(trial)
+    if number == 1:
+        _start_afresh(trial, generations=3)
+    elif number % 2 == 1:
+        _restart_topics(trial)
+    elif number % 4 == 2:
+        _cross_states(trial, trial.corpus, generations=1)
+    else:
+        _cross_states(trial, _with_topics_as_words(trial), generations=1)
+    if _score(trial) > incumbent:
         chain.draw_block(trial)
 
 
@@ -87,38 +74,34 @@ def _score(trial: BlockedChain) -> float:
     return float(np.mean(likelihoods[ADAPTING_SWEEPS:]))
 
 
-def _spare_states(trial: BlockedChain) -> int:
-    return min(2 * trial.model.num_states, MOST_SPARE_STATES)
+def _start_afresh(trial: BlockedChain, generations: int) -> None:
+    """New states, each with half of its tokens in a topic of its own, which settles quickly."""
+    corpus, topics = trial.corpus, trial.model.num_topics
+    s = StateSearch(corpus, trial.model.num_states, trial.stream).bred(generations)
+    generator = spawn_generator(trial.stream)
+    z = generator.integers(topics, size=corpus.num_tokens)
+    z = np.where(generator.random(len(z)) < 0.5, s[corpus.token_documents] % topics, z)
+    trial.move_to(Configuration(s, z, trial.priors()))
+    for _ in range(SEEDED_PASSES):
+        trial.update_topics()
 
 
-def _merge_down(trial: BlockedChain, s: NDArray[Any], sweeps: int) -> States:
-    states = trial.model.num_states
-    sketch = Sketch(trial.corpus, s, states + _spare_states(trial), trial.stream)
-    sketch.settle(sweeps)
-    sketch.shrink(states, MERGED_SWEEPS)
-    return sketch.s
+def _cross_states(trial: BlockedChain, corpus: Corpus, generations: int) -> None:
+    search = StateSearch(corpus, trial.model.num_states, trial.stream)
+    s = search.crossed(trial.s, search.bred(generations))
+    trial.move_to(trial.configuration()._replace(s=s))
 
 
-def _fresh_states(trial: BlockedChain) -> States:
-    labels = trial.model.num_states + _spare_states(trial)
-    return _merge_down(
-        trial, spawn_generator(trial.stream).integers(labels, size=len(trial.s)), FRESH_SWEEPS
-    )
-
-
-def _cross_states(trial: BlockedChain) -> None:
-    """Split the states where a fresh solution does, and merge back down. Tokens keep their z."""
-    pair = trial.s, _fresh_states(trial)
-    labels = split_labels(tabulate(pair, (trial.model.num_states,) * 2), _spare_states(trial))
-    trial.move_to(
-        trial.configuration()._replace(s=_merge_down(trial, labels[pair], CROSSED_SWEEPS))
-    )
+def _with_topics_as_words(trial: BlockedChain) -> Corpus:
+    """States that mix a few topics in similar shares are too close to tell apart word by word."""
+    words = trial.tables.word_topics.argmax(axis=1)[trial.corpus.words]
+    return replace(trial.corpus, words=words, vocabulary=numbered_words(trial.model.num_topics))
 
 
 def _restart_topics(trial: BlockedChain) -> None:
     """Hold the states, scatter z over more topics than there are, and merge down."""
     groups, priors, topics = trial.groups, trial.priors(), trial.model.num_topics
-    size, passes = topics + topics // 3 + 3, FRESH_PASSES
+    size, passes = topics + topics // 3 + 3, SCATTERED_PASSES
     groups.topics[:] = spawn_generator(trial.stream).integers(size, size=len(groups.topics))
     while size > topics:
         wider = TopicTables.empty(trial.model.num_states, size, trial.corpus.num_words)

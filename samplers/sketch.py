@@ -56,6 +56,15 @@ class Sketch:
             draw_paths(self.text, self.hmm(), self.s, self.transitions, self.stream)
             count_state_words(self.text, self.s, self.word_states)
 
+    def usual_states(self, sweeps: int) -> States:
+        """Each document's commonest state over more sweeps, which is less noisy than one draw."""
+        documents = np.arange(len(self.s))
+        visits = np.zeros((len(self.s), self.num_states), np.uint8)
+        for _ in range(sweeps):
+            self.settle(1)
+            visits[documents, self.s] += 1
+        return visits.argmax(axis=1).astype(np.int32)
+
     def shrink(self, num_states: int, sweeps: int) -> None:
         """Merge down to `num_states`, settling after each batch of merges."""
         while self.num_states > num_states:

@@ -6,7 +6,7 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from sttm.model.compiling import compiled, inlined
+from sttm.model.compiling import as_int, compiled, inlined
 from sttm.model.forward import Text, longest
 from sttm.model.parameters import Priors
 from sttm.model.products import POWER, VALUE, multiply, share_power
@@ -117,11 +117,11 @@ def locate(text: Text, s: NDArray[np.int32], sequence: int, document: int, state
     return Place(
         text.document_offsets[document],
         text.document_offsets[document + 1],
-        int(s[document]),
-        int(text.contexts[document]),
-        states if is_first else int(s[document - 1]),
-        NONE if is_last else int(text.contexts[document + 1]),
-        NONE if is_last else int(s[document + 1]),
+        as_int(s[document]),
+        as_int(text.contexts[document]),
+        states if is_first else as_int(s[document - 1]),
+        NONE if is_last else as_int(text.contexts[document + 1]),
+        NONE if is_last else as_int(s[document + 1]),
     )
 
 
@@ -194,9 +194,9 @@ def _move_tokens(tables: StateTables, z: Topics, place: Place, state: Any) -> No
 @inlined
 def link(tables: StateTables, place: Place, state: Any, change: int) -> None:
     """Add or remove both transitions of a document in `state`."""
-    _count_transition(tables, place.context, place.previous, int(state), change)
+    _count_transition(tables, place.context, place.previous, as_int(state), change)
     if place.next != NONE:
-        _count_transition(tables, place.next_context, int(state), place.next, change)
+        _count_transition(tables, place.next_context, as_int(state), place.next, change)
 
 
 @inlined

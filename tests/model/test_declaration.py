@@ -22,7 +22,7 @@ def test_the_log_density_is_the_priors_and_the_counts(contexts):
     with jax.enable_x64():
         draws = Predictive(model, num_samples=1)(jax.random.key(0), corpus)
         values = {name: np.asarray(value[0]) for name, value in draws.items()}
-        density = float(log_density(model, (corpus,), {}, values)[0])
+        density = float(log_density(model, (corpus,), {}, values | {"s": draws["s"][0]})[0])
     assert set(values) == {"pi", "theta", "phi", "s", "z", "w"}
     assert values["pi"].shape == model.pi_shape(corpus)
     counts, expected = count(corpus, values["s"], values["z"], 3, 2), 0.0
