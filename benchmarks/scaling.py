@@ -1,4 +1,4 @@
-"""sttm against itself: more cores, another interface, more data. Each function yields table rows."""
+"""sttm against itself: more cores, another interface, more data. Each function yields rows."""
 
 from functools import partial
 

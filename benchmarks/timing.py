@@ -17,7 +17,8 @@ class Row(NamedTuple):
 
     def __str__(self):
         costs = " | ".join(f"{cost:,.{2 if cost < 10 else 0}f}" for cost in (self.ours, self.other))
-        return f"| {self.measure} | {self.corpus} | {costs} | {self.unit} | {self.other / self.ours:.2f} |"
+        ratio = self.other / self.ours
+        return f"| {self.measure} | {self.corpus} | {costs} | {self.unit} | {ratio:.2f} |"
 
 
 def side_by_side(*steps, repeats=5):

@@ -17,7 +17,7 @@ from sttm.samplers.sketch import Sketch, States
 from sttm.samplers.variates import Stream, spawn_generator
 
 MOST_SPARE_STATES = 40
-# Sweeps of the sketch: from a fresh start, after crossing, after each batch of merges, and at the end.
+# Sweeps of the sketch: from a fresh start, after crossing, after a batch of merges, and last.
 FRESH_SWEEPS, CROSSED_SWEEPS, MERGED_SWEEPS, FINAL_SWEEPS = 20, 8, 2, 5
 
 

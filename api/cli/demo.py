@@ -30,7 +30,7 @@ def command(out: Path | None, seed: int) -> None:
             f"These {corpus.num_sequences} support chats ({corpus.num_documents:,} messages) are "
             f"simulated from templates, with {size} hidden states. The model sees only the text."
         )
-        fit = sttm.fit(sttm.STTM(num_states=size, num_topics=2 * size), corpus, seed=seed)
+        fit = sttm.fit(sttm.STTM(num_states=size, num_topics=size), corpus, seed=seed)
         chats = chats.merge(fit.states(), on=["sequence", "time"])
 
         # A fit's numbering is arbitrary, so each state takes the name that it overlaps most.
