@@ -16,7 +16,7 @@ from sttm.samplers.chain import Configuration, Snapshot
 from sttm.samplers.groups import Groups, copy_topics, recount, regroup
 from sttm.samplers.prior_update import log_evidence, update_prior
 from sttm.samplers.tables import TopicTables
-from sttm.samplers.topic_pass import update_topics
+from sttm.samplers.topic_pass import LARGE_GROUP, update_topics
 from sttm.samplers.variates import Stream, new_stream, spawn_generator
 
 if TYPE_CHECKING:
@@ -111,9 +111,9 @@ class CountedChain(ABC):
     def sweeps_with_held_priors(self) -> int:
         return self.num_warmup // 2
 
-    def update_topics(self) -> None:
+    def update_topics(self, large_group: int = LARGE_GROUP) -> None:
         """Draw each z given all else."""
-        update_topics(self.groups, self.tables, self._priors, self.stream)
+        update_topics(self.groups, self.tables, self._priors, large_group, self.stream)
 
     def update_priors(self) -> None:
         """Draw each learned prior given s and z."""

@@ -15,7 +15,7 @@ from sttm.samplers.groups import recount
 from sttm.samplers.merging import Merges
 from sttm.samplers.state_search import StateSearch
 from sttm.samplers.tables import TopicTables
-from sttm.samplers.topic_pass import update_topics
+from sttm.samplers.topic_pass import LARGE_GROUP, update_topics
 from sttm.samplers.variates import spawn_generator
 
 # A round works on a sample of sequences, just large enough to give each state both of these.
@@ -107,7 +107,7 @@ def _restart_topics(trial: BlockedChain) -> None:
         wider = TopicTables.empty(trial.model.num_states, size, trial.corpus.num_words)
         recount(groups, wider)
         for _ in range(passes):
-            update_topics(groups, wider, priors, trial.stream)
+            update_topics(groups, wider, priors, LARGE_GROUP, trial.stream)
         merges = Merges(size)
         merges.pool_rows(wider.word_topics[:, :size], priors.beta)
         merges.pool_cells(wider.state_topics[:, :size], priors.alpha)

@@ -1,6 +1,10 @@
-"""One collapsed Gibbs update of every z."""
+"""One collapsed Gibbs update of every z.
 
-from typing import Any
+Both ways of drawing here are exact. They differ in how they avoid weighing every topic again for
+each token of a group.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,46 +13,105 @@ from sttm.model.compiling import compiled, inlined
 from sttm.model.parameters import Priors
 from sttm.model.simd import WIDTH, last, load, repeated, store, table, total
 from sttm.samplers.conditionals import state_picks_topic, topic_picks_word
-from sttm.samplers.groups import Groups
+from sttm.samplers.groups import Groups, Topics
 from sttm.samplers.tables import TopicTables
 from sttm.samplers.variates import Stream, accumulate, pick, running_sums, uniform
 
+LARGE_GROUP = 32
 # A difference smaller than this share of its terms has lost digits, and is summed again.
 _CANCELLATION = 2.0**-12
+# Stale weights, raised by this factor, stay above the true ones for many tokens.
+_HEADROOM = 1.2
+_BATCH, _MOST_TRIES = 16, 4
+
+
+class _Scratch(NamedTuple):
+    weights: NDArray[np.float64]
+    running: NDArray[np.float64]
+    proposals: Topics
 
 
 @compiled
-def update_topics(groups: Groups, tables: TopicTables, priors: Priors, stream: Stream) -> None:
-    """Draw each z from its conditional, in two steps: whether it stays, and if not, where it goes.
-
-    Most tokens stay, and then no count or weight changes.
-    """
+def update_topics(
+    groups: Groups, tables: TopicTables, priors: Priors, large_group: int, stream: Stream
+) -> None:
+    """Draw each z from its conditional, a group at a time."""
     weights = table(1, tables.num_topics, np.float64)
-    running = running_sums(tables.num_topics)
+    scratch = _Scratch(weights, running_sums(tables.num_topics), np.zeros(_BATCH, np.uint16))
     for group in range(groups.size[0]):
-        word, state = groups.words[group], groups.states[group]
-        mass = weigh_topics(tables, priors, state, word, weights)
-        for place in range(groups.offsets[group], groups.offsets[group + 1]):
-            old = groups.topics[place]
-            staying = _weight(tables, priors, state, word, old, 1)
-            leaving = mass - weights[0, old]
-            if staying + leaving < _CANCELLATION * mass:
-                counted, weights[0, old] = weights[0, old], 0.0
-                leaving = last(accumulate(weights, 0, running))
-                weights[0, old] = counted
-            if uniform(stream) * (staying + leaving) <= staying:
-                continue
+        if groups.offsets[group + 1] - groups.offsets[group] < large_group:
+            _stay_or_move(groups, group, tables, priors, scratch, stream)
+        else:
+            _propose_and_accept(groups, group, tables, priors, scratch, stream)
 
-            weights[0, old] = 0.0
-            ends = accumulate(weights, 0, running)
-            new = np.uint16(pick(ends, running, tables.num_topics, stream))
-            groups.topics[place] = new
-            _add(tables, state, word, old, -1)
-            _add(tables, state, word, new, 1)
-            weights[0, old] = staying
-            grown = _weight(tables, priors, state, word, new, 0)
-            mass = last(ends) + staying + (grown - weights[0, new])
-            weights[0, new] = grown
+
+@inlined
+def _stay_or_move(
+    groups: Groups,
+    group: int,
+    tables: TopicTables,
+    priors: Priors,
+    scratch: _Scratch,
+    stream: Stream,
+) -> None:
+    """Draw whether a token stays and, if not, where it goes. Most stay, which changes no weight."""
+    word, state, (weights, running, _) = groups.words[group], groups.states[group], scratch
+    mass = weigh_topics(tables, priors, state, word, weights)
+    for place in range(groups.offsets[group], groups.offsets[group + 1]):
+        old = groups.topics[place]
+        staying = _weight(tables, priors, state, word, old, 1)
+        leaving = mass - weights[0, old]
+        if staying + leaving < _CANCELLATION * mass:
+            counted, weights[0, old] = weights[0, old], 0.0
+            leaving = last(accumulate(weights, 0, running))
+            weights[0, old] = counted
+        if uniform(stream) * (staying + leaving) <= staying:
+            continue
+
+        weights[0, old] = 0.0
+        ends = accumulate(weights, 0, running)
+        new = np.uint16(pick(ends, running, tables.num_topics, stream))
+        groups.topics[place] = new
+        _add(tables, state, word, old, -1)
+        _add(tables, state, word, new, 1)
+        weights[0, old] = staying
+        grown = _weight(tables, priors, state, word, new, 0)
+        mass = last(ends) + staying + (grown - weights[0, new])
+        weights[0, new] = grown
+
+
+@inlined
+def _propose_and_accept(
+    groups: Groups,
+    group: int,
+    tables: TopicTables,
+    priors: Priors,
+    scratch: _Scratch,
+    stream: Stream,
+) -> None:
+    """Rejection sampling: stale weights propose topics in batches, and the true weight accepts."""
+    word, state, (weights, running, proposals) = groups.words[group], groups.states[group], scratch
+    weigh_topics(tables, priors, state, word, weights)
+    ends, used, topic = accumulate(weights, 0, running), _BATCH, np.uint16(0)
+    for place in range(groups.offsets[group], groups.offsets[group + 1]):
+        _add(tables, state, word, groups.topics[place], -1)
+        # Leaving a topic lowers its weight, so only the topic last joined can outgrow its bound.
+        outgrown = _weight(tables, priors, state, word, topic, 0) > _HEADROOM * weights[0, topic]
+        tries = _MOST_TRIES if outgrown else 0
+        while True:
+            if tries == _MOST_TRIES:
+                weigh_topics(tables, priors, state, word, weights)
+                ends, used, tries = accumulate(weights, 0, running), _BATCH, 0
+            if used == _BATCH:
+                for slot in range(_BATCH):
+                    proposals[slot] = pick(ends, running, tables.num_topics, stream)
+                used = 0
+            topic, used, tries = proposals[np.uint64(used)], used + 1, tries + 1
+            bound = _HEADROOM * weights[0, topic]
+            if uniform(stream) * bound < _weight(tables, priors, state, word, topic, 0):
+                break
+        groups.topics[place] = topic
+        _add(tables, state, word, topic, 1)
 
 
 @inlined

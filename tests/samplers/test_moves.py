@@ -32,6 +32,7 @@ CASES = {
 }
 MOVES = {
     "topics": (CollapsedGibbs, lambda chain: chain.update_topics()),
+    "topics by rejection": (CollapsedGibbs, lambda chain: chain.update_topics(large_group=0)),
     "states": (CollapsedGibbs, lambda chain: chain.update_states()),
     "block": (BlockedGibbs, lambda chain: chain.draw_block(chain)),
 }
@@ -86,7 +87,9 @@ def test_a_move_with_the_wrong_priors_is_caught(move):
     assert p_value(posterior.index(moved), posterior.probabilities) < FALSE_ALARM_RATE
 
 
-@pytest.mark.parametrize(("site", "move"), [("s", "states"), ("z", "topics")])
+@pytest.mark.parametrize(
+    ("site", "move"), [("s", "states"), ("z", "topics"), ("z", "topics by rejection")]
+)
 @pytest.mark.parametrize("prior", [0.4, 1e-6])
 def test_a_pass_is_exactly_its_conditionals_in_turn(site, move, prior):
     """Invariance alone would pass a move that seldom moves."""
@@ -109,6 +112,23 @@ def test_a_pass_is_exactly_its_conditionals_in_turn(site, move, prior):
     starts = {name: np.tile(values, (20_000, 1)) for name, values in start.items()}
     moved = after_move(*MOVES[move], model, corpus, starts)
     assert p_value(posterior.index(moved), expected) > FALSE_ALARM_RATE
+
+
+def test_a_pass_over_a_large_group_is_exactly_its_conditionals_in_turn():
+    """Only here do stale weights last for many tokens. The count of topic 0 is a Markov chain."""
+    size, others, alpha, beta = 80, 15, 0.5, 0.3
+    corpus = Corpus.from_ids([[[0] * size + [1] * others]], 2)
+    z = np.r_[np.arange(size) < 30, np.ones(others)] == 0
+    expected, first = np.eye(size + 1)[30], np.arange(size)
+    second = size - 1 - first
+    odds = (first + others + alpha) * (first + beta) / (first + others + 2 * beta)
+    chance = odds / (odds + (second + alpha) * (second + beta) / (second + 2 * beta))
+    for old in z[:size]:
+        without = expected[:-1] if old else expected[1:]
+        expected = np.r_[0, without * chance] + np.r_[without * (1 - chance), 0]
+    starts = {"s": np.zeros((40_000, 1), int), "z": np.tile(z.astype(int), (40_000, 1))}
+    moved = after_move(*MOVES["topics"], STTM(1, 2, alpha, beta, 1.0), corpus, starts)
+    assert p_value((moved["z"][:, :size] == 0).sum(axis=1), expected) > FALSE_ALARM_RATE
 
 
 @pytest.mark.parametrize("name", Priors._fields)
