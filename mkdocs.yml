@@ -58,6 +58,8 @@ plugins:
             members_order: source
             filters: ["!^_"]
             docstring_section_style: list
+            docstring_options:
+              returns_multiple_items: false
 
 nav:
   - Start: index.md

@@ -45,6 +45,10 @@ class Picture:
     def _repr_svg_(self) -> str:
         return self.svg
 
+    def _repr_html_(self) -> str:
+        # In a notebook that came from someone else, JupyterLab shows an image but not bare SVG.
+        return f'<img src="{self.data_uri}" alt="{escape(self.description)}">'
+
 
 def draw(template: str, description: str, **values: Any) -> Picture:
     return Picture(render(template, description=description, **values), description)
