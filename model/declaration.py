@@ -17,7 +17,7 @@ from sttm.model.errors import InputError, require_count
 from sttm.model.parameters import HYPERPRIOR_LOCATION, HYPERPRIOR_SCALE, Priors
 
 MAX_STATES = 1_000
-MAX_TOPICS = 10_000
+MAX_TOPICS = 2_000
 SMALLEST_PRIOR, LARGEST_PRIOR = 1e-9, 1e6
 
 
