@@ -36,6 +36,6 @@ def _source_digest() -> str:
     for package in ("sttm.model", "sttm.samplers"):
         for path in sorted(files(package).iterdir(), key=lambda path: path.name):
             source = path.read_bytes() if path.name.endswith(".py") else b""
-            if b"@inlined" in source or b"@intrinsic" in source:
+            if b"@compiled" in source or b"@inlined" in source or b"@intrinsic" in source:
                 digest.update(source)
     return digest.hexdigest()[:8]

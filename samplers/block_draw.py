@@ -13,7 +13,7 @@ from sttm.model.compiling import as_int, compiled
 from sttm.model.forward import HiddenMarkovModel, Text, filter_sequence, longest
 from sttm.model.parameters import Priors
 from sttm.model.simd import WIDTH, load, repeated, store, table
-from sttm.samplers.gammas import draw_gammas
+from sttm.samplers.gammas import draw_gammas, normaliser
 from sttm.samplers.groups import Groups
 from sttm.samplers.tables import TopicTables
 from sttm.samplers.variates import Stream, accumulate, pick, running_sums
@@ -54,7 +54,8 @@ def draw_parameters(
 
     for row in range(len(hmm.outgoing)):
         context, previous = divmod(row, states + 1)
-        scale = 1 / hmm.outgoing[row].sum()
+        draws = hmm.outgoing[row, :states]
+        scale = 1 / normaliser(draws, draws.sum(), priors.gamma, stream)
         for state in range(states):
             hmm.outgoing[row, state] *= scale
             if previous < states:
@@ -69,9 +70,13 @@ def draw_parameters(
                 first,
                 load(topic_sums, 0, first) + load(drawn.word_topics, word, first),
             )
+    for topic in range(topics):
+        column = drawn.word_topics[:, topic]
+        topic_sums[0, topic] = normaliser(column, topic_sums[0, topic], priors.beta, stream)
     topic_states = table(topics, states, np.float64)
     for state in range(states):
-        scale = 1 / drawn.state_topics[state].sum()
+        draws = drawn.state_topics[state, :topics]
+        scale = 1 / normaliser(draws, draws.sum(), priors.alpha, stream)
         for topic in range(topics):
             drawn.state_topics[state, topic] *= scale / topic_sums[0, topic]
             topic_states[topic, state] = drawn.state_topics[state, topic]

@@ -25,6 +25,7 @@ _ATANH = tuple(1 / (2 * k + 1) for k in range(10, -1, -1))
 _EXP2 = tuple(math.log(2) ** k / math.factorial(k) for k in range(13, -1, -1))
 _ROUNDER = 1.5 * 2.0**52
 _BATCH = 512
+_SMALLEST_SUM = 1e20 * SMALLEST_PROBABILITY
 
 
 @compiled
@@ -33,8 +34,8 @@ def draw_gammas(
 ) -> None:
     """Draw out[row, column] from Gamma(counts[row, column] + prior), for columns below `columns`.
 
-    Draws are raised to SMALLEST_PROBABILITY. That moves their means by less than 1e-100, so the
-    posterior of s and z is the same to rounding, and underflow never rules out a state or topic.
+    Draws are raised to SMALLEST_PROBABILITY, so that underflow never rules out a state or topic.
+    Normalise them by `normaliser`, which keeps the effect of that floor below rounding.
     """
     # Most counts are 0, and nearly all of those accept their first proposal, made here in batches.
     batch, used = table(2, _BATCH, np.float64), _BATCH
@@ -51,6 +52,24 @@ def draw_gammas(
                     draw = _small_gamma(prior, batch[0, used], test, stream)
                 used += 1
             out[row, column] = max(draw, SMALLEST_PROBABILITY)
+
+
+@compiled
+def normaliser(draws: NDArray[np.float64], total: float, prior: float, stream: Stream) -> float:
+    """What to divide one Dirichlet's Gamma draws by, given their total. It may replace them.
+
+    With no counts and a small prior, all of the draws can hit the floor, and would look uniform
+    when one should hold nearly all the mass. Their shares are independent of their sum, so the
+    shares can be drawn again, in log space.
+    """
+    if total >= _SMALLEST_SUM:
+        return total
+    for place in range(len(draws)):
+        draws[place] = math.log(_gamma(prior + 1, stream)) + math.log(uniform(stream)) / prior
+    highest = draws.max()
+    for place in range(len(draws)):
+        draws[place] = max(math.exp(draws[place] - highest), SMALLEST_PROBABILITY)
+    return draws.sum()
 
 
 @inlined

@@ -28,6 +28,9 @@ CASES = {
     "one word repeated": (STTM(2, 3, 0.7, 0.4, 0.3), Corpus.from_ids([[[0, 0, 0], [0, 1]]], 2)),
     "more states than lanes": (STTM(9, 2, 0.3, 0.5, 0.2), Corpus.from_ids([[[0], [1, 0]]], 2)),
     "more topics than lanes": (STTM(1, 10, 0.2, 0.3, 1.0), Corpus.from_ids([[[0, 0, 1]]], 2)),
+    "a small alpha": (STTM(2, 2, 1e-3, 1, 1), Corpus.from_ids([[[0, 1], [0, 1]], [[1, 2]]], 3)),
+    "a small beta": (STTM(2, 3, 1, 1e-3, 1), Corpus.from_ids([[[0, 1], [0]]], 2)),
+    "a small gamma": (STTM(3, 2, 1, 1, 1e-3), Corpus.from_ids([[[0], [1], [], [], []]], 2)),
     "small priors": (STTM(2, 3, 1e-3, 1e-3, 1e-3), Corpus.from_ids([[[0, 0], [1], [0]]], 2)),
 }
 MOVES = {
