@@ -61,6 +61,9 @@ def _from_arviz(name: str, fit: "Fit", description: str) -> Picture:
 
     require_count("The number of draws to plot", fit.num_samples, LEAST_DRAWS_PLOTTED)
     data = fit.to_arviz()
+    for quantity in _QUANTITIES:
+        # ArviZ cannot draw the density of draws that differ only by rounding error.
+        data.posterior[quantity] = data.posterior[quantity].round(6)
     # A notebook sets itself up at the first figure. Inside the contexts below that would be undone,
     # and the user's own plots would no longer show.
     pyplot.close(pyplot.figure())

@@ -85,6 +85,13 @@ def test_extreme_fits_have_a_report_of_bounded_size(tmp_path, states, topics, le
     assert ("50 largest of 60 states" in page) == (states == 60)
 
 
+def test_a_likelihood_that_varies_only_by_rounding_is_plotted():
+    corpus = sttm.Corpus.from_tokens([[["hello", "there"]]])
+    fit = sttm.fit(sttm.STTM(3, 2), corpus, num_chains=2, num_warmup=30, num_samples=100)
+    assert 0 < np.ptp(fit.to_arviz().posterior["log_likelihood"].values) < 1e-12
+    assert "log_likelihood" in sttm.plot_trace(fit).svg
+
+
 def test_a_notebook_shows_the_verdict_and_no_markup_of_the_users(hostile):
     html = fit_html(hostile)
     assert "Not converged" in html and "<svg" in html and "<script" not in html
