@@ -194,6 +194,8 @@ def _read_json(file: IO[str], source: str, columns: Columns) -> Table:
 
 def _whole_characters(value: Any) -> Any:
     """JSON can hold half an emoji, which no output could encode."""
+    if isinstance(value, list):
+        return [_whole_characters(token) for token in value]
     if isinstance(value, str) and not value.isascii():
         return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return value

@@ -105,6 +105,8 @@ def test_quotes_in_an_unquoted_tsv_swallow_no_rows(read):
 def test_half_an_emoji_in_json_can_be_written_out(read):
     corpus = read(json.dumps({"sequence": "a", "text": "hi \ud83d"}), "chats.jsonl")
     assert corpus.texts[0] == "hi \ufffd"
+    corpus = read(json.dumps({"sequence": "a", "text": ["hi", "\ud83d"]}), "chats.jsonl")
+    assert corpus.vocabulary == ("hi", "\ufffd")
 
 
 def test_another_encoding_is_named_not_guessed(read):
