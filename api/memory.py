@@ -5,32 +5,61 @@ from pathlib import Path
 import psutil
 
 from sttm.model.errors import InputError
+from sttm.model.simd import padded
+from sttm.posterior import num_interval_draws
 from sttm.recording import Recorder
+from sttm.samplers.state_search import MOST_SPARE_STATES
 
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def estimate(recorder: Recorder, workers: int) -> dict[str, int]:
     """Bytes at the peak of a run, by purpose, beyond the corpus and the libraries."""
-    model, corpus, plan = recorder.model, recorder.corpus, recorder.plan
-    states, topics, words = model.num_states, model.num_topics, corpus.num_words
+    corpus, plan = recorder.corpus, recorder.plan
     draws = plan.max_draws or plan.num_draws
-    stored = {
-        name: plan.num_chains * min(draws, recorder.capacities[name]) * size
-        for name, size in recorder.bytes_each.items()
-    }
-    tables = 32 * (topics + states) * words + 48 * corpus.num_contexts * states**2
-    chain = 32 * corpus.num_tokens + 8 * states * int(corpus.sequence_lengths.max()) + tables
-    compared = 32 * len(recorder.probe.documents) * states + 8 * plan.num_chains * states**2
+    rows = {name: plan.num_chains * min(draws, most) for name, most in recorder.capacities.items()}
+    stored = {name: rows[name] * size for name, size in recorder.bytes_each.items()}
+    snapshots = plan.num_chains * 4 * (corpus.num_tokens + corpus.num_documents)
     return {
         # Handing draws to ArviZ, or to a longer run, copies them once.
         "kept draws": 2 * stored["trace"],
         "thinned draws": 4 * stored["sketch"] + stored["full"],
-        "chains": workers * chain
-        + plan.num_chains * 4 * (corpus.num_tokens + corpus.num_documents),
-        "summaries": 16 * corpus.num_documents * states
-        + plan.num_chains * (tables // 2 + compared),
+        "chains": workers * _live_chain(recorder) + snapshots,
+        "summaries": _summaries(recorder, rows),
     }
+
+
+def _tables(recorder: Recorder) -> int:
+    """One set of counts and parameters, and the room to draw them."""
+    states, topics = padded(recorder.model.num_states), padded(recorder.model.num_topics)
+    corpus = recorder.corpus
+    return 32 * (topics + states) * corpus.num_words + 48 * corpus.num_contexts * states**2
+
+
+def _live_chain(recorder: Recorder) -> int:
+    model, corpus = recorder.model, recorder.corpus
+    states, longest = model.num_states, int(corpus.sequence_lengths.max())
+    if recorder.plan.sampler == "uncollapsed":
+        working = 32 * (model.num_topics * corpus.num_words + states * corpus.num_documents)
+    else:
+        # The warm-up's search filters a whole sequence, with spare states.
+        working = 8 * padded(states + MOST_SPARE_STATES) * longest
+    return 32 * corpus.num_tokens + _tables(recorder) + working
+
+
+def _summaries(recorder: Recorder, rows: dict[str, int]) -> int:
+    corpus, chains = recorder.corpus, recorder.plan.num_chains
+    states, topics = recorder.model.num_states, recorder.model.num_topics
+    cells = corpus.num_contexts * (states + 1) * states + states * topics
+    compared = 32 * len(recorder.probe.documents) * states + 8 * chains * states**2
+    # The verdict, and then the intervals, hold a few float copies of the stored count tables.
+    verdict = 16 * rows["sketch"] * states * (states + topics)
+    intervals = (24 * rows["full"] + 32 * num_interval_draws(cells)) * cells
+    return (
+        16 * corpus.num_documents * states
+        + chains * (_tables(recorder) // 2 + compared)
+        + max(verdict, intervals)
+    )
 
 
 def available() -> int:

@@ -225,9 +225,13 @@ class Posterior:
         return total
 
 
+def num_interval_draws(cells: int) -> int:
+    return int(np.clip(2**23 // cells, 40, _INTERVAL_DRAWS))
+
+
 def interval_draws(concentrations: Floats) -> Floats:
     """Dirichlet draws spread evenly over the stored draws, which are the first axis."""
-    size = int(np.clip(2**23 // concentrations[0].size, 40, _INTERVAL_DRAWS))
+    size = num_interval_draws(concentrations[0].size)
     rows = np.arange(size) * len(concentrations) // size
     return np.exp(log_dirichlet(concentrations[rows], np.random.default_rng(0)))
 

@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import replace
 from functools import partial
 
@@ -154,6 +155,20 @@ def test_the_estimate_covers_what_is_stored(fitted):
     plan = replace(fitted.recorder.plan, max_draws=None)
     needs = memory.estimate(replace(fitted.recorder, plan=plan), workers=2)
     assert stored < needs["kept draws"] + needs["thinned draws"] < 5 * stored
+
+
+@pytest.mark.parametrize(("states", "topics", "contexts"), [(50, 2, 1), (10, 2, 50), (10, 300, 1)])
+def test_the_estimate_covers_the_verdict_and_the_tables(states, topics, contexts, fitted):
+    fitted.diagnose()  # Importing and compiling are no part of the estimate.
+    corpus = fitted.corpus.with_contexts(np.arange(fitted.corpus.num_documents) % contexts)
+    tracemalloc.start()
+    try:
+        fit = short_fit(sttm.STTM(states, topics), corpus, num_warmup=0, num_samples=60, workers=1)
+        fit.transitions(), fit.dwell_times(), fit.state_topics()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < sum(memory.estimate(fit.recorder, workers=1).values()) < 3 * peak
 
 
 def test_many_words_and_states_do_not_mean_dense_tables_for_each_draw():
