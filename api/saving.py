@@ -35,7 +35,7 @@ def save(fit: Fit, path: str | os.PathLike[str], overwrite: bool = False) -> Non
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """Open a saved fit, or the checkpoint of a run."""
-    if not Path(path).is_file():
+    if not os.path.isfile(path):
         raise InputError(f"There is no file at {path}. Name a saved fit, such as DIR/fit.nc.")
     try:
         with h5netcdf.File(path, "r") as file:

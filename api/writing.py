@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all, and tables that a spreadsheet will not run."""
+"""Files that appear whole or not at all, and text that no spreadsheet or terminal will run."""
 
 import csv
 import os
@@ -21,6 +21,10 @@ DECIMALS = 9
 
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 _FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)\s*[=+\-@]")
+# XML forbids most control characters, a terminal obeys them, and an override reverses later text.
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff\u202a-\u202e]"
+)
 
 
 @contextmanager
@@ -60,6 +64,11 @@ def _require_free(target: Path, overwrite: bool) -> None:
         raise InputError(f"{target} is not a plain file. Give the name of a file to write.")
     if target.exists() and not overwrite:
         raise InputError(f"{target} already exists. Choose another name, or ask to overwrite it.")
+
+
+def printable(text: str) -> str:
+    """Replace the characters that a page or a terminal would not show as text."""
+    return _UNPRINTABLE.sub("\ufffd", text)
 
 
 def write_text(text: str, path: PathLike, overwrite: bool) -> None:

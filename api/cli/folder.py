@@ -1,5 +1,6 @@
 """The folder that holds a fit, its tables and its report."""
 
+import os
 import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -70,7 +71,8 @@ def resumable(place: Path) -> Iterator[None]:
 
 def fit_file(place: Path) -> Path:
     """Commands take a fit's folder, or the saved file itself."""
-    return place / FIT if place.is_dir() else place
+    # Unlike `Path.is_dir`, this raises nothing where a path may not be read.
+    return place / FIT if os.path.isdir(place) else place
 
 
 def load_finished(place: Path) -> "Fit":

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from sttm.writing import printable
+
 if TYPE_CHECKING:
     from sttm.result import Fit
 
@@ -15,7 +17,7 @@ def heading(text: str) -> None:
 
 
 def paragraph(text: str) -> None:
-    click.echo(textwrap.fill(text, min(shutil.get_terminal_size().columns, 100)))
+    click.echo(textwrap.fill(printable(text), min(shutil.get_terminal_size().columns, 100)))
 
 
 def print_verdict(fit: "Fit") -> None:
@@ -37,13 +39,14 @@ def print_fit(fit: "Fit") -> None:
             agreed += f" ({percent(fit.diagnose().state_agreement[row.Index])})"
         click.echo(
             f"{row.Index:5}  {percent(row.share):>5}  {agreed:12}  "
-            f"{f'{moves.idxmax()} ({percent(moves.max())})':14}  {shorten(row.words, 70)}"
+            f"{f'{moves.idxmax()} ({percent(moves.max())})':14}  "
+            f"{printable(shorten(row.words, 70))}"
         )
     heading("Topic  Share  Identified  Distinctive words")
     for row in fit.topic_summary().itertuples():
         click.echo(
             f"{row.Index:5}  {percent(row.share):>5}  {'yes' if row.identified else 'no':10}  "
-            f"{shorten(row.words, 70)}"
+            f"{printable(shorten(row.words, 70))}"
         )
     print_convergence(fit)
     print_verdict(fit)

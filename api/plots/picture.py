@@ -8,21 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import regex
 from markupsafe import Markup, escape
 from matplotlib import colormaps
 from matplotlib.colors import to_hex, to_rgb
 
 from sttm.model.errors import InputError
-from sttm.writing import PathLike, write_text
+from sttm.writing import PathLike, printable, write_text
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000")
 
 _BLUES, _VIRIDIS = colormaps["Blues"], colormaps["viridis"]
-
-# XML forbids most control characters, and an override would reverse the text after it.
-_UNPRINTABLE = regex.compile(r"[[\p{Cc}\p{Cs}\ufffe\uffff\u202a-\u202e]--[\t\n\r]]", regex.V1)
 
 
 @dataclass(frozen=True)
@@ -56,7 +52,7 @@ def draw(template: str, description: str, **values: Any) -> Picture:
 
 def render(template: str, **values: Any) -> str:
     """Fill a template. Every value is escaped."""
-    return _UNPRINTABLE.sub("\ufffd", _TEMPLATES.get_template(template).render(values))
+    return printable(_TEMPLATES.get_template(template).render(values))
 
 
 def shorten(text: object, width: int) -> str:

@@ -1,6 +1,7 @@
 """The commands that fit and use a model, as a user runs them."""
 
 import io
+import json
 import shutil
 import signal
 import subprocess
@@ -91,6 +92,7 @@ def test_every_document_is_exported_under_its_own_id():
         ("fit chats.csv --text said --out chats.csv/new", "as a folder"),
         ("select chats.csv --text said --out new --states 2,x", "'x'"),
         ("resume absent", "absent"),
+        pytest.param(f"resume {'x' * 300}", "There is no file", id="a name too long to look up"),
         ("score chats.csv chats.csv", "chats.csv"),
         ("predict results chats.csv --out results/states.csv", "already exists"),
         ("predict results chats.csv --forecast --next-context robot", "no context 'robot'"),
@@ -102,6 +104,13 @@ def test_bad_input_gets_one_message_and_changes_nothing(line, message):
     stderr = run(line, status=2).stderr
     assert stderr.count("Error:") == 1 and message in stderr.split("Error:")[1]
     assert not Path("new").exists() and contents("results") == before
+
+
+def test_words_send_no_control_codes_to_the_terminal():
+    row = {"sequence": "a", "text": ["\x1b]0;title\x07"]}
+    Path("codes.jsonl").write_text(f"{json.dumps(row)}\n" * 2)
+    output = run("fit codes.jsonl --states 1 --topics 1 --warmup 1 --samples 1 --out codes").stdout
+    assert "]0;title" in output and not {"\x1b", "\x07"} & set(output)
 
 
 def test_new_data_is_read_as_the_fitted_file_was():
@@ -157,7 +166,8 @@ def test_demo_recovers_the_simulated_states():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
-def test_ctrl_c_then_resume_equals_an_unbroken_run():
+@pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
+def test_ctrl_c_or_a_kill_then_resume_equals_an_unbroken_run(name):
     line = "fit chats.csv --text said --states 6 --topics 6 --chains 2 --warmup 3000 --samples 20"
     command = [sys.executable, "-m", "sttm", *line.split(), "--out", "broken"]
     with subprocess.Popen(
@@ -169,16 +179,17 @@ def test_ctrl_c_then_resume_equals_an_unbroken_run():
     ) as process:
         while process.poll() is None and not Path("broken/fit.nc").exists():
             time.sleep(0.01)
-        process.send_signal(signal.SIGINT)
+        process.send_signal(signal.Signals[name])
         stderr = process.communicate()[1]
-    assert process.returncode == 130
-    assert "sttm resume broken" in stderr and "Traceback" not in stderr
+    if name == "SIGINT":
+        assert process.returncode == 130
+        assert "sttm resume broken" in stderr and "Traceback" not in stderr
     assert "sttm resume broken" in run("score broken chats.csv", status=2).stderr
 
     run("resume broken")
     run(f"{line} --out unbroken")
-    for name in ("state_probabilities.csv", "diagnostics.csv"):
-        assert contents("broken")[name] == contents("unbroken")[name]
+    for file in ("state_probabilities.csv", "diagnostics.csv"):
+        assert contents("broken")[file] == contents("unbroken")[file]
 
 
 def test_help_imports_neither_jax_nor_numba():
@@ -187,3 +198,22 @@ def test_help_imports_neither_jax_nor_numba():
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert "click" in imported and not imported & {"jax", "numba", "pandas"}
     assert "predict" in result.stdout
+
+
+COUNT_COMPILATIONS = """
+import sys
+from numba.core import event
+from sttm.cli import main
+
+with event.install_recorder("numba:compile") as recorder:
+    main(sys.argv[1:], standalone_mode=False)
+print("Compiled:", sorted({str(entry.data["dispatcher"]) for _, entry in recorder.buffer}))
+"""
+
+
+def test_a_second_run_compiles_nothing():
+    for out in ("first", "second"):
+        line = f"fit chats.csv --text said {QUICK} --samples 100 --out {out}"
+        command = [sys.executable, "-c", COUNT_COMPILATIONS, *line.split()]
+        result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert result.stdout.splitlines()[-1] == "Compiled: []"
