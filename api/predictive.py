@@ -57,7 +57,7 @@ def _of_states(
 
 
 def _of_words(corpus: Corpus, frequent: NDArray[Any]) -> dict[tuple[str, str], Any]:
-    counts = np.bincount(corpus.words, minlength=corpus.num_words)
+    counts = corpus.word_counts
     sequences = corpus.document_sequences[corpus.token_documents].astype(np.int64)
     pairs = np.sort(sequences * corpus.num_words + corpus.words)
     distinct = np.count_nonzero(np.diff(pairs, prepend=-1))

@@ -59,7 +59,7 @@ class Probe:
         generator = np.random.default_rng(0)
         documents = generator.permutation(corpus.num_documents)
         documents = np.sort(documents[: max(PROBE_DOCUMENTS, 40 * num_states)])
-        words = np.argsort(-np.bincount(corpus.words, minlength=corpus.num_words), kind="stable")
+        words = np.argsort(-corpus.word_counts, kind="stable")
         openings = [
             np.arange(*corpus.sequence_offsets[sequence : sequence + 2])[:EXCERPT_SEQUENCE_LENGTH]
             for sequence in generator.permutation(corpus.num_sequences)[: EXCERPT_TOKENS // 4]
@@ -118,7 +118,7 @@ class Recorder:
     def bytes_each(self) -> dict[str, int]:
         """The most that one draw takes in each series."""
         sizes = {name: layout_bytes(layout) for name, layout in self.layouts.items()}
-        cells = np.minimum(np.bincount(self.corpus.words), self.model.num_topics).sum()
+        cells = np.minimum(self.corpus.word_counts, self.model.num_topics).sum()
         sizes["full"] += 8 * int(cells)
         return sizes
 

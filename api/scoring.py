@@ -84,7 +84,7 @@ class NewData:
             "tokens": tokens,
             "unknown": _tokens_by_sequence(given) - tokens,
         }
-        counts = pd.Series(np.bincount(given.words, minlength=given.num_words), given.vocabulary)
+        counts = pd.Series(given.word_counts, given.vocabulary)
         unknown = counts[(counts > 0) & ~counts.index.isin(known.vocabulary)]
         sequences = pd.DataFrame(columns, sequence_index(given))
         return Score(sequences, unknown.sort_values(ascending=False, kind="stable"))

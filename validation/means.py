@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import arviz as az
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from sttm.model.errors import InputError
+from sttm.validation.convergence import load_arviz
 from sttm.validation.sequential import require_rate
 
 # With this many effective draws, means are close to normal, and chance alone lifts R-hat past its
@@ -111,6 +111,7 @@ def _summarise(draws: Draws) -> pd.DataFrame:
     moves = np.ptp(values, axis=(0, 1)) != 0
     table[["mcse", "r_hat", "ess"]] = 0.0, 1.0, 0.0
     if moves.any():
+        az = load_arviz()
         data: Any = xr.Dataset({"x": (("chain", "draw", "quantity"), values[..., moves])})
         with np.errstate(divide="ignore", invalid="ignore"):
             table.loc[moves, "mcse"] = az.mcse(data, method="mean")["x"].to_numpy()

@@ -102,7 +102,7 @@ def cut_vocabulary(
     max_words: int | None,
 ) -> tuple[Corpus, list[str]]:
     """Drop words but never documents, and say what went."""
-    counts = np.bincount(corpus.words, minlength=corpus.num_words)
+    counts = corpus.word_counts
     kept, notes = np.ones(corpus.num_words, bool), []
 
     def drop(words: NDArray[np.bool_], reason: str) -> None:
