@@ -125,6 +125,9 @@ def _dates(values: pd.Series, time_format: str | None) -> NDArray[np.datetime64]
             dates = _parse(values, time_format)
         except ValueError as error:
             raise _Unreadable(0, f"cannot be read by the time format: {error}") from error
+        except re.error as error:
+            problem = "which names a part twice. %m is the month, and %M the minute."
+            raise _Unreadable(0, f"cannot be read by {time_format!r}, {problem}") from error
         _refuse(dates.isna(), f"does not match the time format {time_format!r}.")
     else:
         values = _year_first(values)

@@ -100,6 +100,8 @@ def test_a_format_settles_day_and_month():
     assert is_in_order(read(["01/02/2024", "02/01/2024"], time_format="%m/%d/%Y"))
     with pytest.raises(sttm.InputError, match="does not match"):
         read(["01/02/2024"], time_format="%Y-%m-%d")
+    with pytest.raises(sttm.InputError, match="names a part twice"):
+        read(["01/02/2024 10:30"], time_format="%d/%m/%Y %H:%m")
 
 
 def test_a_date_column_joins_a_clock_column():
