@@ -24,6 +24,7 @@ MAX_CELL_CHARACTERS = 10**7
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _SEPARATORS = ",;\t|"
+_WORKBOOKS, _PARQUET = (".xlsx", ".xlsm"), (".parquet", ".pq")
 _UNSUPPORTED = {".xls", ".xlsb", ".ods", ".numbers", ".zip", ".pdf", ".docx"}
 
 
@@ -34,15 +35,17 @@ def read_file(path: Path, columns: Columns, encoding: str | None, sheet: str | N
     source = str(path)
     if suffix in _UNSUPPORTED:
         raise InputError(f"{source} is a {suffix} file. Save the table as .xlsx or .csv.")
+    if opener and suffix in _WORKBOOKS + _PARQUET:
+        raise InputError(f"{source} is a compressed {suffix} file. Unpack it first.")
     try:
         if (size := path.stat().st_size) > MAX_FILE_BYTES:
             raise InputError(
                 f"{source} is {size / 1e9:.1f} GB, past the limit of {MAX_FILE_BYTES / 1e9:g} GB. "
                 "Keep only the columns and sequences that you need."
             )
-        if suffix in (".xlsx", ".xlsm"):
+        if suffix in _WORKBOOKS:
             return _read_workbook(path, columns, sheet)
-        if suffix in (".parquet", ".pq"):
+        if suffix in _PARQUET:
             return _read_parquet(path, columns)
         with (opener or open)(path, "rt", encoding=encoding or "utf-8-sig", newline="") as file:
             if suffix in (".jsonl", ".ndjson", ".json"):

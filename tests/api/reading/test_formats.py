@@ -133,6 +133,7 @@ REFUSALS = [
     ("a.jsonl", '{"sequence": 1, "text": [1, 2]}\n', "row 1.* not a list of strings"),
     ("a.xlsx", CLEAN, "not what its name says"),
     ("a.parquet", CLEAN, "not a whole Parquet file"),
+    ("a.xlsx.gz", gzip.compress(b"PK"), "Unpack it first"),
     ("a.xls", CLEAN, "Save the table as"),
 ]
 
