@@ -74,7 +74,7 @@ def against_nuts():
             "commonest word": emissions[:, :, corpus.word_counts.argmax()].mean(axis=1),
         }
         dataset = xr.Dataset({key: (("chain", "draw"), [x]) for key, x in quantities.items()})
-        return 1e3 * seconds / float(load_arviz().ess(dataset).to_array().min())
+        return 1e3 * seconds / float(load_arviz().ess(dataset).to_dataarray().min())
 
     def sample(kernel, num_warmup, num_samples):
         mcmc = MCMC(kernel, num_warmup=num_warmup, num_samples=num_samples, progress_bar=False)

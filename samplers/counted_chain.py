@@ -74,15 +74,17 @@ class CountedChain(ABC):
         }
 
     @staticmethod
-    def snapshot_layout(corpus: Corpus) -> dict[str, tuple[int, Any]]:
-        """The length and type of each array in a snapshot."""
-        return {
-            "s": (corpus.num_documents, np.int32),
-            "grouped_z": (corpus.num_tokens, np.uint16),
-            "priors": (3, np.float64),
-            "progress": (2, np.int64),
-            "stream": (1, np.uint64),
-        }
+    def snapshot_layout(corpus: Corpus) -> np.dtype[np.void]:
+        """A snapshot as one record."""
+        return np.dtype(
+            [
+                ("stream", np.uint64, (1,)),
+                ("progress", np.int64, (2,)),
+                ("priors", np.float64, (3,)),
+                ("s", np.int32, (corpus.num_documents,)),
+                ("grouped_z", np.uint16, (corpus.num_tokens,)),
+            ]
+        )
 
     def configuration(self) -> Configuration:
         """Where the chain is, as `move_to` takes it."""

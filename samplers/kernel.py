@@ -56,10 +56,11 @@ class CompiledKernel(GibbsKernel):
 
     def sample(self, state: GibbsState, model_args: Any, model_kwargs: Any) -> GibbsState:
         corpus = self.corpus_of(model_args, model_kwargs)
+        layout = self.chain_type.snapshot_layout(corpus)
 
         def sweep(bits: NDArray[np.uint32], packed: dict[str, NDArray[np.uint8]]) -> Any:
-            layout = self.chain_type.snapshot_layout(corpus)
-            snapshot = {name: np.asarray(packed[name]).view(layout[name][1]) for name in layout}
+            record = np.asarray(packed["bytes"]).view(layout)[0]
+            snapshot = {name: record[name] for name in record.dtype.names}
             chain = self._live.pop(snapshot["stream"].tobytes(), None)
             if chain is None or chain.corpus is not corpus or not _same(chain.snapshot(), snapshot):
                 chain = self.restore(corpus, snapshot)
@@ -95,9 +96,11 @@ class CompiledKernel(GibbsKernel):
             logs = chain.counts().draw_log_parameters(chain.priors(), generator)
             logs = logs._replace(pi=logs.pi.reshape(self.model.pi_shape(chain.corpus)))
             sites |= {name: np.maximum(np.exp(getattr(logs, name)), self._tiny) for name in kept}
-        # As bytes, so that float64 and uint64 survive JAX's 32-bit mode.
-        packed = {name: array.view(np.uint8) for name, array in chain.snapshot().items()}
-        report = sites, chain.log_joint(), packed
+        # Bytes keep float64 whole in JAX's 32-bit mode, and each array passed costs time.
+        record = np.empty(1, chain.snapshot_layout(chain.corpus))
+        for name, array in chain.snapshot().items():
+            record[name] = array
+        report = sites, chain.log_joint(), {"bytes": record.view(np.uint8)}
         self._live[chain.stream.tobytes()] = chain
         return report
 
@@ -115,10 +118,7 @@ class CompiledKernel(GibbsKernel):
         return (
             {name: jax.ShapeDtypeStruct(*sites[name]) for name in self.keep + model.learned_priors},
             jax.ShapeDtypeStruct((), real),
-            {
-                name: jax.ShapeDtypeStruct((size * np.dtype(dtype).itemsize,), np.uint8)
-                for name, (size, dtype) in layout.items()
-            },
+            {"bytes": jax.ShapeDtypeStruct((layout.itemsize,), np.uint8)},
         )
 
     def __getstate__(self) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from sttm.samplers.topic_pass import LARGE_GROUP, update_topics
 from sttm.samplers.variates import spawn_generator
 
 # A round works on a sample of sequences, just large enough to give each state both of these.
-DOCUMENTS_PER_STATE, TOKENS_PER_STATE = 300, 6000
+DOCUMENTS_PER_STATE, TOKENS_PER_STATE = 300, 20_000
 # Passes over z: from a topic for each state, from scattered topics, and after a batch of merges.
 SEEDED_PASSES, SCATTERED_PASSES, MERGED_PASSES = 20, 180, 25
 # Sweeps that a rival gets to adapt, and sweeps over which its likelihood is averaged.
