@@ -151,6 +151,12 @@ class CollapsedJoint:
     def _tally(self, length: int, labelled: Readings, probed: Readings) -> Tally:
         tally, draws = Tally({}, {}, {}), []
         for name, site in probed.items():
+            if np.any(site.get("reordered", False)):
+                raise UnsupportedModelError(
+                    name,
+                    "is in a scan with reverse=True, where NumPyro takes values in one order and "
+                    "records them in the other. Scan forwards over the reversed data.",
+                )
             if "active" in site and (site["active"] != self._active[name]).any():
                 raise UnsupportedModelError(
                     name,

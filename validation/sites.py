@@ -3,6 +3,7 @@
 from math import prod
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax.scipy.special import gammaln
@@ -65,7 +66,7 @@ def describe_unknown(site: dict[str, Any]) -> Unknown:
     return Unknown(shape, "discrete", int(high) + 1, masked)
 
 
-def read_site(site: dict[str, Any], unknown: Unknown | None) -> dict[str, Any]:
+def read_site(site: dict[str, Any], unknown: Unknown | None, given: Any) -> dict[str, Any]:
     """The arrays that the joint needs from a site. Which of these are there depends on the site:
 
     prior: the concentration of each cell of a parameter, NaN where it is masked.
@@ -73,6 +74,7 @@ def read_site(site: dict[str, Any], unknown: Unknown | None) -> dict[str, Any]:
     probs or logits, total, times: for each draw, the weight of its outcome, the sum of the weights
         of all its outcomes, and how often it counts.
     log_fixed: a log density that must not involve the parameters.
+    reordered: whether a scan left the site with another value than the one it was `given`.
     """
     name, value = site["name"], jnp.asarray(site["value"])
     if site["scale"] is not None:
@@ -80,6 +82,11 @@ def read_site(site: dict[str, Any], unknown: Unknown | None) -> dict[str, Any]:
             name, "is scaled or subsampled, so its density is not that of a draw from the model."
         )
     base, mask = _unwrap(site["fn"])
+    checks = {}
+    if "_scan_current_index" in site["infer"]:
+        _require_stackable(site, base)
+        if unknown:
+            checks["reordered"] = (value != given).any()
     if unknown and unknown.kind != "discrete":
         if unknown.kind == "beta":
             pair = jnp.broadcast_arrays(base.concentration0, base.concentration1)
@@ -87,7 +94,7 @@ def read_site(site: dict[str, Any], unknown: Unknown | None) -> dict[str, Any]:
         else:
             prior = base.concentration
         prior = jnp.where(jnp.expand_dims(mask, -1), prior, jnp.nan) if unknown.masked else prior
-        return {"prior": jnp.broadcast_to(prior, unknown.table_shape).astype(float)}
+        return checks | {"prior": jnp.broadcast_to(prior, unknown.table_shape).astype(float)}
 
     if unknown:
         describe_unknown(site)  # Fails now if its range depends on another site's value.
@@ -96,7 +103,25 @@ def read_site(site: dict[str, Any], unknown: Unknown | None) -> dict[str, Any]:
         reading = {"log_fixed": jnp.sum(site["fn"].log_prob(value)).astype(float)}
     if unknown and unknown.masked:
         reading["active"] = jnp.broadcast_to(mask, unknown.shape).ravel()
-    return reading
+    return checks | reading
+
+
+def _require_stackable(site: dict[str, Any], base: Any) -> None:
+    """Refuse the sites whose distributions NumPyro's scan does not stack faithfully."""
+    if jnp.ndim(site["value"]) > len(site["fn"].shape()):
+        raise UnsupportedModelError(
+            site["name"],
+            "is in a scan, and its value has more axes than its distribution, so NumPyro would "
+            "pair values with the wrong steps. Give the distribution those axes, with a plate or "
+            "`.expand`.",
+        )
+    multinomial = isinstance(base, dist.MultinomialProbs | dist.MultinomialLogits)
+    if multinomial and isinstance(base.total_count, jax.core.Tracer):
+        raise UnsupportedModelError(
+            site["name"],
+            "is a Multinomial in a scan, from which NumPyro cannot return a computed total_count. "
+            "Give it a Python number, or return the states from the scan and observe after it.",
+        )
 
 
 def _unwrap(fn: Any) -> tuple[Any, Any]:

@@ -118,7 +118,7 @@ class TracedModel:
                 values |= zip(variable, arrays, strict=True)
                 model = handlers.substitute(self._model, data=values)
                 return {
-                    name: read_site(site, self._unknowns.get(name))
+                    name: read_site(site, self._unknowns.get(name), values.get(name))
                     for name, site in handlers.trace(model).get_trace(*self._args).items()
                     if site["type"] == "sample"
                 }

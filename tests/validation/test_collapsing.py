@@ -115,7 +115,7 @@ def plate_and_mask_inside_scan():
         with plate("item", 2), handlers.mask(mask=seen >= 0):
             sample("x", dist.Categorical(phi[previous]), obs=abs(seen))
         with handlers.mask(mask=seen[0] == 0):
-            sample("y", dist.Categorical(phi[1 - previous]), obs=jnp.array([0, 1]))
+            sample("y", dist.Categorical(phi[1 - previous]).expand([2]), obs=jnp.array([0, 1]))
         return sample("s", dist.Categorical(phi[previous])), None
 
     scan(step, jnp.int32(1), jnp.array([[0, -1], [1, 0]]))
@@ -291,6 +291,16 @@ def range_from_a_latent():
     sample("k", dist.Binomial(1 + sample("n", dist.Bernoulli(0.5)), 0.5))
 
 
+def in_a_scan(draw, **options):
+    """Two steps, so that an axis of length 2 can be mistaken for time."""
+    return lambda: scan(lambda _, t: (None, draw(t)), None, jnp.arange(2), **options)
+
+
+def prior_for_each_step(t, **options):
+    rows = sample("t", dist.Dirichlet(jnp.array([1.0, 2.0]) + t), **options)
+    sample("x", dist.Categorical(rows), obs=jnp.zeros(rows.shape[:-1], int))
+
+
 class Sharpened(dist.CategoricalProbs):
     def log_prob(self, value):
         return 2 * super().log_prob(value)
@@ -332,6 +342,23 @@ REFUSED = {
     "range from a latent": (range_from_a_latent, "n", "range of"),
     "subsampled": (lambda: plate("item", 6, subsample_size=2), "item", "subsamples"),
     "renamed": (handlers.scope(handlers.seed(masked_scan, 0), "outer"), "s", "renamed"),
+    "reversed latent": (
+        in_a_scan(lambda t: sample("z", dist.Bernoulli(0.2 + t / 2)), reverse=True),
+        *("z", "reverse=True"),
+    ),
+    "reversed parameter": (in_a_scan(prior_for_each_step, reverse=True), "t", "reverse=True"),
+    "sample_shape in a scan": (
+        in_a_scan(lambda t: prior_for_each_step(t, sample_shape=(2,))),
+        *("t", "more axes"),
+    ),
+    "data broadcast in a scan": (
+        in_a_scan(lambda t: sample("x", dist.Bernoulli(0.2 + t / 2), obs=jnp.full(2, t))),
+        *("x", "more axes"),
+    ),
+    "total computed in a scan": (
+        in_a_scan(lambda t: sample("x", dist.Multinomial(2 * t, table()[0]), obs=jnp.full(2, t))),
+        *("x", "total_count"),
+    ),
     "numpy index": (with_probs(lambda phi, z: np.eye(2)[z]), "z", "NumPy array"),
     "masked by a latent": (masked_by_a_latent, "z", "mask depends"),
     "padding in use": (padding_in_use, "z", "masked elements"),
