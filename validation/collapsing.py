@@ -14,21 +14,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sttm.validation.evidence import CountTable
-from sttm.validation.rational import as_fraction
+from sttm.validation.evidence import MOST_EXACT_DRAWS, CountTable
+from sttm.validation.rational import exp_as_fraction
 from sttm.validation.sites import UnsupportedModelError
 from sttm.validation.space import Space
 from sttm.validation.tracing import Readings, TracedModel
 
 _LABEL_STEP = 2.0**-32
 _PADDING_TRIALS = 4096
+# People write -1e10 or -1e30 for log 0. Beside such a term, float64 cannot tell any odds apart.
+_LARGEST_LOG = 1e8
 
 
 class Tally(NamedTuple):
     """All that the joint depends on, at a batch of configurations."""
 
     tables: dict[str, CountTable]
-    fixed_draws: dict[str, tuple[NDArray[Any], NDArray[Any]]]  # probabilities, and their powers
+    fixed_draws: dict[str, tuple[NDArray[Any], NDArray[Any]]]  # log probabilities, and their counts
     log_fixed: dict[str, NDArray[np.float64]]  # (batch or 1,) any other density
 
 
@@ -110,12 +112,12 @@ class CollapsedJoint:
         tally = next(self._tallies(self.space.elements(configuration[None])))
         error = 1e-7 if self.low_precision else 4e-15
         factors = {name: table.exact_evidence(error) for name, table in tally.tables.items()}
-        terms = {name: [(np.exp(log[0]), 1)] for name, log in tally.log_fixed.items()}
-        for name, (probabilities, times) in tally.fixed_draws.items():
-            terms.setdefault(name, []).extend(zip(probabilities[0], times[0].tolist(), strict=True))
+        terms = {name: [(log[0], 1)] for name, log in tally.log_fixed.items()}
+        for name, (logs, times) in tally.fixed_draws.items():
+            terms.setdefault(name, []).extend(zip(logs[0], times[0].tolist(), strict=True))
         for name, pairs in terms.items():
-            powers = [(as_fraction(float(p), error), n) for p, n in pairs if n]
-            known = [p**n for p, n in powers if p is not None]
+            powers = [(exp_as_fraction(float(log), error), n) for log, n in pairs if n]
+            known = [p**n for p, n in powers if p is not None and n <= MOST_EXACT_DRAWS]
             factors[name] = prod(known, start=Fraction(1)) if len(known) == len(powers) else None
         return factors
 
@@ -128,8 +130,7 @@ class CollapsedJoint:
                 raise UnsupportedModelError(
                     invalid[0], "has a row in use that is masked, or whose prior is not positive."
                 )
-            with np.errstate(divide="ignore"):
-                terms += [(n, (np.log(p) * k).sum(-1)) for n, (p, k) in tally.fixed_draws.items()]
+            terms += [(name, (logs * k).sum(-1)) for name, (logs, k) in tally.fixed_draws.items()]
             for name, term in [*terms, *tally.log_fixed.items()]:
                 total = factors.setdefault(name, np.zeros(len(elements)))
                 total[number * batch : (number + 1) * batch] += term
@@ -164,14 +165,16 @@ class CollapsedJoint:
                     "variables is not fixed. Draw it always, and mask only what uses it.",
                 )
             if "log_fixed" in site:
-                tally.log_fixed[name] = site["log_fixed"]
+                tally.log_fixed[name] = _rule_out(site["log_fixed"])
             if "times" in site:
                 cells, fixed = self._identify(name, labelled[name], site)
                 draws.append((cells, site["times"]))
                 if fixed is not None:
-                    tally.fixed_draws[name] = (fixed, site["times"])
-            if not (site.get("log_fixed", 0) < np.array(np.inf)).all():
-                raise UnsupportedModelError(name, "has a log density that is NaN or +inf.")
+                    tally.fixed_draws[name] = (_rule_out(fixed), site["times"])
+            if not np.all(site.get("log_fixed", 0) < _LARGEST_LOG):
+                raise UnsupportedModelError(
+                    name, f"has a log density that is NaN, or over {_LARGEST_LOG:,.0f}."
+                )
         used, counts = self._count(length, draws)
         for name, span in self._cells.items():
             own = slice(*np.searchsorted(used, [span.start, span.stop]))
@@ -195,11 +198,12 @@ class CollapsedJoint:
     def _identify(
         self, name: str, labelled: dict[str, Any], probed: dict[str, Any]
     ) -> tuple[NDArray[np.int64], NDArray[np.float64] | None]:
-        """The cell behind each draw, and the probabilities of any draws that use no cell."""
-        logits, total = "logits" in probed, probed["total"]
+        """The cell behind each draw, and the log probabilities of any draws that use no cell."""
+        logits = "logits" in probed
+        key = "logits" if logits else "probs"
         with np.errstate(all="ignore"):
-            label, weight = (
-                np.exp(r["logits"]) if logits else r["probs"] for r in (labelled, probed)
+            label, weight, total = (
+                np.exp(x) if logits else x for x in (labelled[key], probed[key], probed["total"])
             )
             cells = np.rint(np.minimum(label, 1 - label) / _LABEL_STEP).astype(np.int64)
         np.clip(cells, 0, len(self._truths) - 1, out=cells)
@@ -211,10 +215,10 @@ class CollapsedJoint:
             return cells, None
 
         counted, from_cell = probed["times"] > 0, unchanged & whole
-        fixed = (label == weight) & (whole | (labelled["total"] == total))
+        fixed = (labelled[key] == probed[key]) & (whole | (labelled["total"] == probed["total"]))
         with np.errstate(all="ignore"):
-            probability = weight / total if logits else weight
-        proper = (probability >= 0) & (probability <= 1) & (logits | (np.abs(total - 1) < 1e-6))
+            logs = probed[key] - probed["total"] if logits else np.log(weight)
+        proper = (logs <= 0) & (logits | (np.abs(total - 1) < 1e-6))
         for faulty, reason in (
             (np.isnan(weight), "has a value outside its support, or a probability that is NaN."),
             (fixed & ~proper, "has probabilities that are negative or do not sum to 1."),
@@ -228,4 +232,8 @@ class CollapsedJoint:
             if (faulty & counted).any():
                 raise UnsupportedModelError(name, reason)
         fixed = fixed & counted
-        return cells * from_cell, np.where(fixed, probability, 1.0) if fixed.any() else None
+        return cells * from_cell, np.where(fixed, logs, 0.0) if fixed.any() else None
+
+
+def _rule_out(logs: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.where(logs <= -_LARGEST_LOG, -np.inf, logs)

@@ -123,10 +123,15 @@ class Comparison:
     def _compare(self, site: str, answers: Answers, true: Logs) -> None:
         rows = np.arange(len(answers.variables))
         joint = np.sum(list(true.values()), axis=0)
-        own = joint[rows, answers.configurations[rows, answers.variables]]
-        possible, usable = own > -np.inf, ~np.isnan(answers.log_probabilities[:, 0])
-        # The joint of a large case is a large number, which limits how well it is known.
-        tolerance = self.claims.tolerance + 4e-15 * np.abs(own[possible]).max(initial=0)
+        present = answers.configurations[rows, answers.variables]
+        possible, usable = (
+            joint[rows, present] > -np.inf,
+            ~np.isnan(answers.log_probabilities[:, 0]),
+        )
+        # The factors of a large case are large numbers, which limits how well they are known.
+        tolerance = self.claims.tolerance + 4e-15 * sum(
+            np.abs(logs[rows, present][possible]).max(initial=0) for logs in true.values()
+        )
 
         coverage = self.coverage
         coverage.comparisons[site] = coverage.comparisons.get(site, 0) + int(possible.sum())

@@ -12,6 +12,10 @@ from numpy.typing import NDArray
 
 from sttm.validation.rational import as_fraction
 
+# Past this, a fraction has thousands of digits, and takes long to work out.
+MOST_EXACT_DRAWS = 500
+_LONGEST_SUM = 4096
+
 
 class CountTable(NamedTuple):
     """One parameter's counts at a batch of configurations. A big vocabulary is mostly unused."""
@@ -39,6 +43,8 @@ class CountTable(NamedTuple):
 
     def exact_evidence(self, error: float) -> Fraction | None:
         """The evidence at the first configuration, if its priors are plainly fractions."""
+        if self.counts[0].sum() > MOST_EXACT_DRAWS:
+            return None
         result, width = Fraction(1), self.prior.shape[-1]
         counts, priors = self.first().reshape(-1, width), self.prior[0].reshape(-1, width)
         for row in np.flatnonzero(counts.any(axis=1)):
@@ -63,6 +69,12 @@ def _rising(base: Fraction, length: int) -> Fraction:
 
 def _sum_log_rising(bases: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.float64]:
     # Sums of logs, since a difference of log-gammas loses digits when the prior is large.
+    if lengths.max() > _LONGEST_SUM:
+        # A long sum gathers rounding, so the rest is a difference of Stirling's series.
+        x, n = bases + _LONGEST_SUM, np.maximum(lengths - _LONGEST_SUM, 0)
+        with np.errstate(all="ignore"):
+            rest = (x - 0.5) * np.log1p(n / x) + n * (np.log(x + n) - 1) - n / (12 * x * (x + n))
+        return _sum_log_rising(bases, lengths - n) + np.where(n > 0, rest, 0).sum(axis=1)
     distinct, which = np.unique(bases, return_inverse=True)
     table = np.zeros((len(distinct), lengths.max() + 1))
     with np.errstate(all="ignore"):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
-from jax.scipy.special import gammaln
+from jax.scipy.special import gammaln, logsumexp
 
 from sttm.model.distributions import CategoricalRow
 from sttm.model.errors import InputError
@@ -72,7 +72,7 @@ def read_site(site: dict[str, Any], unknown: Unknown | None, given: Any) -> dict
     prior: the concentration of each cell of a parameter, NaN where it is masked.
     active: whether each latent variable is unmasked.
     probs or logits, total, times: for each draw, the weight of its outcome, the sum of the weights
-        of all its outcomes, and how often it counts.
+        of all its outcomes, and how often it counts. With logits, the first two are logs.
     log_fixed: a log density that must not involve the parameters.
     reordered: whether a scan left the site with another value than the one it was `given`.
     """
@@ -142,6 +142,7 @@ def _read_draws(base: Any, value: Any, mask: Any, shape: tuple[int, ...]) -> dic
     # Exact types only: a subclass may have any density.
     family = type(base)
     shape = jnp.broadcast_shapes(shape, value.shape)
+    value = value.astype(float)  # A narrow integer type would wrap the bounds that it meets.
     key = "logits" if family in (dist.CategoricalLogits, dist.MultinomialLogits) else "probs"
     reading, times = {}, jnp.asarray(mask, int)
     if family is CategoricalRow and base.table.ndim == 2:
@@ -165,7 +166,6 @@ def _read_draws(base: Any, value: Any, mask: Any, shape: tuple[int, ...]) -> dic
             chosen = jnp.stack([1 - chosen, chosen], axis=-1)
             value = jnp.stack(jnp.broadcast_arrays(base.total_count - value, value), axis=-1)
             shape = (*shape, 2)
-        value = value.astype(float)
         orders = gammaln(value.sum(-1) + 1) - gammaln(value + 1).sum(-1)
         reading["log_fixed"] = jnp.broadcast_to(jnp.where(mask, orders, 0), shape[:-1]).sum()
         valid = (_is_count(value, jnp.inf).all(-1) & (value.sum(-1) == base.total_count))[..., None]
@@ -179,7 +179,7 @@ def _read_draws(base: Any, value: Any, mask: Any, shape: tuple[int, ...]) -> dic
 
 def _total(rows: Any, key: str) -> Any:
     rows = jnp.asarray(rows, float)
-    return (jnp.exp(rows) if key == "logits" else rows).sum(-1)
+    return logsumexp(rows, axis=-1) if key == "logits" else rows.sum(-1)
 
 
 def _is_count(value: Any, most: float) -> Any:

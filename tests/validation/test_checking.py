@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 import pytest
-from numpyro import handlers, plate, sample
+from numpyro import factor, handlers, plate, sample
+from scipy.special import betaln
 
 from sttm import InputError
 from sttm.validation import assert_conditionals, check_conditionals
@@ -112,6 +113,46 @@ def test_an_error_in_a_tiny_probability_is_caught():
         return right(values, i, size, (2e-11, 2e-11))
 
     assert not check_conditionals(urn, {"z": doubled_prior}, [(2, (1e-11, 1e-11))]).ok
+
+
+@pytest.mark.parametrize("log_zero", [-np.inf, -1e30, -1e10])
+def test_a_stand_in_for_log_zero_does_not_loosen_the_comparison(log_zero):
+    def model(size):
+        urn(size)
+        factor("rule", jnp.where(sample("b", dist.Bernoulli(0.5)), log_zero, 0.0))
+
+    assert check_conditionals(model, {"z": right}, [2]).ok
+    assert not check_conditionals(model, {"z": lambda *args: floats(*args) + 1e-6}, [2]).ok
+
+
+def test_a_density_that_underflows_still_gives_a_counterexample():
+    def model(size):
+        urn(size)
+        sample("x", dist.Normal(), obs=50.0)
+
+    (found,) = check_conditionals(model, {"z": flat}, [1]).counterexamples
+    assert found.true == pytest.approx((1 / 4, 3 / 4), rel=1e-12)
+
+
+@pytest.mark.parametrize("tosses", [10**3, 10**5, 10**6])
+def test_large_counts_neither_fail_a_right_derivation_nor_hide_a_wrong_one(tosses):
+    heads = tosses // 2 + np.array([0, int(tosses**0.5), -1])
+
+    def model():
+        p = sample("p", dist.Beta(1, 2).expand([2]))
+        z = sample("z", dist.Bernoulli(0.5).expand([3]))
+        sample("heads", dist.Binomial(tosses, p[z]), obs=heads)
+
+    def with_prior(a):
+        def conditional(values, i):
+            members = np.delete(values["z"], i) == np.arange(2)[:, None]
+            yes, no = members @ np.delete(heads, i) + a, members @ np.delete(tosses - heads, i) + 2
+            return betaln(yes + heads[i], no + tosses - heads[i]) - betaln(yes, no)
+
+        return check_conditionals(model, {"z": conditional}, [()], log_weights=True)
+
+    assert with_prior(1).ok
+    assert json.loads(with_prior(2).to_json())["ok"] is False
 
 
 def test_irrational_probabilities_are_not_shown_as_fractions():

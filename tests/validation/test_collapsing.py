@@ -2,6 +2,7 @@
 
 from fractions import Fraction
 from itertools import product
+from math import comb, fsum, log
 
 import jax
 import jax.numpy as jnp
@@ -241,6 +242,44 @@ def test_float32_constants_are_noticed_and_still_give_fractions():
     assert irrational.exact_joint({"z": 0}) is None
 
 
+@pytest.mark.parametrize("shift", [-1000, -740, 800])
+def test_fixed_logits_need_not_be_near_zero(shift):
+    posterior = exact_posterior(
+        lambda: sample("z", dist.Categorical(logits=np.log([1, 3]) + shift))
+    )
+    assert posterior.probabilities == pytest.approx([1 / 4, 3 / 4], rel=1e-12)
+    assert posterior.log_evidence == pytest.approx(0, abs=1e-12)
+
+
+def test_an_observation_may_be_too_improbable_for_a_float():
+    model = observing(lambda phi, z: dist.Categorical(logits=np.array([0.0, -900.0])), 1)
+    assert exact_posterior(model).log_evidence == pytest.approx(-900, abs=1e-12)
+
+
+@pytest.mark.parametrize("log_factor", [-2000.0, 50.0, 800.0])
+def test_an_extreme_density_is_not_passed_off_as_a_fraction(log_factor):
+    assert exact_posterior(lambda: numpyro.factor("f", log_factor)).exact_joint({}) is None
+
+
+def test_word_ids_may_be_narrower_than_the_vocabulary():
+    def model(words):
+        sample("w", dist.Categorical(sample("phi", dist.Dirichlet(np.ones(300)))), obs=words)
+
+    assert exact_posterior(model, np.array([200], np.uint8)).exact_joint({}) == Fraction(1, 300)
+
+
+@pytest.mark.parametrize("prior", [0.5, 1e9])
+def test_large_counts_keep_their_digits(prior):
+    yes, no = 30_000, 70_000
+
+    def model():
+        sample("k", dist.Binomial(yes + no, sample("p", dist.Beta(prior, prior))), obs=yes)
+
+    above, below = prior + np.r_[:yes, :no], 2 * prior + np.arange(yes + no)
+    expected = fsum([log(comb(yes + no, yes)), *np.log(above / below)])
+    assert exact_posterior(model).log_evidence == pytest.approx(expected, rel=0, abs=1e-9)
+
+
 def with_probs(change):
     return observing(lambda phi, z: dist.Categorical(change(phi, z), validate_args=False))
 
@@ -369,6 +408,7 @@ REFUSED = {
         *("x", "support"),
     ),
     "unnormalised": (with_probs(lambda phi, z: jnp.ones(2)), "x", "sum to 1"),
+    "huge density": (lambda: numpyro.factor("f", 1e30), "f", "over 100,000,000"),
     "zero prior": (
         lambda: sample("z", dist.Categorical(sample("t", dist.Dirichlet(jnp.zeros(2))))),
         *("t", "positive"),
