@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from fractions import Fraction
 from functools import cached_property
 from itertools import product
+from numbers import Real
 from typing import Any
 
 import jax
@@ -200,6 +201,11 @@ def _without_fractions(argument: Any) -> Any:
     """Conditionals may want their priors as fractions, which JAX does not take."""
     if type(argument) in (list, tuple):
         return type(argument)(map(_without_fractions, argument))
+    if type(argument) is dict:
+        return {key: _without_fractions(value) for key, value in argument.items()}
+    holds_objects = isinstance(argument, np.ndarray) and argument.dtype == object
+    if holds_objects and all(isinstance(item, Real) for item in argument.flat):
+        return argument.astype(float)
     return float(argument) if isinstance(argument, Fraction) else argument
 
 

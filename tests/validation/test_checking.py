@@ -171,6 +171,14 @@ def test_float32_priors_do_not_fail_a_right_derivation():
     assert "float32" in str(report)
 
 
+@pytest.mark.parametrize("prior", [dict(enumerate(PRIOR)), np.array(PRIOR)])
+def test_fractions_may_come_in_a_dict_or_an_array(prior):
+    def model(size, prior):
+        urn(size, [prior[0], prior[1]])
+
+    assert check_conditionals(model, {"z": right}, [(2, prior)]).ok
+
+
 def test_keys_that_name_no_parameter_are_judged_together():
     report = check(lambda *args: {"a": [1, 2], "b": [3, 1]})
     assert report.faults == {"z": ("a * b",)}
