@@ -1,6 +1,7 @@
 """Check conditionals that were derived on paper against their NumPyro model."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import nullcontext, suppress
 from inspect import signature
 from typing import Any
 
@@ -97,7 +98,7 @@ def check_conditionals(
         coverage=tuple(comparison.coverage for comparison in comparisons),
         unchecked_sites=tuple(site for site in sites if site not in conditionals),
         compatibility=_first_incompatible([c.claims for c in enumerated if c.faults]),
-        sweep=_worst_sweep(enumerated, order) if usable else None,
+        sweep=_worst_sweep(enumerated, order, bound) if usable else None,
         order_checked=order is not None,
         argument_names=tuple(
             name
@@ -146,7 +147,9 @@ def _first_incompatible(cases: list[Claims]) -> Compatibility | None:
     return result
 
 
-def _worst_sweep(comparisons: list[Comparison], order: Order | None) -> SweepAnalysis | None:
+def _worst_sweep(
+    comparisons: list[Comparison], order: Order | None, given: list[Claims]
+) -> SweepAnalysis | None:
     if order is None:
         # Right conditionals make a right sweep, unless impossible configurations cut it apart.
         chosen = [
@@ -162,5 +165,11 @@ def _worst_sweep(comparisons: list[Comparison], order: Order | None) -> SweepAna
                 "Checking an order needs a case with at most "
                 f"{sweeps.MAX_CONFIGURATIONS:,} configurations."
             )
-    analyses = (SweepAnalysis(claims, order) for claims in chosen)
-    return max(analyses, key=lambda analysis: analysis.distance, default=None)
+
+    def analyses() -> Iterator[SweepAnalysis]:
+        for claims in chosen:
+            # The order need not fit a case that shrinking made.
+            with nullcontext() if claims in given else suppress(InputError):
+                yield SweepAnalysis(claims, order)
+
+    return max(analyses(), key=lambda analysis: analysis.distance, default=None)

@@ -22,6 +22,7 @@ from sttm.validation.weights import normalise
 MAX_CONFIGURATIONS = 2**12
 _LARGEST_DENSE_SPECTRUM = 400
 _BLOCK = 64
+_NEGLIGIBLE = 1e-200
 
 Updates = Sequence[str | tuple[str, int]]
 Order = Updates | Callable[..., Updates]
@@ -46,10 +47,15 @@ class SweepAnalysis(Displayed):
         self.matrix = _sweep_matrix(claims, list(claims.space.sites) if order is None else order)
         possible = self.posterior.probabilities > 0
         self._reachable, closed = _closed_sets(self.matrix, possible)
-        self.reducible = len(closed) > 1 or not closed[0][possible].all()
+        # A move to a configuration this improbable can underflow, and so seem not to exist.
+        needed = self.posterior.probabilities > _NEGLIGIBLE
+        self.reducible = len(closed) > 1 or not closed[0][needed].all()
         self.limits = []
-        for members in closed:
-            limit = np.zeros(len(members))
+        for is_member in closed:
+            # Weights are found relative to the first, and overflow if that is very improbable.
+            members = np.flatnonzero(is_member)
+            members = members[np.argsort(-(is_member @ self.matrix)[members], kind="stable")]
+            limit = np.zeros(len(is_member))
             limit[members] = _stationary(self.matrix[np.ix_(members, members)])
             self.limits.append(DiscreteDistribution(claims.space, limit))
 

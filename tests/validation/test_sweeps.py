@@ -150,3 +150,28 @@ def test_zeros_that_contradict_each_other_leave_no_joint():
     found = check_compatibility(tabulated, conditional_of(np.eye(2), 1 - np.eye(2)), PAIR)
     assert not found.compatible
     assert "zeros" in str(found)
+
+
+@pytest.mark.parametrize("log_odds", [180, 240, 360])
+def test_a_right_sweep_passes_when_some_probabilities_underflow(log_odds):
+    table = np.exp(np.array([0.0, log_odds]))
+
+    def model(_):
+        x = numpyro.sample("x", dist.Bernoulli(0.5), sample_shape=(4,))
+        numpyro.factor("pull", log_odds * x.sum())
+
+    report = check_conditionals(model, {"x": lambda *args: table}, [0], order=["x"])
+    assert report.ok
+    assert report.sweep.distance < 1e-14
+
+
+def test_an_order_need_not_fit_the_cases_that_shrinking_makes():
+    report = check_conditionals(
+        urn,
+        {"x": lambda *args: [1, 2]},
+        [(3, 1.0)],
+        order=[("x", 2), ("x", 1), ("x", 0)],
+        shrink=lambda args: [(max(args[0] - 1, 1), args[1])],
+    )
+    assert report.counterexamples[0].args == (1, 1.0)
+    assert report.sweep.args == (3, 1.0)
