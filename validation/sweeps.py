@@ -17,7 +17,7 @@ from sttm.validation.enumeration import DiscreteDistribution, ExactPosterior
 from sttm.validation.layout import Block, Displayed
 from sttm.validation.space import Values
 from sttm.validation.tracebacks import describe_error
-from sttm.validation.weights import normalise
+from sttm.validation.weights import FLOAT32_TOLERANCE, normalise
 
 MAX_CONFIGURATIONS = 2**12
 _LARGEST_DENSE_SPECTRUM = 400
@@ -99,7 +99,9 @@ class SweepAnalysis(Displayed):
     @property
     def exact(self) -> bool:
         """Whether the chain converges to the posterior from every possible start."""
-        return not self.reducible and self.distance <= 100 * self.tolerance
+        # Rounding adds up over a sweep, but a loose tolerance already has room for that.
+        allowed = max(self.tolerance, min(100 * self.tolerance, FLOAT32_TOLERANCE))
+        return not self.reducible and self.distance <= allowed
 
     def blocks(self) -> list[Block]:
         if len(self.limits) > 1:

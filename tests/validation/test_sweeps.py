@@ -175,3 +175,17 @@ def test_an_order_need_not_fit_the_cases_that_shrinking_makes():
     )
     assert report.counterexamples[0].args == (1, 1.0)
     assert report.sweep.args == (3, 1.0)
+
+
+def test_float32_does_not_hide_a_wrong_order():
+    def right(values, i, size, prior):
+        return np.bincount(np.delete(values["x"], i), minlength=2).astype(np.float32) + prior
+
+    def by_value(values, *args):
+        return [("x", 0), ("x", 1)] if values["x"][0] else [("x", 1), ("x", 0)]
+
+    cases = [(2, np.float32(20.1))]
+    assert check_conditionals(urn, {"x": right}, cases, order=["x"]).ok
+    report = check_conditionals(urn, {"x": right}, cases, order=by_value)
+    assert report.sweep.distance < 0.01
+    assert not report.ok
