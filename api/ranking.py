@@ -9,7 +9,6 @@ from scipy import sparse
 from sttm.model.corpus import Corpus
 from sttm.model.errors import require_count
 from sttm.posterior import Floats
-from sttm.recording import words_of
 from sttm.validation.alignment import evenly_spaced
 
 _CANDIDATES = 2000
@@ -32,7 +31,7 @@ def typical(
 ) -> list[int]:
     """Up to n of these documents that are dense in a state's words, and unlike one another."""
     documents = documents[evenly_spaced(len(documents), max(_CANDIDATES, n))]
-    words, offsets = words_of(corpus, documents)
+    words, offsets = corpus.words_of(documents)
     lengths, shape = np.diff(offsets), (len(documents), corpus.num_words)
     bags = sparse.csr_array((np.ones(len(words), bool), words, offsets), shape)
     bags.sum_duplicates()
@@ -54,5 +53,5 @@ def typical(
 def text_of(corpus: Corpus, document: int) -> str:
     if corpus.texts is not None:
         return str(corpus.texts[document])
-    words, _ = words_of(corpus, np.array([document]))
+    words, _ = corpus.words_of(np.array([document]))
     return " ".join(corpus.vocabulary[word] for word in words)

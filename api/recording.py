@@ -177,7 +177,7 @@ class Recorder:
     def _excerpt(self) -> tuple[NDArray[np.int64], Corpus]:
         """The words in the excerpt, and the excerpt as a corpus over those alone."""
         corpus, documents = self.corpus, self.probe.excerpt
-        tokens, offsets = words_of(corpus, documents)
+        tokens, offsets = corpus.words_of(documents)
         words = np.union1d(tokens, [0]).astype(np.int64)
         excerpt = Corpus(
             words=np.searchsorted(words, tokens).astype(np.int32),
@@ -207,13 +207,6 @@ class Recorder:
         table, prior = counts.with_priors(priors)[_TABLE_OF[site]]
         logs = log_dirichlet(table + prior, generator).reshape(self.layouts["trace"][site][0])
         return logs if site == "log_phi" else np.exp(logs)
-
-
-def words_of(corpus: Corpus, documents: NDArray[Any]) -> tuple[NDArray[np.int32], NDArray[Any]]:
-    """The words of these documents, and where each document starts among them."""
-    starts, stops = corpus.document_offsets[documents], corpus.document_offsets[documents + 1]
-    parts = [corpus.words[start:stop] for start, stop in zip(starts, stops, strict=True)]
-    return np.concatenate(parts), np.append(0, np.cumsum(stops - starts))
 
 
 @compiled

@@ -166,10 +166,10 @@ class Corpus:
         """Keep the sequences at these positions (or under this mask), with the same vocabulary."""
         chosen = np.arange(self.num_sequences)[np.asarray(sequences)]
         documents, sequence_offsets = _gather(self.sequence_offsets, chosen)
-        tokens, document_offsets = _gather(self.document_offsets, documents)
+        words, document_offsets = self.words_of(documents)
         return replace(
             self,
-            words=self.words[tokens],
+            words=words,
             document_offsets=document_offsets,
             sequence_offsets=sequence_offsets,
             sequence_ids=self.sequence_ids[chosen],
@@ -178,6 +178,11 @@ class Corpus:
             texts=None if self.texts is None else self.texts[documents],
             notes=(),
         )
+
+    def words_of(self, documents: NDArray[Any]) -> tuple[NDArray[np.int32], NDArray[Any]]:
+        """The words of these documents, and where each document starts among them."""
+        tokens, offsets = _gather(self.document_offsets, documents)
+        return self.words[tokens], offsets
 
     def with_vocabulary(self, vocabulary: Sequence[str]) -> "Corpus":
         """Match tokens by word to another vocabulary. Tokens outside it go; documents stay."""
