@@ -94,7 +94,7 @@ def _cross_states(trial: BlockedChain, corpus: Corpus, generations: int) -> None
 
 def _with_topics_as_words(trial: BlockedChain) -> Corpus:
     """States that mix a few topics in similar shares are too close to tell apart word by word."""
-    words = trial.tables.word_topics.argmax(axis=1)[trial.corpus.words]
+    words = trial.tables.word_topics.argmax(axis=1).astype(np.int32)[trial.corpus.words]
     return replace(trial.corpus, words=words, vocabulary=numbered_words(trial.model.num_topics))
 
 

@@ -122,7 +122,7 @@ def _words(
     draws: Draws, merged: NDArray[np.int64], names: list[str], generator: np.random.Generator
 ) -> Quantities:
     """The probabilities of the words that states use most often."""
-    emissions, uses = [], 0.0
+    emissions, uses = [], np.zeros((len(names), len(draws.words)))
     for chain, (alpha, beta, _) in enumerate(np.moveaxis(draws.priors, -1, 1)[..., None, None]):
         state_topics = _merge(draws.state_topics[chain], merged[chain], len(names))
         listed = draws.topic_words[chain]
@@ -135,7 +135,7 @@ def _words(
         f"word[{names[state]}, {draws.words[word]}]": np.array(
             [e[:, state, word] for e in emissions]
         )
-        for state, word in _largest(np.asarray(uses))
+        for state, word in _largest(uses)
     }
 
 

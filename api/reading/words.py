@@ -108,8 +108,8 @@ def cut_vocabulary(
     def drop(words: NDArray[np.bool_], reason: str) -> None:
         if (going := words & kept).any():
             notes.append(
-                f"Dropped {reason}: {plural(going.sum(), 'word')}, "
-                f"{plural(counts[going].sum(), 'token')}."
+                f"Dropped {reason}: {plural(int(going.sum()), 'word')}, "
+                f"{plural(int(counts[going].sum()), 'token')}."
             )
             kept[going] = False
 
