@@ -54,9 +54,10 @@ def fit(
             doubles until the verdict passes, more draws cannot help, or a budget is spent.
         seed: With the arguments above, this decides every draw.
         keep: Sites to store at every draw, from s, z, pi, theta, phi and log_phi.
-        max_samples: The budget of draws a chain, when `num_samples` is left out. The default
+        max_samples: The budget of draws a chain, in place of `num_samples`. The default
             falls from 16,000 for up to 62,500 tokens to 1,000 for more than 500,000.
-        max_seconds: Begin no doubling that would be expected to end after this long.
+        max_seconds: Begin no doubling that would be expected to end after this long. It too
+            cannot be combined with `num_samples`.
         workers: Threads. The default is one for each core.
         progress: Whether to show a bar. The default is to, in a terminal or a notebook.
         checkpoint: A file to save to at the start, as the run goes, on Ctrl-C and at the end.
@@ -67,6 +68,12 @@ def fit(
         raise InputError(f"fit takes a sttm.STTM and then a corpus, not {type(model).__name__}.")
     model.check(corpus)
     options = RunOptions(workers, progress, checkpoint, checkpoint_seconds, overwrite, max_seconds)
+    for budgeted, limit in (("samples", max_samples), ("seconds", max_seconds)):
+        if num_samples is not None and limit is not None:
+            raise InputError(
+                f"num_samples (--samples) fixes the length of the run, and max_{budgeted} "
+                f"(--max-{budgeted}) limits a run that chooses its own. Give one or the other."
+            )
     sites = (keep,) if isinstance(keep, str) else tuple(keep or ())
     draws = defaults.NUM_SAMPLES if num_samples is None else num_samples
     plan = Plan(sampler, num_chains, num_warmup, draws, seed, sites)

@@ -88,6 +88,7 @@ def test_every_document_is_exported_under_its_own_id():
         ("fit chats.csv --text said --out new --samples 90000000 --states 999", "memory"),
         ("fit chats.csv --text said --out new --stop-words absent", "Cannot read absent"),
         ("fit chats.csv --text said --out new --time time --row-order", "contradict"),
+        ("fit chats.csv --text said --out new --samples 9 --max-seconds 5", "--max-seconds"),
         ("fit chats.csv --text said --out results", "already holds fit.nc"),
         ("fit chats.csv --text said --out chats.csv/new", "as a folder"),
         ("select chats.csv --text said --out new --states 2,x", "'x'"),

@@ -193,6 +193,8 @@ def test_many_words_and_states_do_not_mean_dense_tables_for_each_draw():
         ({"keep": ("s", "w")}, "not 'w'"),
         ({"workers": 0}, "workers"),
         ({"max_seconds": float("nan")}, "max_seconds"),
+        ({"num_samples": 9, "max_samples": 5}, "num_samples .* max_samples"),
+        ({"num_samples": 9, "max_seconds": 5}, "num_samples .* max_seconds"),
     ],
 )
 def test_bad_arguments_are_named(options, message):
