@@ -13,7 +13,13 @@ from sttm.model.corpus import Corpus
 from sttm.model.errors import InputError, require_count
 from sttm.model.likelihood import most_probable_path, sequence_log_likelihoods, state_probabilities
 from sttm.posterior import Floats, Posterior
-from sttm.tables import context_index, context_weights, likeliest_states, sequence_index
+from sttm.tables import (
+    context_index,
+    context_weights,
+    likeliest_states,
+    listed_contexts,
+    sequence_index,
+)
 
 _TRANSITION_FEATURES = 400
 
@@ -165,9 +171,10 @@ class NewData:
         if names and not corpus.context_names:
             raise InputError("The fit has contexts, so the new data needs its context column too.")
         if names:
-            used, inverse = np.unique(corpus.contexts, return_inverse=True)
-            own = [context_index(self.corpus, corpus.context_names[context]) for context in used]
-            contexts = np.array(own, np.int32)[inverse]
+            own = pd.Index(names).get_indexer(list(corpus.context_names))
+            contexts = own.astype(np.int32)[corpus.contexts]
+            if len(unseen := np.flatnonzero(contexts < 0)):
+                raise _unseen_context(corpus, unseen, self.corpus)
         matched = corpus.with_vocabulary(self.corpus.vocabulary)
         return replace(matched, contexts=contexts, context_names=names)
 
@@ -180,6 +187,18 @@ def log_likelihood_draws(posterior: Posterior, corpus: Corpus) -> Floats:
         drawn = posterior.stored[chain].draw_parameters(row, generator)
         logs[chain, row] = sequence_log_likelihoods(corpus, drawn.pi, drawn.emissions)
     return logs
+
+
+def _unseen_context(corpus: Corpus, documents: NDArray[np.int64], fitted: Corpus) -> InputError:
+    first = documents[0]
+    sequence = str(corpus.sequence_ids[corpus.document_sequences[first]])
+    time = pd.Index(corpus.times)[first]  # pandas prints a date as people write it.
+    return InputError(
+        f"Sequence {sequence!r}, time {time}: the fit has no context "
+        f"{corpus.context_names[corpus.contexts[first]]!r:.60}. Its contexts: "
+        f"{listed_contexts(fitted)}. Documents with any other: {len(documents):,}. "
+        "Give them one of these, or fit again on data that has their values."
+    )
 
 
 def _tokens_by_sequence(corpus: Corpus) -> NDArray[np.int64]:

@@ -165,9 +165,15 @@ def likeliest_states(corpus: Corpus, probabilities: Floats) -> pd.DataFrame:
 
 def context_index(corpus: Corpus, context: object) -> int:
     if str(context) not in corpus.context_names:
-        known = ", ".join(map(repr, corpus.context_names[:20])) or "none"
+        known = listed_contexts(corpus)
         raise InputError(f"The fit has no context {context!r}. Its contexts: {known}.")
     return corpus.context_names.index(str(context))
+
+
+def listed_contexts(corpus: Corpus) -> str:
+    names = corpus.context_names
+    more = f" and {len(names) - 20} more" if len(names) > 20 else ""
+    return ", ".join(map(repr, names[:20])) + more or "none"
 
 
 def context_weights(posterior: Posterior) -> Floats:

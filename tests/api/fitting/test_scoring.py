@@ -93,6 +93,16 @@ def test_contexts_are_matched_by_name(with_contexts):
         with_contexts.score(tokens([[["the"]]]))
 
 
+def test_an_unseen_context_is_named_with_its_first_document(with_contexts):
+    days = ["2024-03-01", "2024-03-02 09:30", "2024-03-03"]
+    rows = {"sequence": ["006", "007", "007"], "time": days, "text": "the", "who": ["b", "z", "c"]}
+    new = sttm.read_corpus(pd.DataFrame(rows), context="who")
+    place = "Sequence '007', time 2024-03-02 09:30:00: the fit has no context 'z'"
+    with pytest.raises(sttm.InputError, match=f"{place}.*'a', 'b'.*: 2.*fit again"):
+        with_contexts.predict(new)
+    assert len(with_contexts.predict(new.select([0]))) == 1
+
+
 def test_features_count_states_and_steps(fitted):
     hello, pay = ["hello"] * 6, ["pay"] * 6
     features = fitted.sequence_features(tokens([[hello, pay, pay], [hello]]))
