@@ -21,6 +21,7 @@ from sttm.storage import Record
 from sttm.tables import Tables
 from sttm.validation.alignment import summarise
 from sttm.validation.verdict import Diagnosis, listed
+from sttm.writing import clear_drafts
 
 
 class Fit(Tables, NewData):
@@ -145,6 +146,8 @@ class Fit(Tables, NewData):
             more = require_count("num_samples", num_samples)
             plan = replace(plan, num_draws=plan.num_draws + more, max_draws=None)
         options = RunOptions(workers, progress, checkpoint, checkpoint_seconds, overwrite)
+        if checkpoint is not None and overwrite:
+            clear_drafts(checkpoint)
         return carry_out(replace(self.recorder, plan=plan), self.records, options)
 
     def _chain(self, number: int) -> AlignedChain:

@@ -4,11 +4,13 @@ import csv
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from glob import escape
 from io import StringIO
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 from uuid import uuid4
+from zlib import crc32
 
 from sttm.model.errors import InputError
 
@@ -45,11 +47,24 @@ def require_writable(path: PathLike, overwrite: bool) -> None:
         pass
 
 
+def clear_drafts(path: PathLike) -> None:
+    """Remove the temporary files that a killed process left while it wrote `path`."""
+    target = Path(path)
+    with suppress(OSError):
+        for draft in target.parent.glob(f"{escape(_draft_prefix(target))}{'[0-9a-f]' * 8}.part"):
+            draft.unlink()
+
+
+def _draft_prefix(target: Path) -> str:
+    # The name is cut to leave room, so a checksum tells apart names that begin alike.
+    return f".{target.name[:40]}.{crc32(os.fsencode(target.name)):08x}"
+
+
 @contextmanager
 def _draft(target: Path, overwrite: bool) -> Iterator[Path]:
     try:
         _require_free(target, overwrite)
-        draft = target.with_name(f".{target.name[:40]}.{uuid4().hex[:8]}.part")
+        draft = target.with_name(f"{_draft_prefix(target)}{uuid4().hex[:8]}.part")
         draft.touch()
         try:
             yield draft

@@ -6,6 +6,7 @@ import click
 
 from sttm.cli import folder, options
 from sttm.cli.printing import print_fit
+from sttm.writing import clear_drafts
 
 
 @click.command("resume")
@@ -24,6 +25,8 @@ def command(place: Path, samples: int | None, workers: int | None) -> None:
     with folder.resumable(place):
         fit = load(file).resume(samples, workers=workers, checkpoint=file, overwrite=True)
         if place.is_dir():
+            for name in folder.FILES:
+                clear_drafts(place / name)
             folder.write_results(fit, place)
     print_fit(fit)
     if place.is_dir():

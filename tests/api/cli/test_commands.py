@@ -15,6 +15,7 @@ from click.testing import CliRunner
 
 import sttm
 from sttm.cli import folder, main
+from sttm.writing import atomic
 
 QUICK = "--states 6 --topics 6 --chains 2 --warmup 60 --samples 20"
 
@@ -140,6 +141,13 @@ def test_resume_lengthens_the_fit_and_its_report():
     run("resume results --samples 15")
     assert sttm.load("results/fit.nc").num_samples == 35
     assert "Draws: 35 a chain" in Path("results/report.html").read_text("utf-8")
+
+
+def test_resume_clears_the_drafts_of_a_killed_run():
+    saves = [atomic(f"results/{name}", overwrite=True) for name in ("fit.nc", "states.csv")]
+    assert all(save.__enter__().exists() for save in saves)
+    run("resume results")
+    assert set(contents("results")) == set(folder.FILES)
 
 
 def test_a_report_can_quote_no_document():

@@ -18,6 +18,7 @@ import sttm
 from sttm import saving
 from sttm.samplers.counted_chain import CountedChain
 from sttm.validation.convergence import load_arviz
+from sttm.writing import atomic
 
 MODEL = sttm.STTM(2, 2)
 FIXTURE = Path(__file__).with_name("format_1.nc")
@@ -132,6 +133,17 @@ def test_what_a_kill_would_leave_at_any_time_resumes_bit_for_bit(
     assert len(copies) >= 3
     for copy in (*copies[:2], copies[len(copies) // 2]):
         assert_same(sttm.load(copy).resume(), unbroken)
+
+
+def test_resuming_clears_what_a_killed_save_left_and_nothing_else(fitted, tmp_path):
+    path, alike = (tmp_path / f"[a]{'x' * 40}{end}.nc" for end in "12")
+    fitted.save(path)
+    # Entered and never left, as after a kill.
+    saves = [atomic(target, overwrite=True) for target in (path, alike)]
+    killed, under_way = (save.__enter__() for save in saves)
+    (copy := killed.with_suffix(".copy.part")).touch()
+    sttm.load(path).resume(1, checkpoint=path, overwrite=True)
+    assert set(tmp_path.iterdir()) == {path, under_way, copy}
 
 
 def test_a_checkpoint_that_cannot_be_written_is_refused_before_sampling(
