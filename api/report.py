@@ -44,6 +44,7 @@ def write_report(
         diagnosis=fit.diagnose(),
         version=version("sttm"),
         cards=_state_cards(fit, require_count("num_examples", num_examples, 0)),
+        longest=corpus.sequence_lengths.max(),
         topics=list(fit.topic_summary(num_words=12).head(MOST_SHOWN).itertuples()),
         quantities=list(fit.diagnose().summary().itertuples()),
         diagram=plot_states(fit),

@@ -34,12 +34,14 @@ class Tables:
         """A row for each state. `agreed` says whether every chain found it."""
         counts = self.posterior.transitions
         documents = counts.sum(axis=(0, 1))
+        dwell = self.dwell_times()
         columns = {
             "share": documents / documents.sum(),
             "documents": documents,
             "mean_length": self.posterior.state_tokens / np.maximum(documents, 1e-9),
             "start": self._pool(self.posterior.mean.pi)[-1],
-            "dwell": self.dwell_times()["median"].to_numpy(),
+            "run_length": dwell["run_length"].to_numpy(),
+            "dwell": dwell["median"].to_numpy(),
             "agreed": self._states.isin(self.posterior.diagnosis.agreed_states),
             "words": _joined(self.state_words(num_words), "state"),
         }
@@ -62,7 +64,12 @@ class Tables:
         return self._name_contexts(_intervals(["context", "state"], mean, draws, prob))
 
     def dwell_times(self, prob: float = INTERVAL) -> pd.DataFrame:
-        """The expected documents in a row in each state: 1 / (1 - the probability of staying)."""
+        """How many documents in a row each state lasts.
+
+        `median` and its interval are of 1 / (1 - the probability of staying), which supposes that
+        no sequence ends, and so has no bound for a state that closes sequences. `run_length` is
+        the mean in this corpus, where the end of a sequence also ends a run.
+        """
         # Pooling counts, not probabilities, keeps the doubt about which context comes next.
         counts = [c.transitions.sum(axis=1)[:, :-1] for c in self.posterior.pooled]
         gamma = [c.stored.priors[:, 2, None, None] for c in self.posterior.pooled]
@@ -72,7 +79,10 @@ class Tables:
             dwell = 1 / leaving
         # Its posterior mean is often infinite.
         table = _intervals(["state"], np.median(dwell, axis=0), dwell, prob)
-        return table.rename(columns={"mean": "median"})
+        moves = self.posterior.transitions.sum(axis=0)
+        documents = moves.sum(axis=0)
+        runs = np.maximum(documents - moves.diagonal(), 1e-9)
+        return table.rename(columns={"mean": "median"}).assign(run_length=documents / runs)
 
     def state_topics(self, prob: float = INTERVAL) -> pd.DataFrame:
         """Each state's mixture of topics in the best chain, with intervals."""

@@ -146,3 +146,16 @@ def test_every_table_is_whole_on_any_small_problem(sequences, states, topics, sa
     assert fit.state_probabilities().sum(axis=1).to_numpy() == pytest.approx(1)
     assert fit.transition_matrix().sum(axis=1).to_numpy() == pytest.approx(1)
     assert not fit.diagnose().converged
+
+
+def test_a_closing_state_lasts_as_long_as_it_is_seen_to(tmp_path):
+    chats = [[["hello"] * 4] * 2 + [["bye"] * 4] * (1 + number % 2) for number in range(100)]
+    corpus = sttm.Corpus.from_tokens(chats)
+    fit = sttm.fit(sttm.STTM(2, 2), corpus, num_chains=1, num_warmup=60, num_samples=20)
+    summary = fit.state_summary().set_index("words")
+    assert summary["run_length"].to_dict() == pytest.approx({"hello": 2, "bye": 1.5})
+    assert summary.loc["bye", "dwell"] > 100
+    sttm.write_report(fit, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "Lasts 1.5 documents on average." in page
+    assert 'Lasts 2.0 documents on average, or <span class="whole">2.0 (1.' in page
