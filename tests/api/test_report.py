@@ -139,3 +139,14 @@ def test_the_report_in_a_browser(browser, request, tmp_path, name):
     for width in (1280, 390):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_a_move_names_the_context_of_the_next_document(tmp_path):
+    rows = [("hello " * 4, "agent"), ("broken " * 4, "customer")]
+    frame = pd.DataFrame([(m, *row) for m in range(50) for row in rows])
+    corpus = sttm.read_corpus(frame.set_axis(["sequence", "text", "who"], axis=1), context="who")
+    fit = sttm.fit(sttm.STTM(2, 2), corpus, num_chains=1, num_warmup=60, num_samples=5)
+    sttm.write_report(fit, tmp_path / "report.html")
+    greeting = (tmp_path / "report.html").read_text("utf-8").split("<article")[1]
+    assert "100% with who = <bdi>agent" in greeting
+    assert "if the next has who = <bdi>customer" in greeting.split("Next:")[1].split("href")[1]
