@@ -98,5 +98,12 @@ def say_where(folder: Path) -> None:
     click.echo(f"\nThe fit and its tables are in {folder}. Open {folder / REPORT} to read it.")
 
 
+def say_not_rewritten(file: Path) -> None:
+    click.echo(
+        f"\nOnly {file} was written. Tables or a report beside it describe the earlier run, whose "
+        f"states may be numbered otherwise. Write them afresh with: {_resume_command(file.parent)}"
+    )
+
+
 def _resume_command(place: Path) -> str:
     return f"sttm resume {shlex.quote(str(place))}"

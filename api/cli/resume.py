@@ -31,3 +31,5 @@ def command(place: Path, samples: int | None, workers: int | None) -> None:
     print_fit(fit)
     if place.is_dir():
         folder.say_where(place)
+    elif file.name == folder.FIT:
+        folder.say_not_rewritten(file)

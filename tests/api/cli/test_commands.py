@@ -143,6 +143,13 @@ def test_resume_lengthens_the_fit_and_its_report():
     assert "Draws: 35 a chain" in Path("results/report.html").read_text("utf-8")
 
 
+def test_resuming_the_file_alone_says_how_to_renew_the_tables():
+    advice = run("resume results/fit.nc --samples 15").stdout.split("afresh with: sttm ")[1]
+    assert "Draws: 20 a chain" in Path("results/report.html").read_text("utf-8")
+    run(advice)
+    assert "Draws: 35 a chain" in Path("results/report.html").read_text("utf-8")
+
+
 def test_resume_clears_the_drafts_of_a_killed_run():
     saves = [atomic(f"results/{name}", overwrite=True) for name in ("fit.nc", "states.csv")]
     assert all(save.__enter__().exists() for save in saves)
