@@ -22,6 +22,8 @@ from sttm.tables import (
 )
 
 _TRANSITION_FEATURES = 400
+# Rounding grows with the power, and the rows would no longer sum to 1.
+_MAX_STEPS = 10**6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,7 +92,7 @@ class NewData:
             "tokens": tokens,
             "unknown": _tokens_by_sequence(given) - tokens,
         }
-        counts = pd.Series(given.word_counts, given.vocabulary)
+        counts = pd.Series(given.word_counts, given.vocabulary, name="count").rename_axis("word")
         unknown = counts[(counts > 0) & ~counts.index.isin(known.vocabulary)]
         sequences = pd.DataFrame(columns, sequence_index(given))
         return Score(sequences, unknown.sort_values(ascending=False, kind="stable"))
@@ -118,7 +120,7 @@ class NewData:
             table = (pi * context_weights(self.posterior)).sum(axis=0)
         else:
             table = pi[context_index(self.corpus, context)]
-        ahead = np.linalg.matrix_power(table[:-1], require_count("steps", steps))
+        ahead = np.linalg.matrix_power(table[:-1], require_count("steps", steps, most=_MAX_STEPS))
         last = state_probabilities(known, pi, emissions, filtered=True)[
             known.sequence_offsets[1:] - 1
         ]

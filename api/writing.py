@@ -91,10 +91,14 @@ def write_text(text: str, path: PathLike, overwrite: bool) -> None:
         draft.write_text(text, encoding="utf-8", newline="")
 
 
-def write_csv(table: "pd.DataFrame", path: PathLike, *, overwrite: bool = False) -> None:
+def write_csv(
+    table: "pd.DataFrame | pd.Series", path: PathLike, *, overwrite: bool = False
+) -> None:
     """Save a table of results. Text such as `=1+1` gains a leading `'`, so that it stays text."""
+    import pandas as pd
+
     with atomic(path, overwrite) as draft, draft.open("wb") as file:
-        stream_csv(table, file)
+        stream_csv(pd.DataFrame(table), file)
 
 
 def stream_csv(table: "pd.DataFrame", file: IO[bytes]) -> None:

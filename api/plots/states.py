@@ -93,7 +93,7 @@ def plot_timeline(fit: "Fit", sequences: Iterable[Any] | None = None) -> Picture
         most_steps = STEPS_PER_LINE * max(MOST_LINES_EACH, TIMELINE_LINES // number)
     else:
         places = {str(name): place for place, name in enumerate(corpus.sequence_ids)}
-        names = [sequences] if isinstance(sequences, str | int) else sequences
+        names = [sequences] if isinstance(sequences, str | int | np.integer) else sequences
         try:
             chosen = [places[str(name)] for name in names]
         except KeyError as error:

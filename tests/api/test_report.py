@@ -70,6 +70,12 @@ def test_a_timeline_shows_the_sequences_asked_for(crowded):
         sttm.plot_timeline(crowded, ["absent"])
 
 
+def test_a_timeline_takes_a_numeric_id_from_a_table():
+    corpus = sttm.Corpus.from_tokens([[["a"]], [["b"], ["a"]]])
+    fit = sttm.fit(sttm.STTM(1, 1), corpus, num_chains=1, num_warmup=1, num_samples=1)
+    assert texts(sttm.plot_timeline(fit, fit.states()["sequence"].iloc[-1]))[-3:] == ["1", "0", "0"]
+
+
 @pytest.mark.parametrize(
     ("states", "topics", "lengths", "samples"), [(1, 1, [1], 12), (60, 70, [2000, 1], 1)]
 )

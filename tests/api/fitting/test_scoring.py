@@ -83,6 +83,18 @@ def test_a_forecast_is_the_state_of_an_empty_document_to_come(fitted):
         )
 
 
+def test_unknown_words_are_saved_with_their_counts(fitted, tmp_path):
+    unknown = fitted.score(tokens([[["=ant", "zebra", "the", "zebra"]]])).unknown_words
+    sttm.write_csv(unknown, tmp_path / "unknown.csv")
+    assert (tmp_path / "unknown.csv").read_text() == "word,count\nzebra,2\n'=ant,1\n"
+
+
+def test_a_far_forecast_sums_to_one_or_is_refused(fitted):
+    assert fitted.forecast(steps=10**6).sum(axis=1).to_numpy() == pytest.approx(1, abs=1e-8)
+    with pytest.raises(sttm.InputError, match="steps"):
+        fitted.forecast(steps=10**20)
+
+
 def test_contexts_are_matched_by_name(with_contexts):
     only_b = tokens([[["the"]]], contexts=[["b"]])
     assert with_contexts.predict(only_b)["state"][0] == 1
