@@ -2,6 +2,8 @@
 
 import os
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Real
@@ -198,7 +200,22 @@ def _from_table(table: Table, settings: dict[str, Any], tokenizer: Tokenizer | N
             f"values, past the limit of {MAX_CONTEXTS}. Each gets its own transition table, "
             "so use a column with few values, such as a speaker's role."
         )
+    _require_one_spelling(table, contexts)
     return corpus.with_contexts(contexts[order])
+
+
+def _require_one_spelling(table: Table, contexts: NDArray[Any]) -> None:
+    """Agent beside agent would split one speaker's transitions between two tables."""
+    spellings: dict[str, str] = {}
+    for value, _ in Counter(contexts).most_common():
+        usual = spellings.setdefault(unicodedata.normalize("NFKC", value).casefold(), value)
+        if usual != value:
+            raise table.error(
+                "context",
+                int(np.argmax(contexts == value)),
+                f"{value!r:.40} and {usual!r:.40} look like one value, but would get a transition "
+                "table each. Write them alike or, if they differ, rename one.",
+            )
 
 
 def _number_sequences(table: Table, by_id: bool) -> tuple[NDArray[Any], NDArray[Any]]:

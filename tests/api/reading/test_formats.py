@@ -168,3 +168,11 @@ def test_any_text_survives_a_csv(tmp_path_factory, texts, separator):
     path = tmp_path_factory.getbasetemp() / "any.csv"
     pd.DataFrame({"sequence": "a", "text": texts}).to_csv(path, sep=separator, index=False)
     assert sttm.read_corpus(path).texts.tolist() == [text.strip() for text in texts]
+
+
+@pytest.mark.parametrize("stray", ["Agent", "ａｇｅｎｔ"])
+def test_two_spellings_of_a_context_are_refused_at_the_rarer(stray, tmp_path):
+    path = tmp_path / "chats.csv"
+    path.write_text(f"sequence,text,who\na,hi,{stray}\na,yes,agent\na,no,agent\n", "utf-8")
+    with pytest.raises(sttm.InputError, match=f"row 2, column 'who': '{stray}' and 'agent'"):
+        sttm.read_corpus(path, context="who")
