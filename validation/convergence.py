@@ -14,6 +14,8 @@ from scipy.special import chdtri
 
 LEAST_ESS = 100
 FALSE_ALARM_RATE = 0.01
+# A log density that sits at one value for long stretches has almost no spread to judge a gap by.
+LEAST_SPREAD = 0.5
 STATISTICS = ["mcse", "ess_bulk", "ess_tail", "r_hat"]
 
 
@@ -69,13 +71,13 @@ def drift(values: NDArray[Any]) -> NDArray[np.float64]:
     third = max(values.shape[1] // 3, 1)
     first, last = values[:, :third], values[:, -third:]
     spread = np.minimum(first.std(axis=1), last.std(axis=1))
-    return (last.mean(axis=1) - first.mean(axis=1)) / np.maximum(spread, 1e-300)
+    return (last.mean(axis=1) - first.mean(axis=1)) / np.maximum(spread, LEAST_SPREAD)
 
 
 def separation(values: NDArray[Any]) -> float:
     """The lesser over the two halves of the widest gap between chains, in their own spread."""
     halves = np.array_split(values, 2, axis=1)
-    return min(np.ptp(half.mean(axis=1)) / max(half.std(axis=1).max(), 1e-300) for half in halves)
+    return min(np.ptp(x.mean(axis=1)) / max(x.std(axis=1).max(), LEAST_SPREAD) for x in halves)
 
 
 @contextmanager

@@ -109,6 +109,12 @@ def test_a_drifting_chain_fails():
     assert "warm-up" in diagnosis.advice
 
 
+def test_rare_dips_from_one_level_are_not_a_drift():
+    level = np.full((4, 300), -200.0)
+    level[:, 240:280] -= 3
+    assert diagnose(run(good_states(), log_likelihood=level)).status == "too few draws"
+
+
 def test_a_chain_that_reaches_the_others_midway_is_drifting_and_not_settled():
     states, level = good_states(), noise()
     states[2, :140] = np.minimum(states[2, :140], 1)
