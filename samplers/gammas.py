@@ -18,13 +18,15 @@ from sttm.model.simd import (
     store,
     table,
 )
-from sttm.samplers.variates import Stream, uniform
+from sttm.samplers.variates import Stream, fill_uniform, uniform
 
 # Taylor coefficients, highest first, of atanh(t) / t in t^2 and of 2^x, good to 1e-16 where used.
-_ATANH = tuple(1 / (2 * k + 1) for k in range(10, -1, -1))
+_ATANH = tuple(1 / (2 * k + 1) for k in range(9, -1, -1))
 _EXP2 = tuple(math.log(2) ** k / math.factorial(k) for k in range(13, -1, -1))
 _ROUNDER = 1.5 * 2.0**52
 _BATCH = 512
+# The rows of a batch: two uniforms, and the draw that the first proposes.
+_PROPOSAL, _TEST, _DRAW = 0, 1, 2
 _SMALLEST_SUM = 1e20 * SMALLEST_PROBABILITY
 
 
@@ -38,7 +40,7 @@ def draw_gammas(
     Normalise them by `normaliser`, which keeps the effect of that floor below rounding.
     """
     # Most counts are 0, and nearly all of those accept their first proposal, made here in batches.
-    batch, used = table(2, _BATCH, np.float64), _BATCH
+    batch, used = table(3, _BATCH, np.float64), _BATCH
     for row in range(len(counts)):
         for column in range(columns):
             if counts[row, column] > 0 or prior >= 1:
@@ -47,9 +49,9 @@ def draw_gammas(
                 if used == _BATCH:
                     _propose(prior, batch, stream)
                     used = 0
-                draw, test = batch[1, np.uint64(used)], uniform(stream)
+                draw, test = batch[_DRAW, np.uint64(used)], batch[_TEST, np.uint64(used)]
                 if test > 1 - draw:
-                    draw = _small_gamma(prior, batch[0, used], test, stream)
+                    draw = _small_gamma(prior, batch[_PROPOSAL, used], test, stream)
                 used += 1
             out[row, column] = max(draw, SMALLEST_PROBABILITY)
 
@@ -74,31 +76,42 @@ def normaliser(draws: NDArray[np.float64], total: float, prior: float, stream: S
 
 @inlined
 def _propose(shape: float, batch: NDArray[np.float64], stream: Stream) -> None:
-    """Put uniforms in batch[0], and the powers that `_small_gamma` takes of them in batch[1]."""
-    for place in range(_BATCH):
-        batch[0, place] = uniform(stream)
+    """Fill a batch with the first tries of `_small_gamma`."""
+    fill_uniform(batch, _PROPOSAL, stream)
+    fill_uniform(batch, _TEST, stream)
+    # Two short loops overlap their steps better than one long one.
     for first in range(0, _BATCH, WIDTH):
-        store(batch, 1, first, power(load(batch, 0, first) * (1 + shape / math.e), 1 / shape))
+        base = load(batch, _PROPOSAL, first) * (1 + shape / math.e)
+        store(batch, _DRAW, first, log2(base) * (1 / shape))
+    for first in range(0, _BATCH, WIDTH):
+        store(batch, _DRAW, first, exp2(load(batch, _DRAW, first)))
 
 
 @inlined
-def power(base: Lanes, degree: float) -> Lanes:
-    """base^degree, kept between 2^-400 and 2^400, about ten times as fast as the C library's."""
-    whole = exponent(base * math.sqrt(2))
-    near_one = base * power_of_two(0 - whole)
+def log2(x: Lanes) -> Lanes:
+    """With `exp2`, this takes powers many times as fast as the C library."""
+    whole = exponent(x * math.sqrt(2))
+    near_one = x * power_of_two(0 - whole)
     t = (near_one - 1) / (near_one + 1)
-    logarithm = degree * (whole + (2 / math.log(2)) * t * _polynomial(_ATANH, t * t))
-    logarithm = larger(0 - larger(0 - logarithm, -400), -400)
-    rounded = (logarithm + _ROUNDER) - _ROUNDER
-    return _polynomial(_EXP2, logarithm - rounded) * power_of_two(rounded)
+    return whole + (2 / math.log(2)) * t * _polynomial(_ATANH, t * t)
+
+
+@inlined
+def exp2(x: Lanes) -> Lanes:
+    """2^x, kept between 2^-400 and 2^400."""
+    bounded = larger(0 - larger(0 - x, -400), -400)
+    rounded = (bounded + _ROUNDER) - _ROUNDER
+    return _polynomial(_EXP2, bounded - rounded) * power_of_two(rounded)
 
 
 @inlined
 def _polynomial(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
-    value = repeated(0.0)
-    for coefficient in coefficients:
-        value = value * x + coefficient
-    return value
+    """Horner's rule on the odd and the even powers side by side, for an odd degree."""
+    odd = even = repeated(0.0)
+    for place in range(0, len(coefficients), 2):
+        odd = odd * (x * x) + coefficients[place]
+        even = even * (x * x) + coefficients[place + 1]
+    return odd * x + even
 
 
 @inlined

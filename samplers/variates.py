@@ -25,6 +25,8 @@ from sttm.model.simd import (
 
 Stream = NDArray[np.uint64]
 
+_STEP = np.uint64(0x9E3779B97F4A7C15)
+
 
 def new_stream(seed: Any) -> Stream:
     """A stream from an integer, or from an array of them."""
@@ -41,8 +43,21 @@ def spawn_generator(stream: Stream) -> np.random.Generator:
 @inlined
 def uniform(stream: Stream) -> float:
     """A draw strictly between 0 and 1."""
-    bits = stream[0] + np.uint64(0x9E3779B97F4A7C15)
-    stream[0] = bits
+    stream[0] += _STEP
+    return _scrambled(stream[0])
+
+
+@inlined
+def fill_uniform(out: NDArray[np.float64], row: int, stream: Stream) -> None:
+    """Fill out[row] as `uniform` would. No draw waits for the last, so the loop vectorises."""
+    start = stream[0]
+    for place in range(out.shape[1]):
+        out[row, place] = _scrambled(start + _STEP * np.uint64(place + 1))
+    stream[0] = start + _STEP * np.uint64(out.shape[1])
+
+
+@inlined
+def _scrambled(bits: np.uint64) -> float:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     bits ^= bits >> np.uint64(31)
@@ -72,10 +87,22 @@ def accumulate(weights: NDArray[np.float64], row: int, running: NDArray[np.float
 
 @inlined
 def pick(ends: Lanes, running: NDArray[np.float64], size: int, stream: Stream) -> int:
-    """Draw an index below `size`: a lane, then a place in it, with no branch to mispredict."""
+    """Draw an index below `size`, in proportion to its weight."""
+    return pick_point(ends, running, size, stream)[0]
+
+
+@inlined
+def pick_point(
+    ends: Lanes, running: NDArray[np.float64], size: int, stream: Stream
+) -> tuple[int, float]:
+    """Draw an index, and a height that is uniform between 0 and its weight.
+
+    It finds a lane and then a place in it, with no branch to mispredict.
+    """
     target = uniform(stream) * last(ends)
     lane = index = min(count_positive(ends < target), WIDTH - 1)
     target -= running[1, np.uint64(lane)]
     for first in range(0, running.shape[1] - WIDTH, WIDTH):
         index += WIDTH * (running[0, np.uint64(first + lane)] < target)
-    return min(index, size - 1)
+    index = min(index, size - 1)
+    return index, running[0, np.uint64(index)] - target

@@ -5,7 +5,7 @@ from scipy import stats
 
 from sttm.model.forward import SMALLEST_PROBABILITY
 from sttm.model.simd import WIDTH, load, store
-from sttm.samplers.gammas import draw_gammas, power
+from sttm.samplers.gammas import draw_gammas, exp2, log2
 from sttm.samplers.variates import new_stream
 
 
@@ -27,7 +27,7 @@ def test_draws_follow_the_gamma_distribution(count, prior):
 def powers(bases, degree):
     result = np.empty_like(bases)
     for first in range(0, bases.shape[1], WIDTH):
-        store(result, 0, first, power(load(bases, 0, first), degree))
+        store(result, 0, first, exp2(degree * log2(load(bases, 0, first))))
     return result
 
 
