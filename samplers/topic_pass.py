@@ -13,22 +13,21 @@ from sttm.model.compiling import compiled, inlined
 from sttm.model.parameters import Priors
 from sttm.model.simd import WIDTH, last, load, repeated, store, table, total
 from sttm.samplers.conditionals import state_picks_topic, topic_picks_word
-from sttm.samplers.groups import Groups, Topics
+from sttm.samplers.groups import Groups
 from sttm.samplers.tables import TopicTables
-from sttm.samplers.variates import Stream, accumulate, pick, running_sums, uniform
+from sttm.samplers.variates import Stream, accumulate, pick, pick_point, running_sums, uniform
 
-LARGE_GROUP = 32
+LARGE_GROUP = 12
 # A difference smaller than this share of its terms has lost digits, and is summed again.
 _CANCELLATION = 2.0**-12
 # Stale weights, raised by this factor, stay above the true ones for many tokens.
-_HEADROOM = 1.2
-_BATCH, _MOST_TRIES = 16, 4
+_HEADROOM = 1.06
+_MOST_TRIES = 3
 
 
 class _Scratch(NamedTuple):
     weights: NDArray[np.float64]
     running: NDArray[np.float64]
-    proposals: Topics
 
 
 @compiled
@@ -37,7 +36,7 @@ def update_topics(
 ) -> None:
     """Draw each z from its conditional, a group at a time."""
     weights = table(1, tables.num_topics, np.float64)
-    scratch = _Scratch(weights, running_sums(tables.num_topics), np.zeros(_BATCH, np.uint16))
+    scratch = _Scratch(weights, running_sums(tables.num_topics))
     for group in range(groups.size[0]):
         if groups.offsets[group + 1] - groups.offsets[group] < large_group:
             _stay_or_move(groups, group, tables, priors, scratch, stream)
@@ -55,7 +54,7 @@ def _stay_or_move(
     stream: Stream,
 ) -> None:
     """Draw whether a token stays and, if not, where it goes. Most stay, which changes no weight."""
-    word, state, (weights, running, _) = groups.words[group], groups.states[group], scratch
+    word, state, (weights, running) = groups.words[group], groups.states[group], scratch
     mass = weigh_topics(tables, priors, state, word, weights)
     for place in range(groups.offsets[group], groups.offsets[group + 1]):
         old = groups.topics[place]
@@ -89,28 +88,29 @@ def _propose_and_accept(
     scratch: _Scratch,
     stream: Stream,
 ) -> None:
-    """Rejection sampling: stale weights propose topics in batches, and the true weight accepts."""
-    word, state, (weights, running, proposals) = groups.words[group], groups.states[group], scratch
-    weigh_topics(tables, priors, state, word, weights)
-    ends, used, topic = accumulate(weights, 0, running), _BATCH, np.uint16(0)
+    """Rejection sampling: stale weights propose a topic, and its true weight accepts it."""
+    word, state, (weights, running) = groups.words[group], groups.states[group], scratch
+    topic, tries = np.uint16(0), _MOST_TRIES
     for place in range(groups.offsets[group], groups.offsets[group + 1]):
         _add(tables, state, word, groups.topics[place], -1)
         # Leaving a topic lowers its weight, so only the topic last joined can outgrow its bound.
-        outgrown = _weight(tables, priors, state, word, topic, 0) > _HEADROOM * weights[0, topic]
-        tries = _MOST_TRIES if outgrown else 0
+        joined = _weight(tables, priors, state, word, topic, 0)
+        if tries == 0 and joined > _HEADROOM * weights[0, topic]:
+            weights[0, topic] = _HEADROOM * joined
+            ends = accumulate(weights, 0, running)
+            proposal = pick_point(ends, running, tables.num_topics, stream)
         while True:
             if tries == _MOST_TRIES:
                 weigh_topics(tables, priors, state, word, weights)
-                ends, used, tries = accumulate(weights, 0, running), _BATCH, 0
-            if used == _BATCH:
-                for slot in range(_BATCH):
-                    proposals[slot] = pick(ends, running, tables.num_topics, stream)
-                used = 0
-            topic, used, tries = proposals[np.uint64(used)], used + 1, tries + 1
-            bound = _HEADROOM * weights[0, topic]
-            if uniform(stream) * bound < _weight(tables, priors, state, word, topic, 0):
+                ends, tries = accumulate(weights, 0, running), 0
+                proposal = pick_point(ends, running, tables.num_topics, stream)
+            topic, height = np.uint16(proposal[0]), proposal[1]
+            # Drawn a step early, the next proposal is ready even when this one is rejected.
+            proposal = pick_point(ends, running, tables.num_topics, stream)
+            if _HEADROOM * height < _weight(tables, priors, state, word, topic, 0):
                 break
-        groups.topics[place] = topic
+            tries += 1
+        groups.topics[place], tries = topic, 0
         _add(tables, state, word, topic, 1)
 
 
