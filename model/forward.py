@@ -18,6 +18,7 @@ class Text(NamedTuple):
     """The arrays of a corpus that compiled loops read."""
 
     words: NDArray[np.uint32]
+    token_documents: NDArray[np.uint32]
     document_offsets: NDArray[np.int64]
     sequence_offsets: NDArray[np.int64]
     contexts: NDArray[np.uint32]
@@ -25,8 +26,13 @@ class Text(NamedTuple):
     @classmethod
     def of(cls, corpus: Corpus) -> "Text":
         # Unsigned indices spare Numba a test for negative ones at every token.
-        words, contexts = corpus.words.view(np.uint32), corpus.contexts.view(np.uint32)
-        return cls(words, corpus.document_offsets, corpus.sequence_offsets, contexts)
+        return cls(
+            corpus.words.view(np.uint32),
+            corpus.token_documents.view(np.uint32),
+            corpus.document_offsets,
+            corpus.sequence_offsets,
+            corpus.contexts.view(np.uint32),
+        )
 
 
 class HiddenMarkovModel(NamedTuple):

@@ -43,10 +43,8 @@ class Groups(NamedTuple):
 def count_state_words(text: Text, s: NDArray[np.int32], counts: NDArray[np.uint32]) -> None:
     """Fill counts[word, state]."""
     counts[:] = 0
-    for document in range(len(s)):
-        state = np.uint64(s[document])
-        for token in _tokens(text, document):
-            counts[text.words[token], state] += np.uint32(1)
+    for token in range(len(text.words)):
+        counts[_cell(text, s, token)] += np.uint32(1)
 
 
 @compiled
@@ -69,15 +67,14 @@ def copy_topics(
     """Copy z from the corpus's order to the groups', or back."""
     for group in range(groups.size[0]):
         groups.cursors[groups.words[group], groups.states[group]] = groups.offsets[group]
-    for document in range(len(s)):
-        state = np.uint64(s[document])
-        for token in _tokens(text, document):
-            place = groups.cursors[text.words[token], state]
-            groups.cursors[text.words[token], state] = place + np.uint32(1)
-            if to_groups:
-                groups.topics[place] = z[token]
-            else:
-                z[token] = groups.topics[place]
+    for token in range(len(text.words)):
+        cell = _cell(text, s, token)
+        place = groups.cursors[cell]
+        groups.cursors[cell] = place + np.uint32(1)
+        if to_groups:
+            groups.topics[place] = z[token]
+        else:
+            z[token] = groups.topics[place]
 
 
 @compiled
@@ -96,6 +93,6 @@ def recount(groups: Groups, tables: TopicTables) -> None:
 
 
 @inlined
-def _tokens(text: Text, document: int) -> range:
-    offsets = text.document_offsets
-    return range(np.uint64(offsets[document]), np.uint64(offsets[document + 1]))
+def _cell(text: Text, s: NDArray[np.int32], token: int) -> tuple[np.uint32, np.uint64]:
+    """A token's word and state. A loop over documents would mispredict the end of each."""
+    return text.words[token], np.uint64(s[text.token_documents[token]])

@@ -10,12 +10,14 @@ from sttm.model.compiling import as_int, compiled, inlined
 from sttm.model.forward import Text, longest
 from sttm.model.parameters import Priors
 from sttm.model.products import POWER, VALUE, multiply, share_power
-from sttm.model.simd import WIDTH, load, numbered, repeated, store, table
+from sttm.model.simd import WIDTH, load, numbered, repeated, store, table, total
 from sttm.samplers.conditionals import enters_state, leaves_state, state_draws_topic
 from sttm.samplers.groups import Topics
-from sttm.samplers.variates import Stream, accumulate, pick, running_sums
+from sttm.samplers.variates import Stream, accumulate, pick, running_sums, uniform
 
 NONE = -1
+# The limits on priors and tokens keep each term of (1) above 4e-19, so these cannot underflow.
+_TERMS_AT_ONCE = 16
 
 
 class StateTables(NamedTuple):
@@ -64,13 +66,18 @@ def update_states(
             place = locate(text, s, sequence, document, states)
             link(tables, place, place.state, -1)
             weigh_topics_drawn(tables, z, place, priors.alpha, products)
+            mass = repeated(0.0)
             for first in range(0, products.shape[1], WIDTH):
-                weight = weigh_transitions(tables, place, priors.gamma, first)
-                store(products, VALUE, first, load(products, VALUE, first) * weight)
-            s[document] = pick(accumulate(products, VALUE, running), running, states, stream)
-            link(tables, place, s[document], 1)
-            if s[document] != place.state:
+                weight = load(products, VALUE, first)
+                weight *= weigh_transitions(tables, place, priors.gamma, first)
+                store(products, VALUE, first, weight)
+                mass += weight
+            # Most documents stay, and finding that out first is quicker than a full draw.
+            if uniform(stream) * total(mass) > products[VALUE, np.uint64(place.state)]:
+                products[VALUE, place.state] = 0.0
+                s[document] = pick(accumulate(products, VALUE, running), running, states, stream)
                 _move_tokens(tables, z, place, s[document])
+            link(tables, place, s[document], 1)
 
     for state in range(states):
         for topic in range(num_topics):
@@ -146,7 +153,7 @@ def weigh_topics_drawn(
             topic = z[np.uint64(place.start + position)]
             in_document = tables.topic_seen[topic] - place.start
             state_topic = load(tables.topic_states, topic, first) - is_own * in_document
-            term = state_draws_topic(
+            value *= state_draws_topic(
                 state_topic,
                 state_total,
                 tables.earlier[position],
@@ -154,7 +161,9 @@ def weigh_topics_drawn(
                 alpha,
                 len(tables.topic_states),
             )
-            value, power = multiply(value, power, term)
+            if (position + 1) % _TERMS_AT_ONCE == 0:
+                value, power = multiply(value, power, 1.0)
+        value, power = multiply(value, power, 1.0)
         store(products, VALUE, first, value)
         store(products, POWER, first, power)
     share_power(products)
