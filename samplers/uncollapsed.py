@@ -11,8 +11,9 @@ from jax.sharding import Mesh
 from sttm.model.corpus import Corpus
 from sttm.model.declaration import STTM
 from sttm.model.errors import InputError
-from sttm.model.parameters import HYPERPRIOR_LOCATION, Priors
+from sttm.model.parameters import Priors
 from sttm.samplers.chain import Configuration, Snapshot
+from sttm.samplers.counted_chain import STARTING_PRIORS
 from sttm.samplers.mcmc import GibbsKernel, GibbsState, for_each_chain
 from sttm.samplers.uncollapsed_chain import UncollapsedChain
 from sttm.samplers.uncollapsed_layout import lay_out
@@ -60,7 +61,7 @@ class UncollapsedGibbs(GibbsKernel):
             z = generator.integers(self.model.num_topics, size=corpus.num_tokens)
         else:
             s, z = initial.s, initial.z
-        priors = self._first_priors(None if initial is None else initial.priors)
+        priors = STARTING_PRIORS if initial is None else initial.priors
         progress = np.array([0, num_warmup])
         snapshot = {"key": key, "progress": progress, "priors": np.array(priors), "s": s, "z": z}
         return self.restore(corpus, snapshot)
@@ -73,10 +74,10 @@ class UncollapsedGibbs(GibbsKernel):
             given = np.asarray(snapshot[name])
             if given.shape != (size,) or ((given < 0) | (given >= values)).any():
                 raise InputError(f"{name} must hold {size:,} numbers from 0 to {values - 1}.")
-        priors = np.asarray(snapshot["priors"])
+        priors = np.array(self._with_fixed_priors(Priors(*snapshot["priors"])))
         if not (np.isfinite(priors) & (priors > 0)).all():
             raise InputError(f"Priors must be positive numbers, not {priors.tolist()}.")
-        return UncollapsedChain(self.model, corpus, self.mesh, snapshot)
+        return UncollapsedChain(self.model, corpus, self.mesh, snapshot | {"priors": priors})
 
     def init(
         self,
@@ -95,7 +96,7 @@ class UncollapsedGibbs(GibbsKernel):
                 "chain over several. Use chain_method='sequential', or leave devices out."
             )
         text = corpus.is_first, corpus.contexts, corpus.token_documents, corpus.words
-        priors = by_table(self._first_priors(None))
+        priors = by_table(self._with_fixed_priors(STARTING_PRIORS))
         return for_each_chain(partial(begin, self._run(corpus), text, priors, num_warmup), rng_key)
 
     def sample(self, state: GibbsState, model_args: Any, model_kwargs: Any) -> GibbsState:
@@ -114,9 +115,8 @@ class UncollapsedGibbs(GibbsKernel):
             sites=self.keep + model.learned_priors,
         )
 
-    def _first_priors(self, given: Priors | None) -> Priors:
-        """The model's own values, and for learned priors those given or the hyperprior's median."""
-        others = given or Priors(*[float(np.exp(HYPERPRIOR_LOCATION))] * 3)
+    def _with_fixed_priors(self, given: Priors) -> Priors:
+        """The model's own values, and for learned priors those given."""
         return Priors(
-            *(getattr(self.model, name) or getattr(others, name) for name in Priors._fields)
+            *(getattr(self.model, name) or getattr(given, name) for name in Priors._fields)
         )

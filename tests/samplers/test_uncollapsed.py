@@ -14,7 +14,7 @@ from numpyro.infer import MCMC
 from sttm import STTM, Corpus, InputError, simulate
 from sttm.model.counts import count
 from sttm.model.parameters import Priors
-from sttm.samplers import UncollapsedGibbs
+from sttm.samplers import CollapsedGibbs, UncollapsedGibbs
 from sttm.samplers.chain import Configuration
 from sttm.samplers.uncollapsed_layout import Shard, lay_out
 from sttm.samplers.uncollapsed_sequences import filter_forward, sum_over_documents
@@ -108,6 +108,20 @@ def test_restored_and_threaded_chains_repeat_bit_for_bit_and_leave_x64_off():
             np.testing.assert_equal(run(kernel.restore(CORPUS, snapshot), 20 - pause), expected)
     assert (whole[0]["priors"] != whole[1]["priors"]).all()
     assert jnp.zeros(1).dtype == np.float32
+
+
+def test_warm_up_holds_learned_priors_where_the_collapsed_kernel_does():
+    model = STTM(3, 2, gamma=2)
+    expected = CollapsedGibbs(model).start(CORPUS, 0, 10).priors()
+    kernel = UncollapsedGibbs(model)
+    assert tuple(run(kernel.start(CORPUS, 0, 10), 5)["priors"]) == expected
+    sites = kernel.init(jax.random.key(0), 10, None, (CORPUS,), {}).sites
+    assert (sites["alpha"], sites["beta"]) == pytest.approx(expected[:2])
+
+
+def test_a_restored_chain_keeps_the_priors_that_its_model_fixes():
+    snapshot = UncollapsedGibbs(LEARNED).start(CORPUS, 0, 0).snapshot()
+    assert UncollapsedGibbs(FIXED).restore(CORPUS, snapshot).priors() == (0.5, 0.25, 0.3)
 
 
 def test_long_documents_and_tiny_priors_keep_a_planted_fit_and_true_counts():
