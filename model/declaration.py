@@ -20,6 +20,9 @@ MAX_STATES = 1_000
 MAX_TOPICS = 2_000
 SMALLEST_PRIOR, LARGEST_PRIOR = 1e-9, 1e6
 
+# A corpus sets the shape of the model, so `jit` and `jit_model_args` must compile for each one.
+jax.tree_util.register_static(Corpus)
+
 
 @dataclass(frozen=True)
 class STTM:

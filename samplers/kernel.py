@@ -57,6 +57,7 @@ class CompiledKernel(GibbsKernel):
     def sample(self, state: GibbsState, model_args: Any, model_kwargs: Any) -> GibbsState:
         corpus = self.corpus_of(model_args, model_kwargs)
         layout = self.chain_type.snapshot_layout(corpus)
+        self.check_state(state, corpus, state.snapshot["bytes"].shape[-1] == layout.itemsize)
 
         def sweep(bits: NDArray[np.uint32], packed: dict[str, NDArray[np.uint8]]) -> Any:
             record = np.asarray(packed["bytes"]).view(layout)[0]

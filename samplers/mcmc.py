@@ -60,6 +60,16 @@ class GibbsKernel(MCMCKernel):
         self.model.check(given[0])
         return given[0]
 
+    def check_state(self, state: GibbsState, corpus: Corpus, snapshot_fits: bool) -> None:
+        """Refuse a state of another size, such as `MCMC` keeps from warm-up on another corpus."""
+        sizes = {"s": corpus.num_documents, "z": corpus.num_tokens, "phi": corpus.num_words}
+        kept = sizes.keys() & state.sites.keys()
+        if not snapshot_fits or any(state.sites[name].shape[-1] != sizes[name] for name in kept):
+            raise InputError(
+                "The chain's state comes from a corpus or a model of another size. "
+                "Call mcmc.warmup on this corpus first, or make a new MCMC."
+            )
+
 
 def for_each_chain(step: Callable[..., GibbsState], key: jax.Array, *rest: Any) -> GibbsState:
     """With chain_method="vectorized", NumPyro passes a batch of keys and leaves the rest to us."""

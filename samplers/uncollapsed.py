@@ -101,8 +101,11 @@ class UncollapsedGibbs(GibbsKernel):
 
     def sample(self, state: GibbsState, model_args: Any, model_kwargs: Any) -> GibbsState:
         corpus = self.corpus_of(model_args, model_kwargs)
+        run, chain_axes = self._run(corpus), np.ndim(state.i)
+        shapes = tuple(table.shape[chain_axes:] for table in state.snapshot["counts"])
+        self.check_state(state, corpus, shapes == run.table_shapes)
         layout = lay_out(corpus, self.model.num_states, 1 if self.mesh is None else self.mesh.size)
-        step = partial(advance, self._run(corpus), layout)
+        step = partial(advance, run, layout)
         return for_each_chain(step, state.rng_key, state.i, state.snapshot)
 
     def _run(self, corpus: Corpus) -> Run:
