@@ -162,11 +162,17 @@ def _read_draws(base: Any, value: Any, mask: Any, shape: tuple[int, ...]) -> dic
         total, valid = jnp.ones(()), _is_count(value, 1)
     elif family in (dist.BinomialProbs, dist.MultinomialProbs, dist.MultinomialLogits):
         chosen = jnp.asarray(getattr(base, key), float)
+        impossible = jnp.zeros((), bool)
         if family is dist.BinomialProbs:
+            if isinstance(base.total_count, jax.core.Tracer):
+                # Too small a total rules out the latent values behind it. The data are not bad.
+                impossible = (value > base.total_count) & _is_count(value, jnp.inf)
+                value = jnp.where(impossible, base.total_count, value)
             chosen = jnp.stack([1 - chosen, chosen], axis=-1)
             value = jnp.stack(jnp.broadcast_arrays(base.total_count - value, value), axis=-1)
             shape = (*shape, 2)
         orders = gammaln(value.sum(-1) + 1) - gammaln(value + 1).sum(-1)
+        orders, times = jnp.where(impossible, -jnp.inf, orders), jnp.where(impossible, 0, times)
         reading["log_fixed"] = jnp.broadcast_to(jnp.where(mask, orders, 0), shape[:-1]).sum()
         valid = (_is_count(value, jnp.inf).all(-1) & (value.sum(-1) == base.total_count))[..., None]
         total = _total(chosen, key)[..., None]

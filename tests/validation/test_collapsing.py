@@ -208,6 +208,24 @@ def test_a_site_fixed_by_the_user_is_observed():
     assert posterior.exact_joint({}) == Fraction(9, 64) * Fraction(1, 3) * Fraction(1, 10)
 
 
+def test_a_latent_total_below_the_observation_has_probability_zero():
+    def model(seen):
+        n = sample("n", dist.Categorical(jnp.full(4, 0.25)))
+        p = sample("p", dist.Beta(1.0, 1.0))
+        sample("k", dist.Binomial(n, p).mask(np.array([True, False])), obs=np.array([seen, 9]))
+
+    # Under a uniform p, each of 0, ..., n successes has probability 1 / (n + 1).
+    posterior = exact_posterior(model, 2)
+    assert np.allclose(posterior.probabilities, [0, 0, 4 / 7, 3 / 7], rtol=1e-12, atol=0)
+    joints = [posterior.exact_joint({"n": n}) for n in range(4)]
+    assert joints == [0, 0, Fraction(1, 12), Fraction(1, 16)]
+    with pytest.raises(InputError, match="probability 0"):
+        exact_posterior(model, 4)
+    for seen in (-1, 3.5):
+        with pytest.raises(UnsupportedModelError, match="support"):
+            exact_posterior(model, seen)
+
+
 def test_padding_adds_no_variables_and_no_evidence():
     def model(data):
         phi = table()
@@ -405,6 +423,10 @@ REFUSED = {
     "negative": (observing(lambda phi, z: dist.Categorical(phi[z]), DATA - 1), "x", "support"),
     "wrong total": (
         observing(lambda phi, z: dist.Multinomial(2, phi[z]), np.array([1, 2])),
+        *("x", "support"),
+    ),
+    "over a fixed total": (
+        observing(lambda phi, z: dist.Binomial(2, phi[z, 0]), DATA + 2),
         *("x", "support"),
     ),
     "unnormalised": (with_probs(lambda phi, z: jnp.ones(2)), "x", "sum to 1"),
