@@ -17,7 +17,8 @@ def marginal_model(model: STTM) -> Callable[[Corpus], None]:
 
     `MCMC(NUTS(marginal_model(model)), ...).run(key, corpus)` samples it. The factor `w` holds
     log p(w | pi, theta, phi). Call `numpyro.enable_x64()` first: NUTS compares energies, and
-    float32 rounds those of a real corpus too coarsely.
+    float32 rounds those of a real corpus too coarsely. Priors as small as 0.001 make NUTS diverge,
+    so use a Gibbs kernel for those.
     """
 
     def marginal(corpus: Corpus) -> None:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from sttm.model.corpus import Corpus, numbered_words
 from sttm.model.counts import Counts
-from sttm.model.errors import require_count
+from sttm.model.errors import InputError, require_count
 from sttm.model.parameters import HYPERPRIOR_LOCATION, HYPERPRIOR_SCALE, Parameters, Priors
 
 if TYPE_CHECKING:
@@ -41,10 +41,9 @@ def simulate(
     `sequence_length` is one number or one for each sequence; `document_length` is one number or
     one for each document.
     """
-    sequence_lengths = np.broadcast_to(
-        sequence_length, require_count("num_sequences", num_sequences)
-    )
-    document_lengths = np.broadcast_to(document_length, sequence_lengths.sum())
+    num_sequences = require_count("num_sequences", num_sequences)
+    sequence_lengths = _lengths("sequence", sequence_length, num_sequences, least=1)
+    document_lengths = _lengths("document", document_length, sequence_lengths.sum(), least=0)
     layout = Corpus.from_arrays(
         np.zeros(document_lengths.sum(), np.int32),
         np.concatenate([[0], np.cumsum(document_lengths)]),
@@ -89,6 +88,18 @@ def draw_from_rows(
         chosen = rows == row
         draws[chosen] = generator.choice(table.shape[1], size=chosen.sum(), p=table[row])
     return draws
+
+
+def _lengths(item: str, given: ArrayLike, size: int, least: int) -> NDArray[np.int64]:
+    lengths = np.asarray(given)
+    if lengths.shape not in ((), (1,), (size,)):
+        raise InputError(
+            f"{item}_length must be one number, or one for each of the {size:,} {item}s. "
+            f"It has the shape {lengths.shape}."
+        )
+    if lengths.dtype.kind not in "iu" or lengths.min() < least:
+        raise InputError(f"{item}_length takes integers of at least {least}, not {given!r:.60}.")
+    return np.broadcast_to(lengths.astype(np.int64), size)
 
 
 def _draw_paths(

@@ -99,3 +99,19 @@ def test_tiny_priors_give_finite_logs_with_the_right_mean():
 def test_a_word_that_never_occurs_keeps_some_probability():
     counts = Counts(np.zeros((1, 2, 1), np.int32), np.array([[3]]), np.array([[3, 0]]))
     np.testing.assert_allclose(counts.posterior_mean(Priors(1, 0.5, 1)).phi, [[0.875, 0.125]])
+
+
+@pytest.mark.parametrize(
+    ("lengths", "message"),
+    [
+        (([1, 2, 3], 2), "sequence_length .* each of the 2 sequences"),
+        (([1, 2], [4, 5]), "document_length .* each of the 3 documents"),
+        ((0, 2), "sequence_length .* at least 1, not 0"),
+        ((2, -1), "document_length .* at least 0, not -1"),
+        ((2, 2.5), "document_length takes integers"),
+    ],
+)
+def test_simulate_names_a_bad_length(lengths, message):
+    given = dict(zip(("sequence_length", "document_length"), lengths, strict=True))
+    with pytest.raises(InputError, match=message):
+        simulate(STTM(2, 2), num_words=3, num_sequences=2, **given)
