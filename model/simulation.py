@@ -43,7 +43,7 @@ def simulate(
     """
     num_sequences = require_count("num_sequences", num_sequences)
     sequence_lengths = _lengths("sequence", sequence_length, num_sequences, least=1)
-    document_lengths = _lengths("document", document_length, sequence_lengths.sum(), least=0)
+    document_lengths = _lengths("document", document_length, int(sequence_lengths.sum()), least=0)
     layout = Corpus.from_arrays(
         np.zeros(document_lengths.sum(), np.int32),
         np.concatenate([[0], np.cumsum(document_lengths)]),

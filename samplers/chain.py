@@ -11,6 +11,10 @@ from sttm.model.parameters import Priors
 
 Snapshot = dict[str, NDArray[Any]]
 
+# From random states, learned priors grow until no state differs from another, and stay there.
+# So they are held at values that suit text until the states have taken shape.
+STARTING_PRIORS = Priors(alpha=0.1, beta=0.02, gamma=0.3)
+
 
 class Configuration(NamedTuple):
     """A place to start a chain from. Priors that the model fixes keep the model's values."""

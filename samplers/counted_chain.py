@@ -12,7 +12,7 @@ from sttm.model.counts import Counts, count_transitions
 from sttm.model.errors import InputError
 from sttm.model.forward import Text
 from sttm.model.parameters import Priors
-from sttm.samplers.chain import Configuration, Snapshot
+from sttm.samplers.chain import STARTING_PRIORS, Configuration, Snapshot
 from sttm.samplers.groups import Groups, copy_topics, recount, regroup
 from sttm.samplers.prior_update import log_evidence, update_prior
 from sttm.samplers.tables import TopicTables
@@ -21,11 +21,6 @@ from sttm.samplers.variates import Stream, new_stream, spawn_generator
 
 if TYPE_CHECKING:
     from sttm.model.declaration import STTM
-
-
-# From random states, learned priors grow until no state differs from another, and stay there.
-# So they are held at values that suit text until the states have taken shape.
-STARTING_PRIORS = Priors(alpha=0.1, beta=0.02, gamma=0.3)
 
 
 class CountedChain(ABC):

@@ -12,8 +12,7 @@ from sttm.model.corpus import Corpus
 from sttm.model.declaration import STTM
 from sttm.model.errors import InputError
 from sttm.model.parameters import Priors
-from sttm.samplers.chain import Configuration, Snapshot
-from sttm.samplers.counted_chain import STARTING_PRIORS
+from sttm.samplers.chain import STARTING_PRIORS, Configuration, Snapshot
 from sttm.samplers.mcmc import GibbsKernel, GibbsState, for_each_chain
 from sttm.samplers.uncollapsed_chain import UncollapsedChain
 from sttm.samplers.uncollapsed_layout import lay_out
