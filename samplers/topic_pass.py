@@ -11,18 +11,33 @@ from numpy.typing import NDArray
 
 from sttm.model.compiling import compiled, inlined
 from sttm.model.parameters import Priors
-from sttm.model.simd import WIDTH, last, load, repeated, store, table, total
+from sttm.model.simd import WIDTH, Lanes, load, repeated, store, table, total
 from sttm.samplers.conditionals import state_picks_topic, topic_picks_word
-from sttm.samplers.groups import Groups
+from sttm.samplers.groups import Groups, Topics
 from sttm.samplers.tables import TopicTables
-from sttm.samplers.variates import Stream, accumulate, pick, pick_point, running_sums, uniform
+from sttm.samplers.variates import (
+    Stream,
+    accumulate,
+    find,
+    pick_point,
+    reweigh,
+    running_sums,
+    uniform,
+)
 
-LARGE_GROUP = 12
-# A difference smaller than this share of its terms has lost digits, and is summed again.
+LARGE_GROUP = 16
+# A difference smaller than this share of its terms has lost digits.
 _CANCELLATION = 2.0**-12
 # Stale weights, raised by this factor, stay above the true ones for many tokens.
 _HEADROOM = 1.06
 _MOST_TRIES = 3
+
+
+class _Group(NamedTuple):
+    word: int
+    state: int
+    topics: Topics  # z of the whole corpus
+    stop: int  # where this group ends in it
 
 
 class _Scratch(NamedTuple):
@@ -35,64 +50,65 @@ def update_topics(
     groups: Groups, tables: TopicTables, priors: Priors, large_group: int, stream: Stream
 ) -> None:
     """Draw each z from its conditional, a group at a time."""
-    weights = table(1, tables.num_topics, np.float64)
-    scratch = _Scratch(weights, running_sums(tables.num_topics))
-    for group in range(groups.size[0]):
-        if groups.offsets[group + 1] - groups.offsets[group] < large_group:
-            _stay_or_move(groups, group, tables, priors, scratch, stream)
-        else:
-            _propose_and_accept(groups, group, tables, priors, scratch, stream)
+    scratch = _Scratch(table(1, tables.num_topics, np.float64), running_sums(tables.num_topics))
+    for number in range(groups.size[0]):
+        start, stop = groups.offsets[number], groups.offsets[number + 1]
+        group = _Group(groups.words[number], groups.states[number], groups.topics, stop)
+        if stop - start < large_group:
+            start = _stay_or_move(group, start, tables, priors, scratch, stream)
+        _propose_and_accept(group, start, tables, priors, scratch, stream)
 
 
 @inlined
 def _stay_or_move(
-    groups: Groups,
-    group: int,
+    group: _Group,
+    start: int,
     tables: TopicTables,
     priors: Priors,
     scratch: _Scratch,
     stream: Stream,
-) -> None:
-    """Draw whether a token stays and, if not, where it goes. Most stay, which changes no weight."""
-    word, state, (weights, running) = groups.words[group], groups.states[group], scratch
-    mass = weigh_topics(tables, priors, state, word, weights)
-    for place in range(groups.offsets[group], groups.offsets[group + 1]):
-        old = groups.topics[place]
-        staying = _weight(tables, priors, state, word, old, 1)
-        leaving = mass - weights[0, old]
-        if staying + leaving < _CANCELLATION * mass:
-            counted, weights[0, old] = weights[0, old], 0.0
-            leaving = last(accumulate(weights, 0, running))
-            weights[0, old] = counted
-        if uniform(stream) * (staying + leaving) <= staying:
+) -> int:
+    """Draw whether a token stays and, if not, where it goes. Most stay, which changes no weight.
+
+    Sums are adjusted, not taken again. Returns the first token for which that would lose digits.
+    """
+    (word, state, topics, stop), (weights, running) = group, scratch
+    lanes = weigh_topics(tables, priors, state, word, weights)
+    mass = highest = total(lanes)
+    for place in range(start, stop):
+        old = topics[place]
+        staying, leaving = _weight(tables, priors, state, word, old, 1), mass - weights[0, old]
+        if staying + leaving < _CANCELLATION * highest:
+            return place
+        target = uniform(stream) * (staying + leaving) - staying
+        if target <= 0:
             continue
 
-        weights[0, old] = 0.0
-        ends = accumulate(weights, 0, running)
-        new = np.uint16(pick(ends, running, tables.num_topics, stream))
-        groups.topics[place] = new
+        lanes = reweigh(lanes, weights, old, 0.0)
+        new = topics[place] = np.uint16(find(target, lanes, weights, running, tables.num_topics))
         _add(tables, state, word, old, -1)
         _add(tables, state, word, new, 1)
-        weights[0, old] = staying
         grown = _weight(tables, priors, state, word, new, 0)
-        mass = last(ends) + staying + (grown - weights[0, new])
-        weights[0, new] = grown
+        mass = staying + leaving + (grown - weights[0, new])
+        lanes = reweigh(reweigh(lanes, weights, old, staying), weights, new, grown)
+        highest = max(highest, mass)
+    return stop
 
 
 @inlined
 def _propose_and_accept(
-    groups: Groups,
-    group: int,
+    group: _Group,
+    start: int,
     tables: TopicTables,
     priors: Priors,
     scratch: _Scratch,
     stream: Stream,
 ) -> None:
     """Rejection sampling: stale weights propose a topic, and its true weight accepts it."""
-    word, state, (weights, running) = groups.words[group], groups.states[group], scratch
+    (word, state, topics, stop), (weights, running) = group, scratch
     topic, tries = np.uint16(0), _MOST_TRIES
-    for place in range(groups.offsets[group], groups.offsets[group + 1]):
-        _add(tables, state, word, groups.topics[place], -1)
+    for place in range(start, stop):
+        _add(tables, state, word, topics[place], -1)
         # Leaving a topic lowers its weight, so only the topic last joined can outgrow its bound.
         joined = _weight(tables, priors, state, word, topic, 0)
         if tries == 0 and joined > _HEADROOM * weights[0, topic]:
@@ -110,15 +126,15 @@ def _propose_and_accept(
             if _HEADROOM * height < _weight(tables, priors, state, word, topic, 0):
                 break
             tries += 1
-        groups.topics[place], tries = topic, 0
+        topics[place], tries = topic, 0
         _add(tables, state, word, topic, 1)
 
 
 @inlined
 def weigh_topics(
     tables: TopicTables, priors: Priors, state: int, word: int, weights: NDArray[np.float64]
-) -> float:
-    """Put every topic's weight under the counts as they stand in weights[0]; return their sum."""
+) -> Lanes:
+    """Put every topic's weight under the present counts in weights[0]; return each lane's sum."""
     mass = repeated(0.0)
     for first in range(0, weights.shape[1], WIDTH):
         weight = _product(
@@ -130,7 +146,7 @@ def weigh_topics(
         )
         store(weights, 0, first, weight)
         mass += weight
-    return total(mass)
+    return mass
 
 
 @inlined

@@ -17,6 +17,7 @@ from sttm.model.simd import (
     count_positive,
     last,
     load,
+    numbered,
     repeated,
     running_sum,
     store,
@@ -80,9 +81,7 @@ def accumulate(weights: NDArray[np.float64], row: int, running: NDArray[np.float
     for first in range(0, weights.shape[1], WIDTH):
         sums += load(weights, row, first)
         store(running, 0, first, sums)
-    ends = running_sum(sums)
-    store(running, 1, 0, ends - sums)
-    return ends
+    return _lane_ends(sums, running)
 
 
 @inlined
@@ -99,10 +98,48 @@ def pick_point(
 
     It finds a lane and then a place in it, with no branch to mispredict.
     """
-    target = uniform(stream) * last(ends)
-    lane = index = min(count_positive(ends < target), WIDTH - 1)
-    target -= running[1, np.uint64(lane)]
+    lane, target = _find_lane(uniform(stream) * last(ends), ends, running)
+    index = lane
     for first in range(0, running.shape[1] - WIDTH, WIDTH):
         index += WIDTH * (running[0, np.uint64(first + lane)] < target)
     index = min(index, size - 1)
     return index, running[0, np.uint64(index)] - target
+
+
+@inlined
+def reweigh(lanes: Lanes, weights: NDArray[np.float64], index: Any, weight: float) -> Lanes:
+    """Set weights[0, index], and return each lane's sum, given those from before."""
+    lanes += (numbered(0) == index % WIDTH) * (weight - weights[0, index])
+    weights[0, index] = weight
+    return lanes
+
+
+@inlined
+def find(
+    target: float,
+    lanes: Lanes,
+    weights: NDArray[np.float64],
+    running: NDArray[np.float64],
+    size: int,
+) -> int:
+    """Where weights[0] add up to `target`, given each lane's sum. It reads only one lane."""
+    lane, target = _find_lane(target, _lane_ends(lanes, running), running)
+    index, passed = lane, 0.0
+    for first in range(0, weights.shape[1] - WIDTH, WIDTH):
+        passed += weights[0, np.uint64(first + lane)]
+        index += WIDTH * (passed < target)
+    return min(index, size - 1)
+
+
+@inlined
+def _lane_ends(lanes: Lanes, running: NDArray[np.float64]) -> Lanes:
+    ends = running_sum(lanes)
+    store(running, 1, 0, ends - lanes)
+    return ends
+
+
+@inlined
+def _find_lane(target: float, ends: Lanes, running: NDArray[np.float64]) -> tuple[int, float]:
+    """The lane in which the weights add up to `target`, and how far into it."""
+    lane = min(count_positive(ends < target), WIDTH - 1)
+    return lane, target - running[1, np.uint64(lane)]
