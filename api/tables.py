@@ -1,5 +1,6 @@
 """The findings of a fit, as tables under the user's own ids."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -194,7 +195,7 @@ def context_weights(posterior: Posterior) -> Floats:
 
 def interval(draws: Floats, prob: float) -> dict[str, Floats]:
     """The central interval of each cell, flattened."""
-    if not 0 < prob < 1:
+    if not isinstance(prob, Real) or not 0 < prob < 1:
         raise InputError(f"prob must lie between 0 and 1, not {prob!r}.")
     lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0, method="nearest")
     return {"lower": lower.ravel(), "upper": upper.ravel()}

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sttm.model.errors import InputError, require_count
+from sttm.model.errors import InputError, plural, require_count
 
 MAX_TOKENS = 2**31 - 1
 
@@ -257,11 +257,14 @@ class Corpus:
         return [documents[start:stop] for start, stop in zip(starts[:-1], starts[1:], strict=True)]
 
     def __repr__(self) -> str:
-        contexts = f", {self.num_contexts:,} contexts" if self.context_names else ""
-        return (
-            f"Corpus({self.num_sequences:,} sequences, {self.num_documents:,} documents, "
-            f"{self.num_tokens:,} tokens, {self.num_words:,} words{contexts})"
-        )
+        sizes = [
+            plural(self.num_sequences, "sequence"),
+            plural(self.num_documents, "document"),
+            plural(self.num_tokens, "token"),
+            plural(self.num_words, "word"),
+            *([plural(self.num_contexts, "context")] if self.context_names else []),
+        ]
+        return f"Corpus({', '.join(sizes)})"
 
     def _repr_html_(self) -> str:
         commonest = np.argsort(-self.word_counts, kind="stable")[:15]

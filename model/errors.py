@@ -1,4 +1,4 @@
-"""The one error that means "the input is at fault"."""
+"""The one error that means "the input is at fault", and the wording of messages."""
 
 from numbers import Integral
 
@@ -14,3 +14,7 @@ def require_count(name: str, value: object, least: int = 1, most: int | None = N
     if most is not None and int(value) > most:
         raise InputError(f"{name} is {int(value):,}, past the limit of {most:,}.")
     return int(value)
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

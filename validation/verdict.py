@@ -147,7 +147,7 @@ def with_topics(diagnosis: Diagnosis, leader: Floats, others: list[Floats]) -> D
     if not others:
         note = "One chain cannot show whether the data identify the topics."
     elif identified:
-        note = f"Every chain found all {len(agreed)} topics in use."
+        note = f"Topics that every chain found: {len(agreed)} of the {used.sum()} in use."
     else:
         note = (
             f"Topics are not identified: the chains agree on {len(agreed)} of the {used.sum()} "

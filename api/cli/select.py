@@ -27,6 +27,7 @@ def _sizes(context: click.Context, option: click.Parameter, value: str) -> list[
 @options.words
 @options.priors
 @options.sampling
+@options.workers
 def command(
     file: Path, states: list[int], topics: list[int], out: Path | None, **given: Any
 ) -> None:

@@ -15,11 +15,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sttm.model.corpus import Corpus
-from sttm.model.errors import InputError, require_count
+from sttm.model.errors import InputError, plural, require_count
 from sttm.reading.columns import Columns, Table
 from sttm.reading.formats import read_file, read_frame
 from sttm.reading.times import read_times
-from sttm.reading.words import Tokenizer, cut_vocabulary, encode, lacks_spaces, normalize, plural
+from sttm.reading.words import Tokenizer, cut_vocabulary, encode, lacks_spaces, normalize
 
 MAX_CONTEXTS = 200
 

@@ -13,6 +13,7 @@ import regex
 from numpy.typing import NDArray
 
 from sttm.model.corpus import Corpus
+from sttm.model.errors import plural
 from sttm.reading.columns import Table, cell_text
 
 Tokenizer = Callable[[str], Iterable[str]]
@@ -138,7 +139,3 @@ def lacks_spaces(vocabulary: Collection[str]) -> bool:
     """Whether many of the words are whole phrases of a script that is written without spaces."""
     phrases = sum(1 for word in vocabulary if not word.isascii() and _UNSPACED.search(word))
     return phrases > 0.05 * len(vocabulary)
-
-
-def plural(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -167,7 +167,10 @@ def test_a_report_can_quote_no_document():
 
 def test_select_prefers_the_true_size_to_a_smaller_one():
     sizes = "--states 2,6 --topics 6 --warmup 60 --samples 20"
-    assert "--states 6 --topics 6" in run(f"select chats.csv --text said {sizes} --out s").stdout
+    assert (
+        "--states 6 --topics 6"
+        in run(f"select chats.csv --text said {sizes} --workers 1 --out s").stdout
+    )
     assert len(table("s/selection.csv")) == 2
     assert "recommended" in Path("s/selection.svg").read_text("utf-8")
 

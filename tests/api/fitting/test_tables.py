@@ -111,6 +111,8 @@ def test_each_context_has_its_own_transitions(with_contexts):
     assert with_contexts.transitions()["context"].tolist() == ["a"] * 4 + ["b"] * 4
     with pytest.raises(sttm.InputError, match="no context 'c'.*'a', 'b'"):
         with_contexts.transition_matrix("c")
+    with pytest.raises(sttm.InputError, match="prob must lie between 0 and 1, not 'a'"):
+        with_contexts.transitions("a")
 
 
 def test_topics_are_identified_only_when_the_states_tell_them_apart(fitted, corpus):
