@@ -11,10 +11,10 @@ NUM_WARMUP = 500
 
 # With no number of samples given, a run starts at the first and doubles, at most to the second.
 NUM_SAMPLES = 500
-MAX_SAMPLES = 16_000
+MAX_SAMPLES = 32_000
 
 # It stops sooner rather than pass this many draws times tokens, or bytes of kept sites.
-MAX_TOKEN_DRAWS = 10**9
+MAX_TOKEN_DRAWS = 2 * 10**9
 MAX_KEPT_BYTES = 2**30
 
 CHECKPOINT_SECONDS = 60.0

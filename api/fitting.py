@@ -55,7 +55,7 @@ def fit(
         seed: With the arguments above, this decides every draw.
         keep: Sites to store at every draw, from s, z, pi, theta, phi and log_phi.
         max_samples: The budget of draws a chain, in place of `num_samples`. The default
-            falls from 16,000 for up to 62,500 tokens to 1,000 for more than 500,000.
+            falls from 32,000 for up to 62,500 tokens to 1,000 for more than a million.
         max_seconds: Begin no doubling that would be expected to end after this long. It too
             cannot be combined with `num_samples`.
         workers: Threads. The default is one for each core.
