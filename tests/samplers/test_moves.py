@@ -134,6 +134,26 @@ def test_a_pass_over_a_large_group_is_exactly_its_conditionals_in_turn():
     assert p_value((moved["z"][:, :size] == 0).sum(axis=1), expected) > FALSE_ALARM_RATE
 
 
+@pytest.mark.parametrize("size", [12, 60])
+def test_every_draw_among_many_topics_follows_its_conditional(size):
+    """Too large to enumerate. Where each draw falls in its own conditional must be uniform."""
+    topics, passes, alpha, beta = 27, 5000, 0.2, 0.1
+    generator, corpus = np.random.default_rng(0), Corpus.from_ids([[[0] * size + [1] * 40]], 2)
+    z = generator.geometric(0.3, (passes, corpus.num_tokens)) * 11 % topics
+    starts = {"s": np.zeros((passes, 1), int), "z": z}
+    moved = after_move(*MOVES["topics"], STTM(1, topics, alpha, beta, 1.0), corpus, starts)["z"]
+    places, one_hot = [], np.eye(topics)
+    in_state, of_word = one_hot[z].sum(axis=1), one_hot[z[:, :size]].sum(axis=1)
+    for old, new in zip(one_hot[z.T[:size]], one_hot[moved.T[:size]], strict=True):
+        in_state, of_word = in_state - old, of_word - old
+        weights = (in_state + alpha) * (of_word + beta) / (in_state + 2 * beta)
+        own = (weights * new).sum(axis=1, keepdims=True)
+        shares = (weights < own) + (weights == own) * generator.random((passes, 1))
+        places.append(np.average(shares, axis=1, weights=weights))
+        in_state, of_word = in_state + new, of_word + new
+    assert stats.kstest(np.ravel(places), "uniform").pvalue > FALSE_ALARM_RATE
+
+
 @pytest.mark.parametrize("name", Priors._fields)
 def test_a_prior_update_leaves_its_conditional_invariant(name):
     generator = np.random.default_rng(0)
