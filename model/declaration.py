@@ -102,6 +102,12 @@ class STTM:
         """The names of the priors that were left out."""
         return tuple(name for name in Priors._fields if getattr(self, name) is None)
 
+    def with_fixed_priors(self, given: Priors) -> Priors:
+        """The model's own values, and for learned priors those given."""
+        return Priors(
+            *(float(getattr(self, name) or getattr(given, name)) for name in Priors._fields)
+        )
+
     def pi_shape(self, corpus: Corpus) -> tuple[int, ...]:
         """The shape of the site pi, which has no context axis in the plain model."""
         table = (self.num_states + 1, self.num_states)

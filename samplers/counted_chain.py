@@ -154,9 +154,7 @@ class CountedChain(ABC):
         model, corpus = self.model, self.corpus
         self.s = _checked("s", s, corpus.num_documents, model.num_states).astype(np.int32)
         self.transitions = count_transitions(corpus, self.s, model.num_states)
-        self._priors = Priors(
-            *(float(getattr(model, name) or getattr(priors, name)) for name in Priors._fields)
-        )
+        self._priors = model.with_fixed_priors(priors)
         if not all(0 < prior < math.inf for prior in self._priors):
             raise InputError(f"A chain needs positive priors, not {self._priors}.")
         regroup(self.text, self.s, self.groups)

@@ -73,7 +73,7 @@ class UncollapsedGibbs(GibbsKernel):
             given = np.asarray(snapshot[name])
             if given.shape != (size,) or ((given < 0) | (given >= values)).any():
                 raise InputError(f"{name} must hold {size:,} numbers from 0 to {values - 1}.")
-        priors = np.array(self._with_fixed_priors(Priors(*snapshot["priors"])))
+        priors = np.array(self.model.with_fixed_priors(Priors(*snapshot["priors"])))
         if not (np.isfinite(priors) & (priors > 0)).all():
             raise InputError(f"Priors must be positive numbers, not {priors.tolist()}.")
         return UncollapsedChain(self.model, corpus, self.mesh, snapshot | {"priors": priors})
@@ -95,7 +95,7 @@ class UncollapsedGibbs(GibbsKernel):
                 "chain over several. Use chain_method='sequential', or leave devices out."
             )
         text = corpus.is_first, corpus.contexts, corpus.token_documents, corpus.words
-        priors = by_table(self._with_fixed_priors(STARTING_PRIORS))
+        priors = by_table(self.model.with_fixed_priors(STARTING_PRIORS))
         return for_each_chain(partial(begin, self._run(corpus), text, priors, num_warmup), rng_key)
 
     def sample(self, state: GibbsState, model_args: Any, model_kwargs: Any) -> GibbsState:
@@ -115,10 +115,4 @@ class UncollapsedGibbs(GibbsKernel):
             table_shapes=(transitions, (states, topics), (topics, corpus.num_words)),
             pi_shape=model.pi_shape(corpus),
             sites=self.keep + model.learned_priors,
-        )
-
-    def _with_fixed_priors(self, given: Priors) -> Priors:
-        """The model's own values, and for learned priors those given."""
-        return Priors(
-            *(getattr(self.model, name) or getattr(given, name) for name in Priors._fields)
         )
