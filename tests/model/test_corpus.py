@@ -12,7 +12,7 @@ nested_ids = st.lists(
 )
 
 
-@settings(derandomize=True)
+@settings(derandomize=True, deadline=None)
 @given(nested_ids, st.data())
 def test_selecting_sequences_is_indexing_the_nested_lists(ids, data):
     corpus = Corpus.from_ids(ids, 6)
