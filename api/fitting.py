@@ -12,6 +12,7 @@ import numba
 from tqdm import tqdm
 
 from sttm import defaults
+from sttm.interrupts import hold_ctrl_c
 from sttm.memory import require_memory
 from sttm.model.corpus import Corpus
 from sttm.model.declaration import STTM
@@ -131,21 +132,25 @@ def carry_out(recorder: Recorder, earlier: Iterable[Record | None], options: Run
         if options.checkpoint is not None:
             result.save(options.checkpoint, overwrite)
 
-    save(options.overwrite)
-    began, done = time.monotonic(), sum(record.num_sweeps for record in result.records)
     interval = math.inf if options.checkpoint is None else options.checkpoint_seconds
-    try:
-        with progress_bar(options.progress, desc="Sampling", unit="sweep", initial=done) as bar:
-            Runner(recorder, result.records, workers).run(bar, save, interval)
+    done = sum(record.num_sweeps for record in result.records)
+    with (
+        hold_ctrl_c() as heed_ctrl_c,
+        progress_bar(options.progress, desc="Sampling", unit="sweep", initial=done) as bar,
+    ):
+        save(options.overwrite)
+        began = time.monotonic()
+        try:
+            Runner(recorder, result.records, workers, heed_ctrl_c).run(bar, save, interval)
             while plan := _longer_plan(result, time.monotonic() - began, options.max_seconds):
                 bar.set_description(f"Extending ({result.diagnose().status})")
                 recorder = replace(recorder, plan=plan)
                 result = Fit(recorder, [recorder.new_record(record) for record in result.records])
-                Runner(recorder, result.records, workers).run(bar, save, interval)
-    except KeyboardInterrupt:
+                Runner(recorder, result.records, workers, heed_ctrl_c).run(bar, save, interval)
+        except KeyboardInterrupt:
+            save()
+            raise
         save()
-        raise
-    save()
     return result
 
 

@@ -18,10 +18,12 @@ _REFRESH_SECONDS = 0.2
 
 
 class Runner:
-    """Brings records up to the planned number of sweeps."""
+    """Brings records up to the planned number of sweeps, and calls `poll` where it may raise."""
 
-    def __init__(self, recorder: Recorder, records: list[Record], workers: int) -> None:
-        self.recorder, self.records, self.workers = recorder, records, workers
+    def __init__(
+        self, recorder: Recorder, records: list[Record], workers: int, poll: Callable[[], None]
+    ) -> None:
+        self.recorder, self.records, self.workers, self.poll = recorder, records, workers, poll
         self.sampler: Sampler = getattr(samplers, SAMPLERS[recorder.plan.sampler])(recorder.model)
         self.live: dict[int, Chain] = {}
         self.sweeps = [record.num_sweeps for record in records]
@@ -38,6 +40,7 @@ class Runner:
     def _run_for(self, seconds: float, bar: tqdm) -> None:
         """Sweep until the time is up or something is raised, and then stop between two sweeps."""
         stop, deadline = Event(), time.monotonic() + seconds
+        self.poll()
         with ThreadPoolExecutor(self.workers, "sttm-chain") as pool:
             try:
                 running = {pool.submit(self._advance, n, stop) for n in range(len(self.records))}
@@ -45,6 +48,7 @@ class Runner:
                     ended, running = wait(running, min(_REFRESH_SECONDS, seconds), FIRST_EXCEPTION)
                     for task in ended:
                         task.result()
+                    self.poll()
                     bar.update(sum(self.sweeps) - bar.n)
                     if time.monotonic() > deadline:
                         stop.set()

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from sttm.interrupts import insist_on_ctrl_c
 from sttm.model.errors import InputError
 
 # In the order that `sttm --help` lists them.
@@ -39,7 +40,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with insist_on_ctrl_c():
+                return super().invoke(ctx)
         except InputError as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(BAD_INPUT)

@@ -14,7 +14,7 @@ import pytest
 from click.testing import CliRunner
 
 import sttm
-from sttm.cli import folder, main
+from sttm.cli import folder, main, options
 from sttm.writing import atomic
 
 QUICK = "--states 6 --topics 6 --chains 2 --warmup 60 --samples 20"
@@ -186,22 +186,16 @@ def test_demo_recovers_the_simulated_states():
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 @pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
-def test_ctrl_c_or_a_kill_then_resume_equals_an_unbroken_run(name):
+def test_ctrl_c_or_a_kill_then_resume_equals_an_unbroken_run(name, ctrl_c):
     line = "fit chats.csv --text said --states 6 --topics 6 --chains 2 --warmup 3000 --samples 20"
     command = [sys.executable, "-m", "sttm", *line.split(), "--out", "broken"]
-    with subprocess.Popen(
-        command,
-        stderr=subprocess.PIPE,
-        text=True,
-        # A test run in the background would pass on that SIGINT is ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while process.poll() is None and not Path("broken/fit.nc").exists():
             time.sleep(0.01)
         process.send_signal(signal.Signals[name])
         stderr = process.communicate()[1]
     if name == "SIGINT":
-        assert process.returncode == 130
+        assert process.returncode == 130, stderr
         assert "sttm resume broken" in stderr and "Traceback" not in stderr
     assert "sttm resume broken" in run("score broken chats.csv", status=2).stderr
 
@@ -209,6 +203,19 @@ def test_ctrl_c_or_a_kill_then_resume_equals_an_unbroken_run(name):
     run(f"{line} --out unbroken")
     for file in ("state_probabilities.csv", "diagnostics.csv"):
         assert contents("broken")[file] == contents("unbroken")[file]
+
+
+def test_a_ctrl_c_that_python_drops_still_ends_the_command(monkeypatch, unraisable_ctrl_c):
+    def slow_reading(*_):
+        unraisable_ctrl_c()
+        for _ in range(3000):
+            time.sleep(0.01)
+        steps.append("read on")
+
+    steps = []
+    monkeypatch.setattr(options, "read", slow_reading)
+    assert "Interrupted" in run("fit chats.csv --out new", status=130).stderr
+    assert not steps and not Path("new").exists()
 
 
 def test_help_imports_neither_jax_nor_numba():

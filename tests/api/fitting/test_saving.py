@@ -1,7 +1,6 @@
 import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -95,11 +94,10 @@ def test_another_process_with_another_hash_seed_takes_the_same_draws(saved, tmp_
 
 @pytest.mark.parametrize("sweeps", [10, 45, 70])
 def test_ctrl_c_leaves_a_checkpoint_that_resumes_bit_for_bit(
-    sweeps, corpus, tmp_path, monkeypatch, assert_same
+    sweeps, corpus, tmp_path, monkeypatch, assert_same, ctrl_c
 ):
     def interrupt():
-        time.sleep(0.1)  # Let the main thread finish starting this one.
-        signal.raise_signal(signal.SIGINT)
+        ctrl_c()
         time.sleep(0.5)  # The main thread looks up every 0.2 seconds.
 
     unbroken, path = short_fit(corpus), tmp_path / "fit.nc"
@@ -114,6 +112,24 @@ def test_ctrl_c_leaves_a_checkpoint_that_resumes_bit_for_bit(
         broken.states()
     assert_same(broken.resume(checkpoint=path, overwrite=True), unbroken)
     assert_same(sttm.load(path), unbroken)
+
+
+@pytest.mark.parametrize("finished", [False, True])
+def test_ctrl_c_during_the_first_or_last_save_stops_the_run_and_spares_the_save(
+    finished, corpus, tmp_path, monkeypatch, unraisable_ctrl_c
+):
+    save = saving.save
+
+    def interrupted_save(fit, path, overwrite):
+        if fit.finished == finished and presses:
+            presses.pop()()
+        save(fit, path, overwrite)
+
+    presses = [unraisable_ctrl_c]
+    monkeypatch.setattr(saving, "save", interrupted_save)
+    with pytest.raises(KeyboardInterrupt):
+        short_fit(corpus, checkpoint=tmp_path / "fit.nc")
+    assert sttm.load(tmp_path / "fit.nc").finished == finished
 
 
 def test_what_a_kill_would_leave_at_any_time_resumes_bit_for_bit(
