@@ -47,6 +47,10 @@ _ADVICE = {
         "or try fewer states or a longer warm-up."
     ),
 }
+_NO_TRANSITIONS = (
+    "Summaries and intervals of states and words can be used. No sequence has a second document, "
+    "so transitions and dwell times show only the prior."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -224,7 +228,9 @@ def _decide(draws: Draws, table: pd.DataFrame, agreement: Agreement) -> tuple[st
         f"R-hat at most {strict['r_hat'].max():.3f} "
         f"and ESS at least {strict[_ESS].min(axis=None):.0f}"
     )
-    return CONVERGED, f"{chains} chains agree, and {len(strict)} quantities have {figures}", None
+    reason = f"{chains} chains agree, and {len(strict)} quantities have {figures}"
+    has_transitions = draws.transitions[0, 0, :-1].any()
+    return CONVERGED, reason, None if has_transitions else _NO_TRANSITIONS
 
 
 def _notes(agreement: Agreement, agreed: tuple[int, ...], table: pd.DataFrame) -> tuple[str, ...]:

@@ -56,6 +56,15 @@ def test_a_good_run_passes():
     assert diagnosis.chain_agreement == pytest.approx(1)
 
 
+def test_transitions_are_not_recommended_when_every_sequence_has_one_document():
+    draws = run(good_states())
+    starts = np.zeros_like(draws.transitions)
+    starts[..., -1, :] = draws.transitions.sum(axis=-2)
+    lone = diagnose(draws._replace(transitions=starts))
+    assert lone.converged and "only the prior" in lone.advice
+    assert "transitions and words can be used" in diagnose(draws).advice
+
+
 def test_labels_permuted_between_chains_or_midway_change_nothing():
     states = good_states()
     switched = states.copy()
