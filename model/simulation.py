@@ -55,7 +55,7 @@ def simulate(
 
 def simulate_like(model: "STTM", layout: Corpus, seed: Seed = 0) -> Simulation:
     """Draw from the prior a corpus with the lengths, contexts and vocabulary of `layout`."""
-    generator = np.random.default_rng(seed)
+    generator = _generator(seed)
     priors = Priors(
         *(
             getattr(model, name) or generator.lognormal(HYPERPRIOR_LOCATION, HYPERPRIOR_SCALE)
@@ -73,7 +73,7 @@ def generate(
     parameters: Parameters, layout: Corpus, seed: Seed = 0
 ) -> tuple[Corpus, NDArray[np.int32], NDArray[np.int32]]:
     """Draw the words, s and z of a corpus shaped like `layout`, given the parameters."""
-    generator = np.random.default_rng(seed)
+    generator = _generator(seed)
     s = _draw_paths(parameters.pi, layout, generator)
     z = draw_from_rows(parameters.theta, s[layout.token_documents], generator)
     return replace(layout, words=draw_from_rows(parameters.phi, z, generator), texts=None), s, z
@@ -88,6 +88,12 @@ def draw_from_rows(
         chosen = rows == row
         draws[chosen] = generator.choice(table.shape[1], size=chosen.sum(), p=table[row])
     return draws
+
+
+def _generator(seed: Seed) -> np.random.Generator:
+    if isinstance(seed, np.random.Generator):
+        return seed
+    return np.random.default_rng(require_count("seed", seed, 0))
 
 
 def _lengths(item: str, given: ArrayLike, size: int, least: int) -> NDArray[np.int64]:

@@ -115,3 +115,10 @@ def test_simulate_names_a_bad_length(lengths, message):
     given = dict(zip(("sequence_length", "document_length"), lengths, strict=True))
     with pytest.raises(InputError, match=message):
         simulate(STTM(2, 2), num_words=3, num_sequences=2, **given)
+
+
+@pytest.mark.parametrize("seed", [-1, 0.5, "7"])
+def test_simulate_names_a_bad_seed(seed):
+    sizes = {"num_words": 3, "num_sequences": 2, "sequence_length": 2, "document_length": 2}
+    with pytest.raises(InputError, match="seed must be a whole number"):
+        simulate(STTM(2, 2), **sizes, seed=seed)
