@@ -12,10 +12,10 @@ from sttm.model.compiling import compiled
 from sttm.model.corpus import Corpus
 from sttm.model.counts import Counts, log_dirichlet
 from sttm.model.likelihood import sequence_log_likelihoods
-from sttm.model.parameters import HYPERPRIOR_LOCATION, HYPERPRIOR_SCALE, Priors
+from sttm.model.parameters import Priors
 from sttm.plan import Plan
 from sttm.samplers.chain import Chain
-from sttm.samplers.prior_update import log_evidence
+from sttm.samplers.prior_update import log_evidence, log_hyperprior
 from sttm.storage import (
     SERIES,
     Layout,
@@ -193,10 +193,7 @@ class Recorder:
 
     def _log_hyperprior(self, priors: Priors) -> float:
         logs = (math.log(getattr(priors, name)) for name in self.model.learned_priors)
-        constant = math.log(HYPERPRIOR_SCALE * math.sqrt(2 * math.pi))
-        return -sum(
-            ((x - HYPERPRIOR_LOCATION) / HYPERPRIOR_SCALE) ** 2 / 2 + x + constant for x in logs
-        )
+        return sum(log_hyperprior(x) - x for x in logs)  # -x is the Jacobian of the log.
 
     def _draw_parameter(
         self, site: str, counts: Counts, priors: Priors, number: int, draw: int

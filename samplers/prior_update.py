@@ -78,8 +78,15 @@ def _log_density(
     row_totals: NDArray[Any],
     row_size: int,
 ) -> float:
-    hyperprior = -0.5 * ((log_prior - HYPERPRIOR_LOCATION) / HYPERPRIOR_SCALE) ** 2
-    return hyperprior + _log_evidence(math.exp(log_prior), values, repeats, row_totals, row_size)
+    evidence = _log_evidence(math.exp(log_prior), values, repeats, row_totals, row_size)
+    return log_hyperprior(log_prior) + evidence
+
+
+@inlined
+def log_hyperprior(log_prior: float) -> float:
+    """The normal density of log(prior), as a log."""
+    standardised = (log_prior - HYPERPRIOR_LOCATION) / HYPERPRIOR_SCALE
+    return -0.5 * standardised**2 - math.log(HYPERPRIOR_SCALE * math.sqrt(2 * math.pi))
 
 
 @inlined
