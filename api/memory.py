@@ -1,16 +1,11 @@
 """How much memory a run needs, worked out before any of it is taken."""
 
-from pathlib import Path
-
-import psutil
-
+from sttm.free_memory import available
 from sttm.model.errors import InputError
 from sttm.model.simd import padded
 from sttm.posterior import num_interval_draws
 from sttm.recording import Recorder
 from sttm.samplers.state_search import MOST_SPARE_STATES
-
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def estimate(recorder: Recorder, workers: int) -> dict[str, int]:
@@ -60,12 +55,6 @@ def _summaries(recorder: Recorder, rows: dict[str, int]) -> int:
         + chains * (_tables(recorder) // 2 + compared)
         + max(verdict, intervals)
     )
-
-
-def available() -> int:
-    free = psutil.virtual_memory().available
-    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.is_file() else ""
-    return min(free, int(limit)) if limit.isdigit() else free
 
 
 def require_memory(recorder: Recorder, workers: int) -> None:
