@@ -52,7 +52,9 @@ def load_persuasion(
         download: Whether to fetch the file if it is not there.
         **options: For `read_corpus`, such as `min_count=2` or `context="speaker"`.
     """
-    sheet = pd.read_excel(_locate(path, download), dtype=str, keep_default_na=False)
+    sheet = pd.read_excel(
+        _locate(path, download), engine="openpyxl", dtype=str, keep_default_na=False
+    )
     is_persuader = sheet["B4"] == "0"
     table = pd.DataFrame(
         {

@@ -1,5 +1,6 @@
 """Options that several commands share. Those left out reach the Python function as absent."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -107,9 +108,11 @@ def read(file: Path, options: dict[str, Any], like: "Corpus | None" = None) -> "
         given["lowercase"] = False
     if (listing := options.pop("stop_words", None)) is not None:
         try:
-            given["stop_words"] = listing.read_text("utf-8-sig").replace(",", " ").split()
+            entries = listing.read_text("utf-8-sig")
         except (OSError, UnicodeError) as error:
             raise InputError(f"Cannot read {listing} as a UTF-8 list of words: {error}") from error
+        # Snowball's lists put comments after a bar, and Lucene's after a hash.
+        given["stop_words"] = re.findall(r"[^\s,;]+", re.sub(r"(\||(?<!\S)#).*", "", entries))
 
     corpus = read_corpus(file, like=like, **given)
     click.echo(f"Read {file}: {repr(corpus).removeprefix('Corpus(')[:-1]}.", err=True)

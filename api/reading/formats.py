@@ -1,14 +1,15 @@
 """A reader for each format. All of them hand numbered rows to `collect`."""
 
 import bz2
-import csv
 import gzip
+import io
 import json
 import lzma
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import closing
-from itertools import chain, islice
+from dataclasses import replace
+from importlib.util import find_spec, module_from_spec
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import IO, Any
 from xml.etree.ElementTree import ParseError
@@ -17,15 +18,32 @@ from zipfile import BadZipFile
 import pandas as pd
 
 from sttm.model.errors import InputError
-from sttm.reading.columns import HEADER_SEARCH_ROWS, Columns, Table, cell_text, collect
+from sttm.reading.columns import HEADER_SEARCH_ROWS, Columns, Table, collect, whole_characters
+from sttm.reading.sizes import Allowance, require_room
 
-MAX_FILE_BYTES = 4 * 10**9
 MAX_CELL_CHARACTERS = 10**7
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _SEPARATORS = ",;\t|"
-_WORKBOOKS, _PARQUET = (".xlsx", ".xlsm"), (".parquet", ".pq")
-_UNSUPPORTED = {".xls", ".xlsb", ".ods", ".numbers", ".zip", ".pdf", ".docx"}
+_KINDS = {
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"), "a workbook"),
+    **dict.fromkeys((".parquet", ".pq"), "a Parquet file"),
+}
+_UNSUPPORTED = {".numbers", ".zip", ".pdf", ".docx"}
+
+# The limit on a cell belongs to the module, so a copy of our own leaves the process's alone.
+_spec: Any = find_spec("_csv")
+csv: Any = module_from_spec(_spec)
+_spec.loader.exec_module(csv)
+csv.field_size_limit(MAX_CELL_CHARACTERS)
+
+
+class EncodingError(InputError):
+    pass
+
+
+def kind_of(path: Path) -> str:
+    return _KINDS.get(path.suffix.lower(), "a text file")
 
 
 def read_file(path: Path, columns: Columns, encoding: str | None, sheet: str | None) -> Table:
@@ -35,24 +53,27 @@ def read_file(path: Path, columns: Columns, encoding: str | None, sheet: str | N
     source = str(path)
     if suffix in _UNSUPPORTED:
         raise InputError(f"{source} is a {suffix} file. Save the table as .xlsx or .csv.")
-    if opener and suffix in _WORKBOOKS + _PARQUET:
+    if opener and suffix in _KINDS:
         raise InputError(f"{source} is a compressed {suffix} file. Unpack it first.")
     try:
-        if (size := path.stat().st_size) > MAX_FILE_BYTES:
-            raise InputError(
-                f"{source} is {size / 1e9:.1f} GB, past the limit of {MAX_FILE_BYTES / 1e9:g} GB. "
-                "Keep only the columns and sequences that you need."
-            )
-        if suffix in _WORKBOOKS:
-            return _read_workbook(path, columns, sheet)
-        if suffix in _PARQUET:
-            return _read_parquet(path, columns)
-        with (opener or open)(path, "rt", encoding=encoding or "utf-8-sig", newline="") as file:
+        "a".encode(encoding or "utf-8")
+    except LookupError as error:
+        raise InputError(f"There is no encoding {encoding!r}. Try cp1252 or utf-16.") from error
+    try:
+        allowance = Allowance(path)
+        if kind_of(path) == "a workbook":
+            from sttm.reading.workbooks import read_workbook
+
+            return read_workbook(path, columns, sheet, allowance)
+        if kind_of(path) == "a Parquet file":
+            return _read_parquet(path, columns, allowance)
+        data = _unpack(opener(path), allowance) if opener else path.open("rb")
+        with io.TextIOWrapper(data, encoding or "utf-8", newline="") as file:
             if suffix in (".jsonl", ".ndjson", ".json"):
                 return _read_json(file, source, columns)
             return _read_delimited(file, source, columns)
     except UnicodeError as error:
-        raise InputError(
+        raise EncodingError(
             f"{source} is not {encoding or 'UTF-8'} text ({error}). Save it as UTF-8, or name its "
             "encoding: --encoding cp1252 for Western Windows, utf-16 for Excel's Unicode Text."
         ) from error
@@ -64,6 +85,21 @@ def read_file(path: Path, columns: Columns, encoding: str | None, sheet: str | N
         ) from error
 
 
+def _unpack(packed: IO[bytes], allowance: Allowance) -> IO[bytes]:
+    """Unpacking is far quicker than parsing, so a file that is too large is found out first."""
+    data = io.BytesIO()
+    with packed:
+        while data.write(packed.read(2**20)):
+            allowance.require(data.tell())
+    data.seek(0)
+    return data
+
+
+def _lines(file: IO[str]) -> Iterator[str]:
+    """Each of several joined files brings its own byte-order mark."""
+    return map(str.removeprefix, file, repeat("\ufeff"))
+
+
 def read_frame(frame: pd.DataFrame, columns: Columns, source: str = "The DataFrame") -> Table:
     """Read the wanted columns of a DataFrame, counting rows from 0 as `iloc` does."""
     if named := [name for name in frame.index.names if name and name not in frame.columns]:
@@ -73,35 +109,61 @@ def read_frame(frame: pd.DataFrame, columns: Columns, source: str = "The DataFra
         raise columns.missing(source, [header, *frame.head(HEADER_SEARCH_ROWS).to_numpy()])
     wanted = frame.iloc[:, sorted(set(columns.locate(source, header).values()))]
     cells = [column.astype(object).where(column.notna(), None) for _, column in wanted.items()]
-    return collect(source, columns, list(wanted.columns), enumerate(zip(*cells, strict=True)))
+    table = collect(source, columns, list(wanted.columns), enumerate(zip(*cells, strict=True)))
+    return replace(table, header=header)
 
 
-def _read_parquet(path: Path, columns: Columns) -> Table:
+def _read_parquet(path: Path, columns: Columns, allowance: Allowance) -> Table:
+    import pyarrow.dataset
     import pyarrow.parquet
 
+    source, batches, size = str(path), [], 0
     try:
-        frame = pyarrow.parquet.read_table(path).to_pandas(integer_object_nulls=True)
-    except pyarrow.ArrowException as error:
-        raise InputError(f"{path} is not a whole Parquet file. Export it again.") from error
-    return read_frame(frame, columns, str(path))
+        data = pyarrow.dataset.dataset(path, partitioning="hive")
+        # pandas keeps an evenly spaced index in the metadata alone.
+        index = (data.schema.pandas_metadata or {}).get("index_columns", [])
+        header = data.schema.names + [part["name"] for part in index if isinstance(part, dict)]
+        wanted = {header[place] for place in columns.locate(source, header).values()}
+        names = [name for name in data.schema.names if name in wanted]
+        require_room(source, data.count_rows())
+        for fragment in data.get_fragments():
+            keys = pyarrow.dataset.get_partition_keys(fragment.partition_expression)
+            groups = [group.metadata for group in fragment.row_groups]
+            parts = [group.column(n) for group in groups for n in range(group.num_columns)]
+            used = [part for part in parts if part.path_in_schema.partition(".list")[0] in names]
+            allowance.require(sum(part.total_uncompressed_size for part in used))
+            # That size counts a repeated text once. A dataset's own batches read far ahead.
+            with pyarrow.parquet.ParquetFile(fragment.path) as file:
+                for batch in file.iter_batches(256, columns=names, use_threads=False):
+                    allowance.require(size := size + batch.nbytes)
+                    for name in keys.keys() & wanted:
+                        batch = batch.append_column(name, pyarrow.repeat(keys[name], len(batch)))
+                    batches.append(batch)
+        read = pyarrow.Table.from_batches(batches) if batches else data.schema.empty_table()
+        frame = read.to_pandas(integer_object_nulls=True, use_threads=False)
+    except (
+        pyarrow.ArrowInvalid,
+        pyarrow.ArrowNotImplementedError,
+        pyarrow.ArrowTypeError,
+    ) as error:
+        raise InputError(
+            f"{path} is not a whole Parquet file, or cannot be read ({error}). Export it again."
+        ) from error
+    return replace(read_frame(frame, columns, source), header=header)
 
 
 def _read_delimited(file: IO[str], source: str, columns: Columns) -> Table:
-    top = list(islice(file, HEADER_SEARCH_ROWS))
-    usual_limit = csv.field_size_limit(MAX_CELL_CHARACTERS)
+    top = list(islice(lines := _lines(file), HEADER_SEARCH_ROWS))
+    # The header is the first line that names the columns, and it shows the separator.
+    start, separator = _find_header(top, source, columns)
     try:
-        # The header is the first line that names the columns, and it shows the separator.
-        start, separator = _find_header(top, source, columns)
-        try:
-            return _parse(chain(top[start:], file), start, separator, True, source, columns)
-        except _QuotingError:
-            if separator != "\t":
-                raise
-        # Spreadsheets quote the cells of a TSV file. Most other programs do not.
-        file.seek(0)
-        return _parse(islice(file, start, None), start, separator, False, source, columns)
-    finally:
-        csv.field_size_limit(usual_limit)
+        return _parse(chain(top[start:], lines), start, separator, True, source, columns)
+    except _QuotingError:
+        if separator != "\t":
+            raise
+    # Spreadsheets quote the cells of a TSV file. Most other programs do not.
+    file.seek(0)
+    return _parse(islice(_lines(file), start, None), start, separator, False, source, columns)
 
 
 class _QuotingError(InputError):
@@ -161,7 +223,7 @@ def _read_json(file: IO[str], source: str, columns: Columns) -> Table:
                 f"({getattr(error, 'msg', error)}). Write each document as one object on one line."
             ) from error
 
-    lines = ((number, line) for number, line in enumerate(file, 1) if line.strip())
+    lines = ((number, line) for number, line in enumerate(_lines(file), 1) if line.strip())
     number, first = next(lines, (1, "[]"))
     objects: Iterator[tuple[int, Any]]
     if first.lstrip().startswith("["):
@@ -190,69 +252,6 @@ def _read_json(file: IO[str], source: str, columns: Columns) -> Table:
                     f"{source}, row {number}: there is no key {text!r}. "
                     "For a document with no text, give it the value null."
                 )
-            yield number, [_whole_characters(record.get(key)) for key in header]
+            yield number, [whole_characters(record.get(key)) for key in header]
 
-    return collect(source, columns, header, rows())
-
-
-def _whole_characters(value: Any) -> Any:
-    """JSON can hold half an emoji, which no output could encode."""
-    if isinstance(value, list):
-        return [_whole_characters(token) for token in value]
-    if isinstance(value, str) and not value.isascii():
-        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return value
-
-
-def _read_workbook(path: Path, columns: Columns, sheet: str | None) -> Table:
-    with closing(_open_workbook(path, formulas=False)) as workbook:
-        names = [worksheet.title for worksheet in workbook.worksheets]
-        if sheet is not None and sheet not in names:
-            raise InputError(f"{path} has no sheet {sheet!r}. Its sheets are {names}.")
-        tops = {
-            name: list(islice(_sheet_rows(workbook[name]), HEADER_SEARCH_ROWS))
-            for name in (names if sheet is None else [sheet])
-        }
-        fitting = [name for name, top in tops.items() if any(map(columns.are_in, top))]
-        if not fitting:
-            raise columns.missing(str(path), max(tops.values(), key=len))
-        if len(fitting) > 1:
-            raise InputError(f"{path} has a corpus on each of {fitting}. Choose one with --sheet.")
-        top = tops[fitting[0]]
-        start = next(place for place, row in enumerate(top) if columns.are_in(row))
-        header, width = top[start], len(top[start])
-        rows = islice(enumerate(_sheet_rows(workbook[fitting[0]]), 1), start + 1, None)
-        padded = ((number, (row + [None] * width)[:width]) for number, row in rows)
-        table = collect(str(path), columns, header, padded)
-
-    # A program that writes the text "=1+1" to a workbook often makes it a formula with no value.
-    texts = table.cells["text"]
-    if blank := {table.rows[place]: place for place, text in enumerate(texts) if text is None}:
-        column = columns.locate(str(path), header)["text"]
-        with closing(_open_workbook(path, formulas=True)) as workbook:
-            for number, row in enumerate(islice(_sheet_rows(workbook[fitting[0]]), max(blank)), 1):
-                if number in blank and column < len(row):
-                    texts[blank[number]] = row[column]
-    return table
-
-
-def _open_workbook(path: Path, formulas: bool) -> Any:
-    import openpyxl
-
-    try:
-        return openpyxl.load_workbook(path, read_only=True, data_only=not formulas)
-    except KeyError as error:
-        raise BadZipFile("it holds no workbook") from error
-
-
-def _sheet_rows(worksheet: Any) -> Iterator[list[Any]]:
-    worksheet.reset_dimensions()  # Some writers state a size that would cut rows off.
-    for row in worksheet.iter_rows():
-        yield [_as_shown(cell) for cell in row]
-
-
-def _as_shown(cell: Any) -> Any:
-    """The number 7 under the format 000 is the id 007."""
-    if type(cell.value) is int and set(cell.number_format) == {"0"}:
-        return cell_text(cell.value).zfill(len(cell.number_format))
-    return cell.value
+    return replace(collect(source, columns, header, rows()), header=keys)

@@ -1,206 +1,216 @@
 """Times as numbers, clock readings or dates. What can be read in two ways is refused."""
 
 import re
-import warnings
-from datetime import timedelta
+from datetime import date, timedelta
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.tseries.api import guess_datetime_format
 
+from sttm.model.errors import InputError
 from sttm.reading.columns import Table
+from sttm.reading.dates import CLOCK, Unreadable, by_format, by_layout, hour_of, refuse
+from sttm.reading.order import steps
 
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
-_CLOCK = r"^(\d+):(\d\d)(?::(\d\d))?([.,]\d+)?\s*([AaPp])?\.?[Mm]?\.?$"
-_NUMERIC_DATE = r"^(?:[^\W\d]+,? )?(\d\d?)[/.-] ?(\d\d?)[/.-] ?(\d{4}|\d\d)(?:[,T ]+(.*))?$"
-_ZONE = r"\d:\d\d.*(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
-_HALF_A_DAY = 12 * 3600
+_CLOCK = re.compile(CLOCK, re.IGNORECASE)
+_HOUR, _DAY, _YEAR = 3600, 24 * 3600, 365 * 24 * 3600
+_COUNTED = (
+    "may be a decimal, or a count in two parts, where 1.10 follows 1.9. "
+    "Give all times as many digits after the point, or use --row-order."
+)
 
 
 class Times(NamedTuple):
-    """(D,) what to sort by, and (D,) what to show."""
+    """(D,) what to sort by and what to show, and what reading them found out."""
 
     keys: NDArray[Any]
     values: NDArray[Any]
+    kind: str = "number"  # or "clock", whose keys are seconds, or "date"
+    day_format: str | None = None
+    cycle: int | None = None  # After how long the keys start again, as a clock's do.
 
 
-class _Unreadable(Exception):
-    """The position of a distinct value, and what is wrong with it."""
+def read_times(
+    table: Table, sequences: NDArray[Any], time_format: str | None, day_format: str | None
+) -> Times:
+    """Read the time column, with the date column if it needs one."""
+    named_date = "date" in table.cells and table.names["date"].lower() == "date"
+    date_format = None
+    of_day = named_date and re.fullmatch(
+        rf"(?i){CLOCK}|[\d.]{{1,5}}", table.required_text("time")[0]
+    )
+    if of_day and time_format and re.search("%[dj]", time_format):
+        if re.search("%[HI]", time_format):
+            days = (day.removesuffix(" 00:00:00") for day in table.required_text("date"))
+            table.cells["time"] = list(map("{} {}".format, days, table.required_text("time")))
+        else:
+            date_format, time_format = time_format, None
+    times = _read_column(table, "time", time_format, day_format)
+    # Seconds since 1970 hold their own date.
+    if "date" in table.cells and times.kind != "date" and times.keys.max() < 10**9:
+        signs = set(steps(times.keys, sequences))
+        try:
+            dates = _read_column(table, "date", date_format, day_format)
+        except InputError:
+            # A date that cannot be read is no fault beside turn numbers, unless it may matter.
+            spellings = np.array(list(map(str, table.cells["date"])))
+            matters = -1 in signs and steps(spellings, sequences).any()
+            if named_date and (times.kind == "clock" or matters or date_format):
+                raise
+        else:
+            times = _within_days(table, sequences, times, dates, signs, named_date)
+    _refuse_restart(table, sequences, times)
+    _refuse_against_rows(table, steps(times.keys, sequences) < 0, sequences)
+    return times
 
 
-def read_times(table: Table, sequences: NDArray[Any], time_format: str | None) -> Times:
-    """Read the time column. `sequences` numbers each row's sequence."""
-    typed = table.required_text("time")
-    if all(isinstance(cell, timedelta) for cell in table.cells["time"]):
-        typed = [str(cell.total_seconds()) for cell in table.cells["time"]]
-    if "date" in table.cells and pd.Series(typed[:1]).str.match(_CLOCK).all():
-        days = (day.removesuffix(" 00:00:00") for day in table.required_text("date"))
-        typed = [f"{day} {clock}" for day, clock in zip(days, typed, strict=True)]
-        table.notes.append(
-            f"Times join the columns {table.names['date']!r} and {table.names['time']!r}."
-        )
-    codes, distinct = pd.factorize(np.array(typed, object))
-    values = pd.Series(distinct, dtype="string").str.normalize("NFKC")
+def _within_days(
+    table: Table, sequences: NDArray[Any], times: Times, days: Times, signs: set[int], named: bool
+) -> Times:
+    """Order by day and then by time, where the days have a bearing on the order."""
+    keys = np.unique(np.rec.fromarrays([days.keys, times.keys]), return_inverse=True)[1]
+    # A column such as birth_date is not ours, unless the rows or the times call for it.
+    borne_out = -1 in signs and steps(keys, sequences).min() >= 0
+    ours = named or borne_out or signs >= {-1, 1} and (times.cycle or times.keys.max() < 1)
+    if not (ours and steps(days.keys, sequences).any() or named and times.kind == "clock"):
+        return times
+    table.notes.append(
+        f"Times join the columns {table.names['date']!r} and {table.names['time']!r}."
+    )
+    shown = times.values
+    if (days.kind, times.kind) == ("date", "clock"):
+        shown = days.values.astype("M8[D]") + np.round(times.keys * 1e6).astype("m8[us]")
+    return Times(keys, shown, "date", days.day_format)
+
+
+def _read_column(table: Table, role: str, time_format: str | None, day_format: str | None) -> Times:
+    cells = table.cells[role]
+    if isinstance(cells[0], pd.Period | timedelta):
+        cells[:] = map(_plain, cells)
+    codes, distinct = pd.factorize(np.array(table.required_text(role), object))
+    values = pd.Series(distinct, dtype="string").str.normalize("NFKC").str.replace("\u2212", "-")
     try:
-        if time_format is None and values[:1].str.match(_CLOCK).all():
-            seconds = _clock_seconds(values)[codes]
-            _refuse_midnight(seconds, sequences, codes)
-            return Times(seconds, distinct[codes])
-        parsed = None if time_format else _numbers(values.str.replace("\u2212", "-"))
-        if parsed is None:
-            parsed = _dates(values, time_format)
-            if values.str.contains(_ZONE).any():
-                table.notes.append("Times with a time zone were converted to UTC.")
-    except _Unreadable as error:
+        if len({issubclass(kind, date) for kind in set(map(type, cells))}) > 1:
+            raise Unreadable(
+                codes[[isinstance(cell, date) for cell in cells].index(False)],
+                "is not a date cell, as others are. A spreadsheet that converts only some dates "
+                "may swap their day and month. Import the column again, as text or as dates.",
+            )
+        if time_format is not None:
+            times = _formatted(values, time_format)
+        elif _CLOCK.fullmatch(values[0]):
+            seconds = _clock_seconds(values)
+            times = Times(seconds, distinct, "clock", cycle=_DAY if seconds.max() < _DAY else None)
+        elif numbers := _numbers(values):
+            times = numbers
+        else:
+            dates, day_format, zoned = by_layout(values, day_format)
+            times = Times(dates.to_numpy(), dates.to_numpy(), "date", day_format)
+            table.notes += ["Times with a time zone were converted to UTC."] * int(zoned)
+    except Unreadable as error:
         which, problem = error.args
         position = int(np.argmax(codes == which))
-        raise table.error("time", position, f"{typed[position]!r:.60} {problem}") from None
-    return Times(parsed[codes], parsed[codes])
+        raise table.error(role, position, f"{distinct[which]!r:.60} {problem}") from None
+    return times._replace(keys=times.keys[codes], values=times.values[codes])
 
 
-def _refuse(faulty: Any, problem: str) -> None:
-    if (faulty := np.asarray(faulty, bool)).any():
-        raise _Unreadable(faulty.argmax(), problem)
+def _plain(cell: Any) -> Any:
+    if isinstance(cell, timedelta):
+        return cell / timedelta(seconds=1)
+    return cell.start_time if isinstance(cell, pd.Period) else cell
 
 
-def _numbers(values: pd.Series) -> NDArray[Any] | None:
+def _formatted(values: pd.Series, time_format: str) -> Times:
+    dates = by_format(values, time_format).to_numpy()
+    if re.search("%[YyGxc]|ISO8601", time_format):
+        return Times(dates, dates, "date")
+    seconds = (dates - np.datetime64("1900-01-01")) / np.timedelta64(1, "s")
+    if re.search("%[djmbB]", time_format):
+        return Times(seconds, dates, "date", cycle=_YEAR)
+    return Times(seconds, dates, "clock", cycle=_DAY if re.search("%[HI]", time_format) else _HOUR)
+
+
+def _numbers(values: pd.Series) -> Times | None:
     """The values as numbers, or None if most of them are something else."""
     numeric = values.str.fullmatch(
         rf"{_NUMBER}|[+-]?(?:\d+|\d{{1,3}}(?:[., ']\d{{3}})+)(?:[.,]\d+)?"
     )
     if numeric.mean() < 0.5:
         return None
-    _refuse(~numeric, "is not a number, as the other times are. Correct it.")
+    refuse(~numeric, "is not a number, as the other times are. Correct it.")
+    if values.str.fullmatch(r"[0-3]?\d[0-3]\d(?:19|20)[1-9]\d").all():
+        raise Unreadable(0, "looks like a date. Describe it with --time-format, such as '%d%m%Y'.")
     whole = values.str.fullmatch(r"[+-]?\d+")
     grouped = values.str.fullmatch(r"[+-]?[1-9]\d{0,2}(?:[., ]\d{3})+")
     # 1.250 alone is a decimal. After 999, or written 1,250, it may well be a whole number.
     if (whole | grouped).all() and (whole.any() or not values.str.fullmatch(_NUMBER).all()):
-        _refuse(
+        refuse(
             grouped,
             "may have a decimal mark or a thousands separator. "
             "Save the column with no thousands separators, or with other than three decimals.",
         )
     values = values.str.replace(",", ".")
-    _refuse(~values.str.fullmatch(_NUMBER), "has thousands separators. Save it without them.")
+    refuse(~values.str.fullmatch(_NUMBER), "has thousands separators. Save it without them.")
     if whole.all():
-        _refuse([abs(int(value[:25])) >= 2**63 for value in values], "is too large for a time.")
-        return np.array([int(value) for value in values], np.int64)
-    numbers = values.to_numpy(object).astype(float)
-    _refuse(~np.isfinite(numbers), "is too large for a time.")
+        refuse([abs(int(value[:25])) >= 2**63 for value in values], "is too large for a time.")
+        numbers = np.array([int(value) for value in values], np.int64)
+        is_clock = values.str.fullmatch(r"[0-2]\d[0-5]\d").all() and numbers.min() < 1000
+        return Times(numbers, numbers, cycle=2400 if is_clock else None)
+    if (
+        values.str.fullmatch(r"\d+\.(?:0|[1-9]\d*)").all()
+        and values.str.contains(r"\.[1-9]$").any()
+    ):
+        refuse(values.str.contains(r"\.[1-9]0$"), _COUNTED)
+    keys = numbers = values.to_numpy(object).astype(float)
+    refuse(~np.isfinite(numbers), "is too large for a time.")
+    if len(np.unique(numbers)) < len(numbers):  # Some differ only past a float's last digit.
+        keys = np.unique(values.map(Decimal).to_numpy(), return_inverse=True)[1]
     is_whole = (numbers % 1 == 0).all() and np.abs(numbers).max() < 2**53
-    return numbers.astype(np.int64) if is_whole else numbers
+    return Times(keys, numbers.astype(np.int64) if is_whole else numbers)
 
 
 def _clock_seconds(values: pd.Series) -> NDArray[np.float64]:
-    hours, minutes, seconds, fraction, half = (
-        part for _, part in values.str.extract(_CLOCK).items()
-    )
-    _refuse(hours.isna(), "is not a clock time, as the first time is. Write all times alike.")
-    _refuse(
-        (seconds.isna() != seconds.isna().iloc[0]) & half.isna(),
+    clocks: list[Any] = [_CLOCK.fullmatch(value) for value in values.tolist()]
+    refuse([not c for c in clocks], "is not a clock time, as the first is. Write all times alike.")
+    refuse(
+        [bool(c["second"]) != bool(clocks[0]["second"]) and not c["half"] for c in clocks],
         "has more or fewer parts than the first time, so hours cannot be told from minutes. "
         "Write all times as h:mm:ss.",
     )
-    hour = hours.to_numpy(float)
-    hour = np.where(half.isna(), hour, hour % 12 + 12 * half.isin(["p", "P"]).to_numpy())
-    rest = (seconds.fillna("0") + fraction.fillna("").str.replace(",", ".")).to_numpy(float)
-    return 3600 * hour + 60 * minutes.to_numpy(float) + rest
+    rest = [float((c["second"] or "0") + (c["fraction"] or "").replace(",", ".")) for c in clocks]
+    return np.add([_HOUR * hour_of(c) + 60 * int(c["minute"] or 0) for c in clocks], rest)
 
 
-def _refuse_midnight(seconds: NDArray[Any], sequences: NDArray[Any], codes: NDArray[Any]) -> None:
-    order = np.lexsort((seconds, sequences))
-    leaps = (np.diff(seconds[order]) > _HALF_A_DAY) & (np.diff(sequences[order]) == 0)
-    if leaps.any() and seconds.max() < 2 * _HALF_A_DAY:
-        raise _Unreadable(
-            codes[order[leaps.argmax()]],
-            "may be on the day after the rest of its sequence. Add dates, or use --row-order.",
-        )
+def _refuse_restart(table: Table, sequences: NDArray[Any], times: Times) -> None:
+    """Refuse a sequence that may cross midnight with no date, or New Year with no year."""
+    if times.cycle:
+        order = np.lexsort((times.keys, sequences))
+        leaps = (np.diff(times.keys[order]) > times.cycle / 2) & (np.diff(sequences[order]) == 0)
+        if leaps.any():
+            unit = {_HOUR: "in the hour", _YEAR: "in the year"}.get(times.cycle, "on the day")
+            doubt = f"may be {unit} after the rest of its sequence. Add dates, or use --row-order."
+            raise _doubt(table, order[leaps.argmax()], doubt)
 
 
-def _dates(values: pd.Series, time_format: str | None) -> NDArray[np.datetime64]:
-    if time_format is not None:
-        try:
-            dates = _parse(values, time_format)
-        except ValueError as error:
-            raise _Unreadable(0, f"cannot be read by the time format: {error}") from error
-        except re.error as error:
-            problem = "which names a part twice. %m is the month, and %M the minute."
-            raise _Unreadable(0, f"cannot be read by {time_format!r}, {problem}") from error
-        _refuse(dates.isna(), f"does not match the time format {time_format!r}.")
-    else:
-        values = _year_first(values)
-        dates = _parse_any(values)
-        _refuse(
-            dates.isna(),
-            "is neither a number nor a full date. Correct it, describe it with --time-format "
-            "(such as '%d %b %Y %H:%M'), or use --row-order.",
-        )
-    zoned = values.str.contains(_ZONE)
-    _refuse(~zoned & zoned.any(), "has no time zone, and other times have one. Write all alike.")
-    return dates.to_numpy()
+def _refuse_against_rows(table: Table, falls: NDArray[Any], sequences: NDArray[Any]) -> None:
+    """Refuse times that step back, where another reading of them puts every row in order."""
+    if not falls.any():
+        return
+    typed = pd.Series(table.required_text("time"), dtype="string")
+    if typed.str.fullmatch(r"\d{1,9}\.(?:0|[1-9]\d{0,2})").all():
+        counts = typed.str.split(".", expand=True).to_numpy(np.int64) @ [1000, 1]
+        if steps(counts, sequences).min() >= 0 and (np.diff(counts) == 1).any():
+            raise _doubt(table, falls.argmax(), _COUNTED)
+    elif typed.str.fullmatch(r"(?:[^-]* )?(?:0?[1-9]|1[0-2]):\d\d(?::\d\d)?").all():
+        hours = typed.str.extract(r"(\d+):")[0].to_numpy(int)
+        days = pd.factorize(typed.str.replace(r"\S+$", "", regex=True))[0]
+        if ((hours < 4) & (np.roll(hours, 1) > 10) & (days == np.roll(days, 1)))[falls].all():
+            doubt = "may be after noon. Add AM and PM, or use --row-order."
+            raise _doubt(table, falls.argmax(), doubt)
 
 
-def _year_first(values: pd.Series) -> pd.Series:
-    """Rewrite dates such as 3/4/2024 in the one order of day and month that fits them all."""
-    parts = values[values.str.match(_NUMERIC_DATE)].str.extract(_NUMERIC_DATE)
-    if parts.empty:
-        return values
-    first, second, third, clock = (part for _, part in parts.items())
-    orders = [(third, second, first), (third, first, second)]
-    if (third.str.len() == 2).all() and (first.str.len() == 2).all():
-        orders.append((first, second, third))
-    readings = []
-    for year, month, day in orders:
-        century = np.where(year.str.len() == 4, "", np.where(year < "69", "20", "19"))
-        readings.append(century + year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2))
-    invalid = [_parse(reading, "%Y-%m-%d").isna() for reading in readings]
-    possible = [days for days, bad in zip(readings, invalid, strict=True) if not bad.any()]
-    if not possible:
-        fewest = min(invalid, key=pd.Series.sum)
-        raise _Unreadable(fewest.idxmax(), "does not fit the other dates' order of day and month.")
-    for other in possible[1:]:
-        if (differs := other != possible[0]).any():
-            which = differs.idxmax()
-            raise _Unreadable(
-                which,
-                f"is ambiguous: it may be {possible[0][which]} or {other[which]}. Say which comes "
-                "first, the day or the month, with --time-format (such as '%d/%m/%Y %H:%M').",
-            )
-    return (possible[0] + " " + clock.fillna("")).str.strip().combine_first(values).sort_index()
-
-
-def _parse_any(values: pd.Series) -> pd.Series:
-    """Fast ways first: ISO 8601, the formats of a few other values, then value by value."""
-    # Without this, "now" would be a date, and "10:30" one on the day of the run.
-    values = values.where(values.str.contains(r"\d{4}|\d\d?[ -][^\W\d]{3,}[ -]\d\d"))
-    dates = _parse(values, "ISO8601")
-    with warnings.catch_warnings(action="ignore"):
-        for guess in _likely_formats(values[dates.isna()].dropna()):
-            dates = dates.fillna(_parse(values[dates.isna()], guess))
-        if len(rest := values[dates.isna()].dropna()):
-            dates = dates.fillna(_parse(rest, "mixed"))
-    return dates
-
-
-def _likely_formats(values: pd.Series) -> list[str]:
-    """Guessed formats that read a sample as the slow parser does.
-
-    A guess may take "pm" for mere text, put %H beside it, or mistake an hour for a month.
-    """
-    sample = values.iloc[:: len(values) // 20 + 1]
-    guesses = {guess_datetime_format(value) or "" for value in sample}
-    guesses = {guess.replace("%H", "%I") if "%p" in guess else guess for guess in guesses}
-    slow = _parse(sample, "mixed")
-    return [
-        guess
-        for guess in sorted(guesses)
-        if re.fullmatch(r"(%[A-Za-z]|[ ,.:/-])+", guess)
-        and _parse(sample, guess).fillna(slow).equals(slow)
-    ]
-
-
-def _parse(values: pd.Series, time_format: str) -> pd.Series:
-    dates = pd.to_datetime(values, format=time_format, errors="coerce", utc=True)
-    return dates.dt.tz_localize(None).dt.as_unit("us")
+def _doubt(table: Table, position: Any, problem: str) -> InputError:
+    return table.error("time", position, f"{str(table.cells['time'][position])!r:.60} {problem}")

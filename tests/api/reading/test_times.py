@@ -59,7 +59,19 @@ def test_spellings_of_dates_give_the_same_times(spelling):
         ["11:30 AM", "12:10 PM", "1:00 PM"],
         ["0:00:09.5", "0:00:10", "1:00:00"],
         ["2024-03-01T10:00+02:00", "2024-03-01T09:00Z"],
-        ["2024-01-05", "6 Jan 2024", "13/01/2024"],
+        ["2024-01-05", "2024-01-05 09:05", "2024-01-05 09:05:01.5"],
+        ["14 March 2024", "2 May 2024", "1st Sept. 2024"],
+        ["3/14/24", "3/14/24 9 AM", "12/1/24"],
+        ["2024年3月9日 9:05", "2024年3月10日 8:05"],
+        ["2023Q4", "2024Q1"],
+        ["March 2024", "April 2024"],
+        ["Wed Oct 10 20:19:24 +0000 2018", "Wed Oct 10 18:19:24 -0500 2018"],
+        [f"Sun Oct 27 2019 02:{time}" for time in ("40:00 GMT+0200", "10:00 GMT+0100 (CET)")],
+        ["2024-03-01 10:00 UTC+2", "2024-03-01 09:00 UTC"],
+        ["2020-03-10 15:40:54.088249100", "2020-03-10 15:40:54.088249900"],
+        ["1583854854.088249100", "1583854854.088249900"],
+        pd.to_datetime([1, 2], unit="ns"),
+        pd.to_timedelta([1, 2], "ns"),
         DATES,
         DATES.tz_localize("Asia/Tokyo"),
         pd.to_timedelta([9, 10, 200_000], "s"),
@@ -83,6 +95,17 @@ def test_times_sort_by_value(times):
         (["1", None], "row 0.*empty"),
         (["2024-01-01", "now"], "'now' is neither"),
         (["Jan 5", "Jan 6"], "full date"),
+        (["31 Dec 23:50", "1 Jan 00:10"], "full date"),
+        (["2024-01-05", "6 Jan 2024", "13/01/2024"], "Write all dates alike"),
+        (["03-12-2024", "13/03/2024"], "Write all dates alike"),
+        (["2024-03-14 10:00:00 EST", "2024-03-14 08:00:00 PST"], "row 0.*Zone names"),
+        (["14 March 2024 10:00 AM PT"], "Zone names"),
+        (["1.9", "1.10", "1.11"], "1.10 follows 1.9"),
+        (["1.11", "1.9", "1.8"], "1.10 follows 1.9"),
+        (["1:05", "12:50", "11:30"], "after noon"),
+        (["3/14/2024 1:05", "3/14/2024 12:50"], "after noon"),
+        (["2350", "0010"], "day after"),
+        (["31012024", "01022024"], "looks like a date"),
         (["turn 1", "turn 2"], "--row-order"),
         (["23:59", "00:01"], "day after"),
         (["59:30", "1:00:10"], "hours cannot be told from minutes"),
@@ -135,3 +158,78 @@ def test_shuffling_rows_changes_nothing(order):
     assert corpus.sequence_ids.tolist() == ["07", "7", "c9", "c10"]
     assert corpus.words.tolist() == list(range(11, -1, -1))
     assert corpus.contexts.tolist() == [0, 1] * 6
+
+
+@pytest.mark.parametrize(
+    ("times", "time_format", "message"),
+    [
+        (["31 Dec 23:50", "1 Jan 00:10"], "%d %b %H:%M", "year after"),
+        (["23.50", "00.10"], "%H.%M", "day after"),
+        (["2024", "now"], "%Y", "'now' does not match"),
+        (["2024-03-14 10:00 GMT+2"], "mixed", "no part such as"),
+    ],
+)
+def test_a_format_hides_no_doubt(times, time_format, message):
+    with pytest.raises(sttm.InputError, match=message):
+        read(times, time_format=time_format)
+
+
+@pytest.mark.parametrize("name", ["date", "Day", "message_date", "sentDate"])
+@pytest.mark.parametrize("days", [["2024-03-14", "2024-03-15"], [45365, 45366]], ids=str)
+@pytest.mark.parametrize("times", [["10:00", "09:00"], ["1000", "0900"], [0.5, 0.25]], ids=str)
+def test_the_date_in_another_column_comes_first(name, days, times):
+    frame = pd.DataFrame({"sequence": "a", name: days, "timestamp": times, "text": range(2)})
+    assert is_in_order(sttm.read_corpus(frame))
+    assert is_in_order(sttm.read_corpus(frame[::-1])) or name != "date"
+
+
+@pytest.mark.parametrize(
+    ("times", "time_format"), [(["10:00", "09:00"], "%d/%m/%Y %H:%M"), ([2, 1], "%d/%m/%Y")]
+)
+def test_a_format_settles_the_date_column_too(times, time_format):
+    days = ["02/01/2024", "01/02/2024"]
+    frame = pd.DataFrame({"sequence": "a", "date": days, "time": times, "text": range(2)})
+    with pytest.raises(sttm.InputError, match="column 'date'.*ambiguous"):
+        sttm.read_corpus(frame)
+    assert is_in_order(sttm.read_corpus(frame, time_format=time_format))
+
+
+def test_a_date_that_has_no_bearing_changes_nothing():
+    frame = pd.DataFrame({"sequence": "a", "time": range(4), "text": range(4)})
+    for dates in ({"birth_date": ["1990-01-01", "1980-01-01"] * 2}, {"date": "01/02/2024"}):
+        for rows in ([0, 1, 2, 3], [2, 0, 3, 1]):
+            assert is_in_order(sttm.read_corpus(frame.assign(**dates).iloc[rows]))
+
+
+def test_a_period_is_its_start(tmp_path):
+    weeks = pd.period_range("2020-01-06", periods=3, freq="W")
+    np.testing.assert_array_equal(read(weeks).times, weeks.start_time)
+    pd.DataFrame({"sequence": "a", "time": weeks, "text": "x"}).to_parquet(tmp_path / "a.parquet")
+    np.testing.assert_array_equal(sttm.read_corpus(tmp_path / "a.parquet").times, weeks.start_time)
+
+
+def test_new_data_has_the_fits_order_of_day_and_month():
+    for fitted, month in (("14/03/2024", "04"), ("03/14/2024", "02")):
+        for new in ("02/04/2024", "2/4/24"):
+            assert str(read([new], like=read([fitted])).times[0]).startswith(f"2024-{month}")
+
+
+def test_time_columns_are_found_suggested_or_passed_over():
+    frame = pd.DataFrame({"sequence": "a", "text": [1, 0]})
+    assert is_in_order(sttm.read_corpus(frame.assign(timestamp_ms=[2, 1])))
+    assert "'postTime'" in " ".join(sttm.read_corpus(frame.assign(postTime=[2, 1])).notes)
+    empty = sttm.read_corpus(frame.assign(timestamp=None))
+    assert empty.texts.tolist() == ["1", "0"]
+    assert "'timestamp' is empty" in empty.notes[0]
+    assert is_in_order(sttm.read_corpus(frame.assign(time=None, date=DATES[1::-1])))
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(
+    st.lists(st.datetimes(DATES[0], DATES[0] + pd.Timedelta(days=900)), max_size=5),
+    st.sampled_from(["%d/%m/%Y", "%m-%d-%Y", "%A, %d %B %Y", "%b %d, %y", "%Y.%m.%d"]),
+    st.sampled_from([" %H:%M:%S.%f", ", %I:%M:%S.%f %p", " at %H:%M:%S,%f GMT+0000"]),
+)
+def test_any_dates_are_read_back(moments, day, clock):
+    moments = pd.DatetimeIndex([DATES[0], *moments]).sort_values()
+    np.testing.assert_array_equal(read(moments.strftime(day + clock)).times, moments)

@@ -1,5 +1,6 @@
 import json
 import unicodedata
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sttm
+from sttm.cli import options
 
 
 def read(texts, **options):
@@ -21,6 +23,18 @@ def documents(corpus):
     ("text", "tokens"),
     [
         ("我 爱 北京", ["我", "爱", "北京"]),
+        ("我爱北京，iPhone手机！", ["我", "爱", "北京", "iphone", "手机", "!"]),
+        ("私はコンピューターが好き", ["私", "は", "コンピューター", "が", "好き"]),
+        ("ผมต้องการคืนเงิน", ["ผม", "ต้องการ", "คืน", "เงิน"]),
+        ("a &gt; b &amp;amp; don&#39;t R&D", ["a", "b", "don't", "r", "d"]),
+        ("(https://example.org/a?b=1&amp;c=2), ok?", ["<link>", "ok", "?"]),
+        ("www.example.de? example.org/a?b Jo.b@example.org.", ["<link>", "?", "<link>", "<email>"]),
+        ("见http://example.org/a，谢谢", ["见", "<link>", "谢谢"]),
+        (
+            '<p class="x y">hi<br/>\x1b[32myou\x1b[0m</p> a<b and c>d',
+            ["hi", "you", "a", "b", "and", "c", "d"],
+        ),
+        ("col·legi @shop", ["col·legi", "shop"]),
         ("हिन्दी भाषा।", ["हिन्दी", "भाषा"]),
         ("café " + unicodedata.normalize("NFD", "CAFÉ"), ["café", "café"]),
         ("می\u200cخواهم؟", ["می\u200cخواهم", "?"]),
@@ -36,7 +50,7 @@ def test_words_split_in_any_script(text, tokens):
 
 
 @settings(derandomize=True, max_examples=100, deadline=None)
-@given(st.lists(st.text("aB1 ,.'?\né中\u00a0", max_size=12), min_size=1, max_size=4))
+@given(st.lists(st.text("aB1 ,.'?@&;/\né中国\u00a0", max_size=12), min_size=1, max_size=4))
 def test_the_fast_path_agrees_with_tokenize(texts):
     assert documents(read(texts)) == [sttm.tokenize(text) for text in texts]
 
@@ -87,8 +101,29 @@ def test_a_custom_tokenizer_must_be_passed_again():
     assert documents(read(["京A"], like=fitted, tokenizer=list)) == [["京", "A"]]
 
 
-def test_text_without_spaces_is_pointed_out():
-    assert "tokenizer" in " ".join(read(["我们今天下午一起去北京看长城"]).notes)
+def test_a_fit_from_the_first_release_keeps_its_rules():
+    fitted = read(["a"])
+    old = ("sequence", "text", "time", "context", "time_format", "lowercase", "stop_words")
+    fitted = replace(fitted, settings={name: fitted.settings[name] for name in old})
+    new = read(["我爱北京 &amp; example.org"], like=fitted)
+    assert documents(new) == [["我爱北京", "amp", "example", "org"]]
+    assert documents(read(["我爱北京"], like=new)) == [["我爱北京"]]
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "cp1252"])
+def test_garbled_text_is_mended_and_named(encoding):
+    corpus = read(["NESTLÉ® naïve", "don’t café 😀".encode().decode(encoding)])
+    assert documents(corpus) == [["nestlé", "naïve"], ["don't", "café", "😀"]]
+    assert corpus.texts[1].startswith("donâ")
+    assert "garbled text in 1 document, first in row 1" in " ".join(corpus.notes)
+
+
+def test_a_file_of_stop_words_may_have_comments(tmp_path):
+    (tmp_path / "a.csv").write_text("sequence,text\na,I want the refund e-mail\n")
+    (tmp_path / "stop").write_text(" | Never refund\n# want\ni | refund\nthe # want\ne-mail\nme")
+    corpus = options.read(tmp_path / "a.csv", {"row_order": False, "stop_words": tmp_path / "stop"})
+    assert documents(corpus) == [["want", "refund", "e", "mail"]]
+    assert "1 stop word can match no token: 'e-mail'." in corpus.notes
 
 
 @pytest.mark.parametrize(
