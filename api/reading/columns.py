@@ -20,7 +20,10 @@ HEADER_SEARCH_ROWS = 50
 
 # Tried in turn when no time column is named, since row order is the riskier guess.
 _TIME_NAMES = ("time", "timestamp", "datetime", "createdat", "sentat", "timestampms", "date")
-_DATE_NAME = re.compile(r"(?i:(?<![a-z])(?:date|day|datum|fecha)(?![a-z]))|[a-z]Date")
+_DATE_NAME = re.compile(
+    r"(?i:(?<![a-z])(?:date|day|datum|fecha|when|datetime|timestamp|(?:created|sent)[_ ]?at)"
+    r"(?![a-z]))|[a-z]Date"
+)
 _WORD_ID = re.compile(r"(?:[A-Za-z][a-z]{3,}|[A-Z]{4,})[\W\d_]*")
 _ERROR_CELL = re.compile(r"#(?:N/A|NAME\?|(?:REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC)!)")
 

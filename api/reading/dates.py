@@ -12,8 +12,8 @@ CLOCK = (
 )
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _STAMP = re.compile(
-    rf"""(?: (?!{_MONTH}) [^\W\d]+ \.?,?\s )?  (?P<day> .+? )          # after a weekday
-    (?: (?: T | [,:]?\s+ (?:at\s|-\s)? ) {CLOCK.replace(" ", "[ ]")} \s?
+    rf"""(?: (?!{_MONTH}) [^\W\d]+ \.?,?\s )?  (?P<day> .*? )          # after a weekday
+    (?: (?: ^ | T | [,:]?\s+ (?:at\s|-\s)? ) {CLOCK.replace(" ", "[ ]")} \s?
         (?P<zone> (?:Z|UTC|GMT)? (?P<offset> [+-]\d\d?(?::?\d\d)? )? )
         (?P<name> \s? \(? [^\W\d] [^\d()+]+? \)? )??  (?P<year> \s\d{{4}} )?
     )?""",

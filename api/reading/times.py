@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sttm.model.errors import InputError
-from sttm.reading.columns import Table
+from sttm.reading.columns import Table, cell_text
 from sttm.reading.dates import CLOCK, Unreadable, by_format, by_layout, hour_of, refuse
 from sttm.reading.order import steps
 
@@ -37,11 +37,9 @@ def read_times(
     table: Table, sequences: NDArray[Any], time_format: str | None, day_format: str | None
 ) -> Times:
     """Read the time column, with the date column if it needs one."""
-    named_date = "date" in table.cells and table.names["date"].lower() == "date"
     date_format = None
-    of_day = named_date and re.fullmatch(
-        rf"(?i){CLOCK}|[\d.]{{1,5}}", table.required_text("time")[0]
-    )
+    first = cell_text(table.cells["time"][0])
+    of_day = "date" in table.cells and re.fullmatch(rf"(?i){CLOCK}|[\d.]{{1,5}}", first)
     if of_day and time_format and re.search("%[dj]", time_format):
         if re.search("%[HI]", time_format):
             days = (day.removesuffix(" 00:00:00") for day in table.required_text("date"))
@@ -51,31 +49,37 @@ def read_times(
     times = _read_column(table, "time", time_format, day_format)
     # Seconds since 1970 hold their own date.
     if "date" in table.cells and times.kind != "date" and times.keys.max() < 10**9:
-        signs = set(steps(times.keys, sequences))
-        try:
-            dates = _read_column(table, "date", date_format, day_format)
-        except InputError:
-            # A date that cannot be read is no fault beside turn numbers, unless it may matter.
-            spellings = np.array(list(map(str, table.cells["date"])))
-            matters = -1 in signs and steps(spellings, sequences).any()
-            if named_date and (times.kind == "clock" or matters or date_format):
-                raise
-        else:
-            times = _within_days(table, sequences, times, dates, signs, named_date)
+        times = _within_days(table, sequences, times, date_format, day_format)
     _refuse_restart(table, sequences, times)
     _refuse_against_rows(table, steps(times.keys, sequences) < 0, sequences)
     return times
 
 
 def _within_days(
-    table: Table, sequences: NDArray[Any], times: Times, days: Times, signs: set[int], named: bool
+    table: Table,
+    sequences: NDArray[Any],
+    times: Times,
+    date_format: str | None,
+    day_format: str | None,
 ) -> Times:
     """Order by day and then by time, where the days have a bearing on the order."""
+    signs, of_day = set(steps(times.keys, sequences)), times.cycle or times.keys.max() < 1
+    spellings = pd.factorize(np.array(list(map(str, table.cells["date"])), object))[0]
+    varies = steps(spellings, sequences).any()
+    named = table.names["date"].lower() == "date"
+    needed = date_format or named and times.kind == "clock"
+    if not (needed or varies and (named or -1 in signs)):
+        return times
+    try:
+        days = _read_column(table, "date", date_format, day_format)
+    except InputError:
+        # Beside turn numbers that are in order, a date that cannot be read is no fault.
+        if needed or -1 in signs and (named or of_day):
+            raise
+        return times
     keys = np.unique(np.rec.fromarrays([days.keys, times.keys]), return_inverse=True)[1]
     # A column such as birth_date is not ours, unless the rows or the times call for it.
-    borne_out = -1 in signs and steps(keys, sequences).min() >= 0
-    ours = named or borne_out or signs >= {-1, 1} and (times.cycle or times.keys.max() < 1)
-    if not (ours and steps(days.keys, sequences).any() or named and times.kind == "clock"):
+    if not (named or needed or steps(keys, sequences).min() >= 0 or 1 in signs and of_day):
         return times
     table.notes.append(
         f"Times join the columns {table.names['date']!r} and {table.names['time']!r}."

@@ -111,7 +111,7 @@ def encode(
 ) -> tuple[Tokens, list[str]]:
     """The tokens and the text of the table's documents, taken in this order.
 
-    Under the first `rules`, which a saved fit may have, all but words and spaces went unnoticed.
+    A saved fit may have `rules` 1, which know no links, markup or words without spaces.
     """
     ids: dict[str, int] = defaultdict(count().__next__)
 

@@ -33,7 +33,10 @@ def read_workbook(path: Path, columns: Columns, sheet: str | None, allowance: Al
         try:
             table = _read(file, str(path), columns, sheet)
         except CalamineError as error:
-            raise BadZipFile(error) from error
+            raise InputError(
+                f"{path} is damaged, or is not what its name says, or has a stray cell far from "
+                f"its table ({error}). Save the table in a new workbook."
+            ) from error
     table.refuse_error_cells("text")
     # A text is stored once, however many cells hold it.
     allowance.require(sum(len(text) for text in table.cells["text"] if isinstance(text, str)))

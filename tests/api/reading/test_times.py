@@ -100,6 +100,7 @@ def test_times_sort_by_value(times):
         (["03-12-2024", "13/03/2024"], "Write all dates alike"),
         (["2024-03-14 10:00:00 EST", "2024-03-14 08:00:00 PST"], "row 0.*Zone names"),
         (["14 March 2024 10:00 AM PT"], "Zone names"),
+        (["10:00 EST", "08:00 PST"], "Zone names"),
         (["1.9", "1.10", "1.11"], "1.10 follows 1.9"),
         (["1.11", "1.9", "1.8"], "1.10 follows 1.9"),
         (["1:05", "12:50", "11:30"], "after noon"),
@@ -174,7 +175,7 @@ def test_a_format_hides_no_doubt(times, time_format, message):
         read(times, time_format=time_format)
 
 
-@pytest.mark.parametrize("name", ["date", "Day", "message_date", "sentDate"])
+@pytest.mark.parametrize("name", ["date", "Day", "message_date", "sentDate", "created_at"])
 @pytest.mark.parametrize("days", [["2024-03-14", "2024-03-15"], [45365, 45366]], ids=str)
 @pytest.mark.parametrize("times", [["10:00", "09:00"], ["1000", "0900"], [0.5, 0.25]], ids=str)
 def test_the_date_in_another_column_comes_first(name, days, times):
@@ -192,6 +193,15 @@ def test_a_format_settles_the_date_column_too(times, time_format):
     with pytest.raises(sttm.InputError, match="column 'date'.*ambiguous"):
         sttm.read_corpus(frame)
     assert is_in_order(sttm.read_corpus(frame, time_format=time_format))
+
+
+def test_clock_times_are_not_sorted_across_days_that_cannot_be_read():
+    with pytest.raises(sttm.InputError, match="column 'day'"):
+        sttm.read_corpus(
+            pd.DataFrame(
+                {"sequence": "a", "day": ["Mon", "Tue"], "time": ["10:00", "09:00"], "text": "x"}
+            )
+        )
 
 
 def test_a_date_that_has_no_bearing_changes_nothing():
