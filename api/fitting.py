@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from numbers import Real
 from os import PathLike
 
-import numba
 from tqdm import tqdm
 
 from sttm import defaults
 from sttm.interrupts import hold_ctrl_c
 from sttm.memory import require_memory
+from sttm.model.compiling import NUM_CORES
 from sttm.model.corpus import Corpus
 from sttm.model.declaration import STTM
 from sttm.model.errors import InputError, require_count
@@ -122,9 +122,7 @@ class RunOptions:
 
 def carry_out(recorder: Recorder, earlier: Iterable[Record | None], options: RunOptions) -> Fit:
     """Run a plan on from these records, and extend it for as long as it allows and needs."""
-    # Numba's default counts the cores that this process may use, not those of the machine.
-    cores = numba.config.NUMBA_DEFAULT_NUM_THREADS  # type: ignore[attr-defined]
-    workers = min(options.workers or cores, recorder.plan.num_chains)
+    workers = min(options.workers or NUM_CORES, recorder.plan.num_chains)
     require_memory(recorder, workers)
     result = Fit(recorder, [recorder.new_record(record) for record in earlier])
 

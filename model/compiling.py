@@ -1,13 +1,16 @@
-"""How this package's loops are compiled."""
+"""How this package's loops are compiled. Every use of Numba's private API is in this file."""
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import caching, cgutils, config
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -15,13 +18,20 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # In compiled code `int` keeps a narrow or unsigned type, which then fails to mix with others.
 as_int: Callable[[Any], Any] = np.int64
 
+item_pointer = cgutils.get_item_pointer
+# The cores that this process may use, which can be fewer than the machine's.
+NUM_CORES: int = config.NUMBA_DEFAULT_NUM_THREADS  # type: ignore[attr-defined]
+
 
 def compiled(function: Function) -> Function:
-    """Compile a loop that Python calls. It releases the GIL, and is cached on disk."""
+    """Compile a loop that Python calls. It releases the GIL, and is cached where it can be."""
     # Numba checks only the function's own file for changes, and would go on running an old copy
-    # of a conditional that it had inlined. The name is part of the cache's key.
+    # of a conditional or a constant that it had inlined. The name is part of the cache's key.
     function.__qualname__ += f"_{_source_digest()}"
-    return cast(Function, numba.njit(function, cache=True, nogil=True, error_model="numpy"))
+    dispatcher: Any = numba.njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError):  # No folder is writable.
+        dispatcher._cache = _OptionalCache(function)
+    return cast(Function, dispatcher)
 
 
 def inlined(function: Function) -> Function:
@@ -29,13 +39,22 @@ def inlined(function: Function) -> Function:
     return register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function)
 
 
+class _OptionalCache(caching.FunctionCache):
+    """A full disk costs the next run a compilation, and this one nothing."""
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        try:
+            super().save_overload(sig, data)
+        except OSError:
+            with suppress(OSError):
+                self.flush()  # The index must not name a file that was not written.
+
+
 @cache
 def _source_digest() -> str:
-    """A fingerprint of every file that holds compiled code."""
+    """A fingerprint of every file that compiled code may draw on."""
     digest = hashlib.sha256()
     for package in ("sttm.model", "sttm.samplers"):
-        for path in sorted(files(package).iterdir(), key=lambda path: path.name):
-            source = path.read_bytes() if path.name.endswith(".py") else b""
-            if b"@compiled" in source or b"@inlined" in source or b"@intrinsic" in source:
-                digest.update(source)
+        for path in sorted(Path(str(files(package))).rglob("*.py")):
+            digest.update(path.read_bytes())
     return digest.hexdigest()[:8]

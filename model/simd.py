@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
 from numba.extending import models, overload, register_jitable, register_model
 from numpy.typing import NDArray
+
+from sttm.model.compiling import item_pointer
 
 WIDTH = 8
 Lanes = Any
@@ -78,7 +79,7 @@ def _widen(context: Any, builder: Any, value: Any, value_type: Any) -> Any:
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     array_type = signature.args[0]
     array = context.make_array(array_type)(context, builder, arguments[0])
-    element = cgutils.get_item_pointer(context, builder, array_type, array, list(arguments[1:3]))
+    element = item_pointer(context, builder, array_type, array, list(arguments[1:3]))
     vector = ir.VectorType(context.get_data_type(array_type.dtype), WIDTH)
     return builder.bitcast(element, vector.as_pointer())
 
