@@ -12,19 +12,13 @@ import xarray as xr
 from numpy.typing import NDArray
 from scipy.special import chdtri
 
+from sttm.validation.libraries import load_arviz
+
 LEAST_ESS = 100
 FALSE_ALARM_RATE = 0.01
 # A log density that sits at one value for long stretches has almost no spread to judge a gap by.
 LEAST_SPREAD = 0.5
 STATISTICS = ["mcse", "ess_bulk", "ess_tail", "r_hat"]
-
-
-def load_arviz() -> ModuleType:
-    """Import ArviZ, which is slow, without version 0.23's daily notice about version 1."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
-        import arviz
-    return arviz
 
 
 def r_hat_limit(num_quantities: int, num_chains: int) -> float:
