@@ -21,7 +21,8 @@ def predictive_check(posterior: Posterior, num_replicates: int, prob: float) -> 
     """Compare each draw's words and states with those of a corpus simulated from it."""
     require_count("num_replicates", num_replicates)
     corpus, generator = posterior.corpus, np.random.default_rng(posterior.recorder.plan.seed)
-    states, frequent = posterior.model.num_states, posterior.recorder.probe.words[:_WORDS]
+    states = posterior.model.num_states
+    frequent = np.argsort(-corpus.word_counts, kind="stable")[:_WORDS]
     common = posterior.frequent_transitions(_TRANSITIONS)
     observed, replicated = [], []
     for replicate in range(num_replicates):

@@ -1,6 +1,5 @@
 """One self-contained HTML page about a fit, and the shorter form that a notebook shows."""
 
-from collections import defaultdict
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +10,7 @@ from sttm import defaults
 from sttm.model.errors import require_count
 from sttm.plots.charts import LEAST_DRAWS_PLOTTED, plot_rank, plot_trace
 from sttm.plots.picture import Picture, render
-from sttm.plots.stages import MOST_SHOWN, stages
+from sttm.plots.stages import MOST_SHOWN, stages, usual_states
 from sttm.plots.states import plot_states, plot_timeline, plot_topics, plot_transitions
 from sttm.tables import context_weights
 from sttm.writing import PathLike, write_text
@@ -44,7 +43,6 @@ def write_report(
         diagnosis=fit.diagnose(),
         version=version("sttm"),
         cards=_state_cards(fit, require_count("num_examples", num_examples, 0)),
-        longest=corpus.sequence_lengths.max(),
         topics=list(fit.topic_summary(num_words=12).head(MOST_SHOWN).itertuples()),
         quantities=list(fit.diagnose().summary().itertuples()),
         diagram=plot_states(fit),
@@ -69,43 +67,26 @@ def _charts(fit: "Fit") -> list[Picture]:
 
 
 def _state_cards(fit: "Fit", num_examples: int) -> list[dict[str, Any]]:
-    corpus, summary = fit.corpus, fit.state_summary(num_words=14)
+    names, summary = fit.corpus.context_names, fit.state_summary(num_words=14)
     dwell = fit.dwell_times().set_index("state")
-    examples = _by("state", fit.typical_documents(num_examples)) if num_examples else {}
-    contexts = pd.crosstab(fit.modal_states(), corpus.contexts, normalize="index")
-
+    examples = list(fit.typical_documents(num_examples).itertuples()) if num_examples else []
+    contexts = pd.crosstab(usual_states(fit), fit.corpus.contexts).reindex(summary.index)
     # A likely move in a rare context is a rare move.
-    transitions = fit.transitions().rename(columns={"from": "source"})
-    transitions["weight"] = transitions["mean"]
-    if corpus.context_names:
-        transitions["weight"] *= context_weights(fit.posterior)[
-            transitions["context"].map(corpus.context_names.index), transitions["source"], 0
-        ]
-    moves = _by(
-        "source", transitions.sort_values("weight", ascending=False).groupby("source").head(3)
-    )
+    uses = fit.posterior.mean.pi * context_weights(fit.posterior)
+    moves = fit.transitions().assign(use=uses[:, :-1].ravel()).set_index("from")
 
     def commonest_contexts(state: int) -> list[tuple[str, float]]:
-        if not corpus.context_names or state not in contexts.index:
-            return []
-        shares = contexts.loc[state].nlargest(3)
-        return [(corpus.context_names[c], share) for c, share in shares.items() if share >= 0.05]
+        shares = (contexts.loc[state] / contexts.loc[state].sum()).nlargest(3)
+        return [(names[c], share) for c, share in shares.items() if names and share >= 0.05]
 
     return [
         {
             "stage": stage,
             "summary": summary.loc[stage.state],
             "dwell": dwell.loc[stage.state],
-            "examples": examples.get(stage.state, []),
-            "moves": moves[stage.state],
+            "examples": [example for example in examples if example.state == stage.state],
+            "moves": moves.loc[[stage.state]].nlargest(3, "use").itertuples(),
             "contexts": commonest_contexts(stage.state),
         }
         for stage in stages(fit)
     ]
-
-
-def _by(column: str, table: pd.DataFrame) -> dict[int, list[Any]]:
-    groups = defaultdict(list)
-    for row in table.itertuples():
-        groups[getattr(row, column)].append(row)
-    return groups

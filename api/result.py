@@ -18,13 +18,13 @@ from sttm.predictive import predictive_check
 from sttm.recording import Recorder
 from sttm.scoring import NewData
 from sttm.storage import Record
-from sttm.tables import Tables
+from sttm.tables import FitTables
 from sttm.validation.alignment import summarise
 from sttm.validation.verdict import Diagnosis, listed
 from sttm.writing import clear_drafts
 
 
-class Fit(Tables, NewData):
+class Fit(FitTables, NewData):
     """Draws from the posterior, and what follows from them. `sttm.fit` and `sttm.load` return one.
 
     Attributes:

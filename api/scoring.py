@@ -1,7 +1,8 @@
 """What a fit says about new data, whose words are matched to its own by spelling."""
 
-import math
+import warnings
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,21 +10,26 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import logsumexp
 
+from sttm.endings import IfNoEnd, end_shares, with_endings
 from sttm.model.corpus import Corpus
 from sttm.model.errors import InputError, require_count
 from sttm.model.likelihood import most_probable_path, sequence_log_likelihoods, state_probabilities
 from sttm.posterior import Floats, Posterior
-from sttm.tables import (
-    context_index,
-    context_weights,
-    likeliest_states,
-    listed_contexts,
-    sequence_index,
-)
+from sttm.tables import likeliest_states, listed_contexts, sequence_index, transition_table
 
 _TRANSITION_FEATURES = 400
 # Rounding grows with the power, and the rows would no longer sum to 1.
 _MAX_STEPS = 10**6
+
+MOSTLY_UNKNOWN = (
+    "Most tokens are unknown to the fit. Those left are mostly common words, which are easy to "
+    "predict, so their perplexity would flatter it."
+)
+
+
+def perplexities(log_likelihood: Any, tokens: Any, unknown: Any) -> Any:
+    """exp(-log likelihood a token), or NaN where most tokens are unknown or there are none."""
+    return np.exp(-log_likelihood / np.where(tokens >= np.maximum(unknown, 1), tokens, np.nan))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,7 +37,7 @@ class Score:
     """The likelihood of a corpus, with s and z summed out.
 
     Attributes:
-        sequences: Each sequence's log likelihood, known tokens and unknown tokens.
+        sequences: Each sequence's log likelihood, known tokens, unknown tokens and perplexity.
         unknown_words: How often each word outside the fit's vocabulary occurs.
     """
 
@@ -53,14 +59,17 @@ class Score:
 
     @property
     def perplexity(self) -> float:
-        """exp(-log likelihood a token), or NaN if no token is known."""
-        return math.exp(-self.log_likelihood / self.num_tokens) if self.num_tokens else math.nan
+        """exp(-log likelihood a token). NaN, with a warning, if most tokens are unknown."""
+        if self.num_unknown > self.num_tokens:
+            warnings.warn(repr(self), stacklevel=2)
+        return float(perplexities(self.log_likelihood, self.num_tokens, self.num_unknown))
 
     def __repr__(self) -> str:
-        perplexity = f"{self.perplexity:,.2f}" if self.num_tokens else "undefined"
+        reason = f" {MOSTLY_UNKNOWN}" if self.num_unknown > self.num_tokens else ""
+        perplexity = "undefined" if reason or not self.num_tokens else f"{self.perplexity:,.2f}"
         return (
             f"Perplexity {perplexity}: log likelihood {self.log_likelihood:,.1f} over "
-            f"{self.num_tokens:,} tokens. Unknown tokens, left out: {self.num_unknown:,}."
+            f"{self.num_tokens:,} tokens. Unknown tokens, left out: {self.num_unknown:,}.{reason}"
         )
 
 
@@ -92,6 +101,7 @@ class NewData:
             "tokens": tokens,
             "unknown": _tokens_by_sequence(given) - tokens,
         }
+        columns["perplexity"] = perplexities(*columns.values())
         counts = pd.Series(given.word_counts, given.vocabulary, name="count").rename_axis("word")
         unknown = counts[(counts > 0) & ~counts.index.isin(known.vocabulary)]
         sequences = pd.DataFrame(columns, sequence_index(given))
@@ -108,23 +118,34 @@ class NewData:
         return table.join(pd.DataFrame(probabilities).add_prefix("p_"))
 
     def forecast(
-        self, corpus: Corpus | None = None, steps: int = 1, context: object = None
+        self,
+        corpus: Corpus | None = None,
+        steps: int = 1,
+        context: object = None,
+        *,
+        endings: bool = False,
     ) -> pd.DataFrame:
-        """The probabilities of the state `steps` documents after the end of each sequence.
+        """The probabilities of the state `steps` documents after each sequence's last.
+
+        They suppose that the sequence goes on. With `endings` they do not, and the last column,
+        `end`, is the chance that it ends sooner, if states end sequences as they did in training.
 
         `context` is that of the documents to come. If it is left out, each context counts as
         often as it followed that state in training.
         """
-        known, (pi, emissions) = self._match(corpus), self.posterior.mean
-        if context is None:
-            table = (pi * context_weights(self.posterior)).sum(axis=0)
-        else:
-            table = pi[context_index(self.corpus, context)]
-        ahead = np.linalg.matrix_power(table[:-1], require_count("steps", steps, most=_MAX_STEPS))
-        last = state_probabilities(known, pi, emissions, filtered=True)[
-            known.sequence_offsets[1:] - 1
-        ]
-        return pd.DataFrame(last @ ahead, sequence_index(known)).rename_axis(columns="state")
+        known, matrix = self._match(corpus), transition_table(self.posterior, context)[:-1]
+        require_count("steps", steps, most=_MAX_STEPS)
+        filtered = state_probabilities(known, *self.posterior.mean, filtered=True)
+        last, states = filtered[known.sequence_offsets[1:] - 1], len(matrix)
+        # The end is one more state, which is never left.
+        ending = np.eye(states + 1)
+        ending[:-1] = with_endings(matrix, end_shares(self.posterior))
+        ahead = last @ np.linalg.matrix_power(ending, steps)[:-1]
+        rows, columns = sequence_index(known), pd.RangeIndex(states, name="state")
+        if endings:
+            return pd.DataFrame(ahead, rows, columns.insert(states, "end"))
+        table = pd.DataFrame(last @ np.linalg.matrix_power(matrix, steps), rows, columns)
+        return IfNoEnd.of(table, ahead[:, -1])
 
     def sequence_features(self, corpus: Corpus | None = None) -> pd.DataFrame:
         """A row of numbers for each sequence, computed alike for training and new data.
@@ -148,10 +169,8 @@ class NewData:
         return pd.concat(frames, axis=1).set_index(sequence_index(known))
 
     def _step_shares(self, known: Corpus) -> pd.DataFrame:
-        path, states = (
-            most_probable_path(known, *self.posterior.mean),
-            self.posterior.model.num_states,
-        )
+        path = most_probable_path(known, *self.posterior.mean)
+        states = self.posterior.model.num_states
         cells = np.sort(self.posterior.frequent_transitions(_TRANSITION_FEATURES))
         later = np.flatnonzero(~known.is_first)
         sequences, steps = known.document_sequences[later], path[later - 1] * states + path[later]

@@ -1,5 +1,6 @@
 """Choosing the numbers of states and topics on held-out sequences."""
 
+import warnings
 from collections.abc import Iterable
 from itertools import product
 from numbers import Real
@@ -13,6 +14,7 @@ from sttm.fitting import fit, progress_bar
 from sttm.model.corpus import Corpus
 from sttm.model.declaration import STTM
 from sttm.model.errors import InputError, require_count
+from sttm.scoring import MOSTLY_UNKNOWN, perplexities
 
 
 def select(
@@ -38,7 +40,8 @@ def select(
         A row for each pair. `log_likelihood` is for a token, and `difference` is its distance
         from the `best` row's. Standard errors are over held-out sequences, and that of the
         difference is paired. `recommended` marks the smallest model within one of them of the
-        best. `status` is the fit's verdict.
+        best. `status` is the fit's verdict. If most held-out tokens are unknown to the other
+        sequences, `perplexity` is NaN, and a warning says so.
     """
     models = [
         STTM(*sizes, alpha, beta, gamma)
@@ -48,6 +51,10 @@ def select(
         raise InputError("Give at least one number of states and one number of topics.")
     models[0].check(corpus)
     training, test = split(corpus, held_out, seed)
+    unknown = corpus.num_tokens - training.num_tokens - test.num_tokens
+    if unknown > test.num_tokens:
+        advice = "The comparison rests on them alone. Use more sequences, or drop rare words."
+        warnings.warn(f"No held-out perplexity is given. {MOSTLY_UNKNOWN} {advice}", stacklevel=2)
     rows, logs = [], []
     with progress_bar(progress, iterable=models, desc="Comparing", unit="model") as bar:
         for model in bar:
@@ -66,7 +73,7 @@ def select(
             logs.append(sequences["log_likelihood"].to_numpy())
             rows.append((model.num_states, model.num_topics, result.diagnose().status))
     table = pd.DataFrame(rows, columns=["num_states", "num_topics", "status"])
-    return _compare(table, np.array(logs), sequences["tokens"].to_numpy())
+    return _compare(table, np.array(logs), sequences["tokens"].to_numpy(), unknown)
 
 
 def split(corpus: Corpus, held_out: float, seed: int) -> tuple[Corpus, Corpus]:
@@ -85,13 +92,14 @@ def split(corpus: Corpus, held_out: float, seed: int) -> tuple[Corpus, Corpus]:
     return training.with_vocabulary(seen), test
 
 
-def _compare(table: pd.DataFrame, logs: Any, tokens: Any) -> pd.DataFrame:
+def _compare(table: pd.DataFrame, logs: Any, tokens: Any, unknown: int) -> pd.DataFrame:
     rate, error = _per_token(logs, tokens)
     difference, difference_error = _per_token(logs - logs[rate.argmax()], tokens)
+    perplexity = perplexities(logs.sum(axis=1), tokens.sum(), unknown)
     close = table[difference + difference_error >= 0]
     return table.drop(columns="status").assign(
-        perplexity=np.exp(-rate),
-        perplexity_se=np.exp(-rate) * error,
+        perplexity=perplexity,
+        perplexity_se=perplexity * error,
         log_likelihood=rate,
         difference=difference,
         difference_se=difference_error,

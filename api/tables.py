@@ -1,5 +1,6 @@
 """The findings of a fit, as tables under the user's own ids."""
 
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -8,6 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sttm.defaults import INTERVAL
+from sttm.documents import document_probabilities
+from sttm.endings import IfNoEnd, end_shares, with_endings
 from sttm.model.corpus import Corpus
 from sttm.model.errors import InputError, require_count
 from sttm.model.likelihood import most_probable_path
@@ -15,7 +18,7 @@ from sttm.posterior import Floats, Posterior, interval_draws, normalised
 from sttm.ranking import distinctive, text_of, typical
 
 
-class Tables:
+class FitTables:
     """States and topics are numbered from 0 by falling share. `prob` is an interval's mass."""
 
     corpus: Corpus
@@ -24,11 +27,11 @@ class Tables:
     def state_probabilities(self) -> pd.DataFrame:
         """A row for each document in order, and a column for each state."""
         index = pd.MultiIndex.from_frame(pd.DataFrame(document_ids(self.corpus)))
-        return pd.DataFrame(self.posterior.memberships(), index, self._states, copy=False)
+        return pd.DataFrame(self._probabilities, index, self._states, copy=True)
 
     def states(self) -> pd.DataFrame:
         """Each document's most probable state, and its state on the most probable whole path."""
-        table = likeliest_states(self.corpus, self.posterior.memberships())
+        table = likeliest_states(self.corpus, self._probabilities)
         return table.assign(path=most_probable_path(self.corpus, *self.posterior.mean))
 
     def state_summary(self, num_words: int = 8) -> pd.DataFrame:
@@ -40,7 +43,8 @@ class Tables:
             "share": documents / documents.sum(),
             "documents": documents,
             "mean_length": self.posterior.state_tokens / np.maximum(documents, 1e-9),
-            "start": self._pool(self.posterior.mean.pi)[-1],
+            "start": transition_table(self.posterior)[-1],
+            "end": end_shares(self.posterior),
             "run_length": dwell["run_length"].to_numpy(),
             "dwell": dwell["median"].to_numpy(),
             "agreed": self._states.isin(self.posterior.diagnosis.agreed_states),
@@ -48,16 +52,26 @@ class Tables:
         }
         return pd.DataFrame(columns, self._states)
 
-    def transition_matrix(self, context: object = None) -> pd.DataFrame:
-        """Mean probabilities of the next state. With no context, all are averaged by use."""
-        pi = self.posterior.mean.pi
-        table = self._pool(pi) if context is None else pi[context_index(self.corpus, context)]
-        return pd.DataFrame(table[:-1], self._states.rename("from"), self._states.rename("to"))
+    def transition_matrix(self, context: object = None, *, endings: bool = False) -> pd.DataFrame:
+        """Mean probabilities of the next state, given that there is one.
+
+        With `endings` they are shares of all the state's documents, and the last column is `end`.
+        With no context, all are averaged by use.
+        """
+        matrix, ends = transition_table(self.posterior, context)[:-1], end_shares(self.posterior)
+        rows, columns = self._states.rename("from"), self._states.rename("to")
+        if endings:
+            return pd.DataFrame(with_endings(matrix, ends), rows, columns.insert(len(ends), "end"))
+        return IfNoEnd.of(pd.DataFrame(matrix, rows, columns), ends)
 
     def transitions(self, prob: float = INTERVAL) -> pd.DataFrame:
-        """The probability of each transition, with an interval."""
+        """The probability of each transition given that the sequence goes on, with an interval.
+
+        `end` is the share of the documents in state `from` after which it does not.
+        """
         mean, draws = self.posterior.mean.pi[:, :-1], self.posterior.pi_draws[:, :, :-1]
-        return self._name_contexts(_intervals(["context", "from", "to"], mean, draws, prob))
+        table = self._name_contexts(_intervals(["context", "from", "to"], mean, draws, prob))
+        return table.assign(end=end_shares(self.posterior)[table["from"]])
 
     def start_probabilities(self, prob: float = INTERVAL) -> pd.DataFrame:
         """The probability that a sequence opens in each state, with an interval."""
@@ -68,8 +82,8 @@ class Tables:
         """How many documents in a row each state lasts.
 
         `median` and its interval are of 1 / (1 - the probability of staying), which supposes that
-        no sequence ends, and so has no bound for a state that closes sequences. `run_length` is
-        the mean in this corpus, where the end of a sequence also ends a run.
+        no sequence ends. They are NaN where the data cannot show that, as for a state that closes
+        sequences. `run_length` is the mean in this corpus, where an `end` also ends a run.
         """
         # Pooling counts, not probabilities, keeps the doubt about which context comes next.
         counts = [c.transitions.sum(axis=1)[:, :-1] for c in self.posterior.pooled]
@@ -79,11 +93,19 @@ class Tables:
         with np.errstate(divide="ignore", over="ignore"):
             dwell = 1 / leaving
         # Its posterior mean is often infinite.
-        table = _intervals(["state"], np.median(dwell, axis=0), dwell, prob)
+        table = _intervals(["state"], np.median(dwell, axis=0), dwell, prob).set_index("state")
         moves = self.posterior.transitions.sum(axis=0)
-        documents = moves.sum(axis=0)
-        runs = np.maximum(documents - moves.diagonal(), 1e-9)
-        return table.rename(columns={"mean": "median"}).assign(run_length=documents / runs)
+        documents, stays = moves.sum(axis=0), moves.diagonal()
+        is_left = moves[:-1].sum(axis=1) - stays >= 0.5
+        is_seen = is_left & (table["mean"] <= self._longest_runs() + 1)
+        table = table[is_seen].where(table <= self.corpus.sequence_lengths.max())
+        return (
+            table.reindex(self._states)
+            .rename(columns={"mean": "median"})
+            .assign(run_length=documents / np.maximum(documents - stays, 1e-9))
+            .assign(end=end_shares(self.posterior))
+            .reset_index()
+        )
 
     def state_topics(self, prob: float = INTERVAL) -> pd.DataFrame:
         """Each state's mixture of topics in the best chain, with intervals."""
@@ -118,8 +140,8 @@ class Tables:
     def typical_documents(self, n: int = 3) -> pd.DataFrame:
         """Documents that are surely in each state, and between them show its usual wording."""
         require_count("n", n)
-        corpus, memberships = self.corpus, self.posterior.memberships()
-        usual, sureness = memberships.argmax(axis=1), memberships.max(axis=1)
+        corpus, probabilities = self.corpus, self._probabilities
+        usual, sureness = probabilities.argmax(axis=1), probabilities.max(axis=1)
         emissions, has_words = self.posterior.mean.emissions, corpus.document_lengths > 0
         lifts = emissions / _overall(emissions, self.posterior.state_tokens)
         rows = []
@@ -137,9 +159,18 @@ class Tables:
     def _states(self) -> pd.RangeIndex:
         return pd.RangeIndex(self.posterior.model.num_states, name="state")
 
-    def _pool(self, pi: Floats) -> Floats:
-        """Average the contexts of (C, S + 1, S) by how often each follows each state."""
-        return (pi * context_weights(self.posterior)).sum(axis=-3)
+    @cached_property
+    def _probabilities(self) -> Floats:
+        return document_probabilities(self.posterior)
+
+    def _longest_runs(self) -> NDArray[np.int64]:
+        """(S,) the most documents in a row in each state, in the best chain's last draw."""
+        chain = self.posterior.pooled[0]
+        states = chain.labels[-1][chain.stored.states[-1]]
+        starts = np.flatnonzero(self.corpus.is_first | (states != np.roll(states, 1)))
+        longest = np.zeros(len(self._states), np.int64)
+        np.maximum.at(longest, states[starts], np.diff(starts, append=len(states)))
+        return longest
 
     def _name_contexts(self, table: pd.DataFrame) -> pd.DataFrame:
         if names := self.corpus.context_names:
@@ -174,11 +205,15 @@ def likeliest_states(corpus: Corpus, probabilities: Floats) -> pd.DataFrame:
     return pd.DataFrame(document_ids(corpus) | likeliest)
 
 
-def context_index(corpus: Corpus, context: object) -> int:
-    if str(context) not in corpus.context_names:
-        known = listed_contexts(corpus)
+def transition_table(posterior: Posterior, context: object = None) -> Floats:
+    """(S + 1, S) mean pi in one context, or averaged by how often each follows each state."""
+    pi, names = posterior.mean.pi, posterior.corpus.context_names
+    if context is None:
+        return (pi * context_weights(posterior)).sum(axis=0)
+    if str(context) not in names:
+        known = listed_contexts(posterior.corpus)
         raise InputError(f"The fit has no context {context!r}. Its contexts: {known}.")
-    return corpus.context_names.index(str(context))
+    return pi[names.index(str(context))]
 
 
 def listed_contexts(corpus: Corpus) -> str:

@@ -1,9 +1,10 @@
 """Files that appear whole or not at all, and text that no spreadsheet or terminal will run."""
 
 import csv
+import errno
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from glob import escape
 from io import StringIO
@@ -25,8 +26,46 @@ _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 _FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)\s*[=+\-@]")
 # XML forbids most control characters, a terminal obeys them, and an override reverses later text.
 _UNPRINTABLE = re.compile(
-    r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff\u202a-\u202e]"
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff\u202a-\u202e\u2066-\u2069]"
 )
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class WriteError(InputError):
+    """The system refused a write."""
+
+
+def cannot_write(place: object, error: OSError) -> WriteError:
+    remedy = " Make room, or write to another disk." if error.errno in NO_ROOM else ""
+    return WriteError(f"Cannot write {place}: {error.strerror or error}.{remedy}")
+
+
+@contextmanager
+def sole_writer(path: PathLike) -> Iterator[None]:
+    """Refuse `path` to other processes and threads, until the block or this process ends."""
+    from filelock import FileLock, Timeout
+
+    target = Path(path)
+    file = os.path.join(os.path.realpath(target.parent), f"{_draft_prefix(target)}.lock")
+    # A soft lock would outlive a killed process. The mode lets another user take over from one.
+    lock = FileLock(file, mode=0o666, blocking=False, is_singleton=True, fallback_to_soft=False)
+    # Some file systems have no locks. Any other fault is for the write itself to report.
+    with suppress(OSError):
+        try:
+            if target.parent.is_dir():  # filelock would create it.
+                lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"Another run is still writing {target}. Wait for it to end, or stop it."
+            ) from None
+    try:
+        yield
+    finally:
+        if lock.lock_counter <= 1:
+            with suppress(OSError):
+                os.unlink(file)
+        lock.release()
 
 
 @contextmanager
@@ -71,7 +110,7 @@ def _draft(target: Path, overwrite: bool) -> Iterator[Path]:
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error
+        raise cannot_write(target, error) from error
 
 
 def _require_free(target: Path, overwrite: bool) -> None:
@@ -82,8 +121,8 @@ def _require_free(target: Path, overwrite: bool) -> None:
 
 
 def printable(text: str) -> str:
-    """Replace the characters that a page or a terminal would not show as text."""
-    return _UNPRINTABLE.sub("\ufffd", text)
+    """Spell out, as Python does, the characters that a page or a terminal would not show."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def write_text(text: str, path: PathLike, overwrite: bool) -> None:
@@ -101,7 +140,7 @@ def write_csv(
         stream_csv(pd.DataFrame(table), file)
 
 
-def stream_csv(table: "pd.DataFrame", file: IO[bytes]) -> None:
+def stream_csv(table: "pd.DataFrame", file: IO[bytes], spell: Callable[[str], str] = str) -> None:
     """Write a table, with its index if that has a name. Arrow is many times quicker than pandas."""
     import pyarrow
     import pyarrow.csv
@@ -111,7 +150,7 @@ def stream_csv(table: "pd.DataFrame", file: IO[bytes]) -> None:
     for name, column in flat.items():
         if column.dtype.kind not in "iuf":
             codes, distinct = column.factorize()
-            cells = [_as_text(cell) for cell in distinct.astype(str)]
+            cells = [_as_text(spell(cell)) for cell in distinct.astype(str)]
             quoted = quoted or any(map(_NEEDS_QUOTES.search, cells))
             columns.append(
                 pyarrow.array(cells, "string").take(pyarrow.array(codes, mask=codes < 0))

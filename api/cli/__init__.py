@@ -1,29 +1,70 @@
 """The command line. Each command is a module here that exposes `command`."""
 
 import io
+import os
 import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn, TextIO
 
 import click
 
 from sttm.interrupts import insist_on_ctrl_c
 from sttm.model.errors import InputError
+from sttm.writing import NO_ROOM, cannot_write, printable
 
 # In the order that `sttm --help` lists them.
-COMMANDS = [
-    "demo",
-    "fit",
-    "resume",
-    "report",
-    "score",
-    "predict",
-    "select",
-    "verify",
-    "check",
-]
+COMMANDS = ["demo", "fit", "resume", "report", "score", "predict", "select", "verify", "check"]
 
-BAD_INPUT, INTERRUPTED = 2, 130
+# 1 means that a check found a fault. Python and click would also use it for the last three.
+BAD_INPUT, UNEXPECTED, INTERRUPTED, BROKEN_PIPE = 2, 3, 130, 141
+
+
+class _PrintableStream:
+    """Errors, notes and warnings quote users' files, and a terminal must not obey those."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+
+    def write(self, text: str) -> int:
+        rest = text.lstrip("\r")  # A progress bar returns to the start of its line.
+        return self.stream.write(text.removesuffix(rest) + printable(rest))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+
+@contextmanager
+def _exit_statuses() -> Iterator[None]:
+    try:
+        yield
+        print(end="", flush=True)
+    except (click.ClickException, click.exceptions.Exit):
+        raise
+    except InputError as error:
+        _exit(BAD_INPUT, f"Error: {error}\n")
+    except KeyboardInterrupt:
+        _exit(INTERRUPTED, "\nInterrupted.\n")
+    except BrokenPipeError:
+        _exit(BROKEN_PIPE, "")
+    except MemoryError:
+        _exit(UNEXPECTED, "Error: Out of memory. Use less data, or fewer states or chains.\n")
+    except Exception as error:
+        if isinstance(error, OSError) and error.errno in NO_ROOM:
+            _exit(BAD_INPUT, f"Error: {cannot_write(error.filename or 'the output', error)}\n")
+        _exit(UNEXPECTED, f"{traceback.format_exc()}\nThis is an unexpected error in sttm.\n")
+
+
+def _exit(status: int, message: str) -> NoReturn:
+    for stream, text in ((sys.stdout, ""), (sys.stderr, message)):
+        try:
+            print(text, end="", file=stream, flush=True)
+        except OSError:
+            # Otherwise Python's own last flush would fail too, and change the status.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    raise click.exceptions.Exit(status)
 
 
 class _Commands(click.Group):
@@ -36,19 +77,21 @@ class _Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         super().format_commands(ctx, formatter)
         formatter.write_paragraph()
-        formatter.write_text("Exit status: 0 done, 1 a check found a fault, 2 bad input.")
+        formatter.write_text(
+            "Exit status: 0 done, 1 a check found a fault, 2 bad input, 3 an unexpected error."
+        )
+
+    def main(self, *args: Any, **options: Any) -> Any:
+        with redirect_stderr(_PrintableStream(sys.stderr)):
+            return super().main(*args, **options)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _exit_statuses():
+            return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        try:
-            with insist_on_ctrl_c():
-                return super().invoke(ctx)
-        except InputError as error:
-            click.echo(f"Error: {error}", err=True)
-            ctx.exit(BAD_INPUT)
-        except KeyboardInterrupt:
-            # click would exit with 1, which here means that a check found a fault.
-            click.echo("\nInterrupted.", err=True)
-            ctx.exit(INTERRUPTED)
+        with _exit_statuses(), insist_on_ctrl_c():
+            return super().invoke(ctx)
 
 
 @click.group("sttm", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+import sttm
 from sttm.cli import folder, options
 from sttm.cli.printing import heading, paragraph, print_convergence, print_verdict
 from sttm.writing import write_csv
@@ -17,21 +18,19 @@ CHATS = "chats.csv"
 @click.option("--seed", type=options.NATURAL, default=0, show_default=True)
 def command(out: Path | None, seed: int) -> None:
     """Fit simulated chats, and compare the states with the truth."""
-    with folder.claim(out, (CHATS, *folder.FILES)) if out else nullcontext():
+    with folder.claim(out, (*folder.FILES, CHATS)) if out else nullcontext():
         import pandas as pd
         from scipy.optimize import linear_sum_assignment
 
-        import sttm
-
-        chats = sttm.simulate_chats(seed=seed)
-        corpus = sttm.read_corpus(chats)
-        size = chats["true_state"].nunique()
+        messages = sttm.simulate_chats(seed=seed)
+        corpus = sttm.read_corpus(messages)
+        size = messages["true_state"].nunique()
         paragraph(
             f"These {corpus.num_sequences} support chats ({corpus.num_documents:,} messages) are "
             f"simulated from templates, with {size} hidden states. The model sees only the text."
         )
         fit = sttm.fit(sttm.STTM(num_states=size, num_topics=size), corpus, seed=seed)
-        chats = chats.merge(fit.states(), on=["sequence", "time"])
+        chats = messages.merge(fit.states(), on=["sequence", "time"])
 
         # A fit's numbering is arbitrary, so each state takes the name that it overlaps most.
         overlap = pd.crosstab(chats["state"], chats["true_state"])
@@ -54,7 +53,8 @@ def command(out: Path | None, seed: int) -> None:
         print_verdict(fit)
 
         if out:
-            write_csv(chats[["sequence", "time", "text", "speaker", "true_state"]], out / CHATS)
-            fit.save(out / folder.FIT)
-            folder.write_results(fit, out)
+            with folder.resumable(out):
+                fit.save(out / folder.FIT)
+                write_csv(messages, out / CHATS)
+                folder.write_results(fit, out)
             folder.say_where(out)

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+import sttm
 from sttm import defaults
 from sttm.cli import folder, options
 from sttm.cli.printing import print_fit
@@ -36,12 +37,8 @@ def command(file: Path, states: int, topics: int, out: Path, **given: Any) -> No
     """
     with folder.claim(out, folder.FILES), folder.resumable(out):
         corpus = options.read(file, given)
-
-        from sttm.fitting import fit
-        from sttm.model.declaration import STTM
-
-        model = STTM(states, topics, **options.take(given, "alpha", "beta", "gamma"))
-        result = fit(model, corpus, checkpoint=out / folder.FIT, **options.take(given))
+        model = sttm.STTM(states, topics, **options.take(given, "alpha", "beta", "gamma"))
+        result = sttm.fit(model, corpus, checkpoint=out / folder.FIT, **options.take(given))
         folder.write_results(result, out)
     print_fit(result)
     folder.say_where(out)

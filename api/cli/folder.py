@@ -2,17 +2,21 @@
 
 import os
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
+import sttm
+from sttm.cli import options
+from sttm.cli.printing import say
 from sttm.model.errors import InputError
-from sttm.writing import require_writable, write_csv
+from sttm.writing import NO_ROOM, WriteError, cannot_write, require_writable, sole_writer, write_csv
 
 if TYPE_CHECKING:
+    from sttm.model.corpus import Corpus
     from sttm.result import Fit
 
 FIT, REPORT = "fit.nc", "report.html"
@@ -35,23 +39,25 @@ FILES = (FIT, REPORT, "diagnostics.csv", *(f"{name}.csv" for name in TABLES))
 
 
 @contextmanager
-def claim(folder: Path, names: Iterable[str]) -> Iterator[None]:
-    """Make sure that these files can be new in a folder, and leave no empty folder behind."""
+def claim(folder: Path, names: Sequence[str]) -> Iterator[None]:
+    """Keep a folder for these new files alone, and leave no empty folder behind."""
     made = []
     try:
         try:
             made = [place for place in (folder, *folder.parents) if not place.exists()]
             folder.mkdir(parents=True, exist_ok=True)
-            used = [name for name in names if (folder / name).exists()]
         except OSError as error:
+            if error.errno in NO_ROOM:
+                raise cannot_write(folder, error) from error
             raise InputError(
                 f"Cannot use {folder} as a folder: {error.strerror}. Choose another --out."
             ) from error
-        if used:
-            resume = f", or carry on with: {_resume_command(folder)}" if FIT in used else "."
-            raise InputError(f"{folder} already holds {used[0]}. Choose another --out{resume}")
-        require_writable(folder / next(iter(names)), overwrite=False)
-        yield
+        with sole_writer(folder / names[0]):
+            if used := [name for name in names if os.path.exists(folder / name)]:
+                resume = f", or carry on with: {_resume_command(folder)}" if FIT in used else "."
+                raise InputError(f"{folder} already holds {used[0]}. Choose another --out{resume}")
+            require_writable(folder / names[0], overwrite=False)
+            yield
     finally:
         for place in made:
             with suppress(OSError):
@@ -60,13 +66,19 @@ def claim(folder: Path, names: Iterable[str]) -> Iterator[None]:
 
 @contextmanager
 def resumable(place: Path) -> Iterator[None]:
-    """On Ctrl-C, say how to carry on."""
-    try:
-        yield
-    except KeyboardInterrupt:
-        if fit_file(place).is_file():
-            click.echo(f"\nThe run is saved. Carry on with: {_resume_command(place)}", err=True)
-        raise
+    """Keep other runs off a checkpoint and, if this one is cut short, say how to carry on."""
+    advice = f"The last checkpoint is kept. Carry on with: {_resume_command(place)}"
+    with sole_writer(file := fit_file(place)):
+        try:
+            yield
+        except KeyboardInterrupt:
+            if os.path.isfile(file):
+                click.echo(f"\n{advice}", err=True)
+            raise
+        except WriteError as error:
+            if os.path.isfile(file):
+                raise WriteError(f"{error} The results are not up to date. {advice}") from error
+            raise
 
 
 def fit_file(place: Path) -> Path:
@@ -75,34 +87,43 @@ def fit_file(place: Path) -> Path:
     return place / FIT if os.path.isdir(place) else place
 
 
-def load_finished(place: Path) -> "Fit":
-    from sttm.saving import load
-
-    fit = load(fit_file(place))
+def load_finished(place: Path, out: Path | None, overwrite: bool) -> "Fit":
+    """Open a fit, once it is clear that what is made from it can be written."""
+    if out:
+        require_writable(out, overwrite)
+    elif overwrite:
+        raise InputError("--overwrite applies to the file that --out names. Add --out.")
+    fit = sttm.load(fit_file(place))
     if not fit.finished:
-        raise InputError(f"This run was interrupted. Finish it with: {_resume_command(place)}")
+        raise InputError(
+            f"This run has not ended. If it was stopped, finish it with: {_resume_command(place)}"
+        )
     return fit
+
+
+def read_like(fit: "Fit", file: Path, given: dict[str, Any]) -> "Corpus":
+    if given["context"] is not None and not fit.corpus.context_names:
+        raise InputError("The fit has no contexts, so --context does not apply. Leave it out.")
+    return options.read(file, given, like=fit.corpus)
 
 
 def write_results(fit: "Fit", folder: Path) -> None:
     """Write the tables and the report, replacing those of the same fit when it was shorter."""
-    from sttm.report import write_report
-
     for name in TABLES:
         write_csv(getattr(fit, name)(), folder / f"{name}.csv", overwrite=True)
     write_csv(fit.diagnose().table, folder / "diagnostics.csv", overwrite=True)
-    write_report(fit, folder / REPORT, overwrite=True)
+    sttm.write_report(fit, folder / REPORT, overwrite=True)
 
 
-def say_where(folder: Path) -> None:
-    click.echo(f"\nThe fit and its tables are in {folder}. Open {folder / REPORT} to read it.")
-
-
-def say_not_rewritten(file: Path) -> None:
-    click.echo(
-        f"\nOnly {file} was written. Tables or a report beside it describe the earlier run, whose "
-        f"states may be numbered otherwise. Write them afresh with: {_resume_command(file.parent)}"
-    )
+def say_where(place: Path) -> None:
+    if place.is_dir():
+        say(f"\nThe fit and its tables are in {place}. Open {place / REPORT} to read it.")
+    elif place.name == FIT:
+        say(
+            f"\nOnly {place} was written. Tables or a report beside it describe the earlier run, "
+            "whose states may be numbered otherwise. "
+            f"Write them afresh with: {_resume_command(place.parent)}"
+        )
 
 
 def _resume_command(place: Path) -> str:

@@ -1,14 +1,17 @@
 """`sttm predict`."""
 
+import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
 from sttm.cli import folder, options
+from sttm.cli.printing import say
 from sttm.model.errors import InputError
-from sttm.writing import require_writable, stream_csv, write_csv
+from sttm.writing import printable, stream_csv, write_csv
 
 
 @click.command("predict")
@@ -45,19 +48,18 @@ def command(
     """
     if next_context is not None and forecast is None:
         raise InputError("--next-context describes a forecast. Add --forecast.")
-    if features and (filtered or forecast):
-        raise InputError("--features cannot be combined with --filtered or --forecast.")
-    if out:
-        require_writable(out, overwrite)
-    fit = folder.load_finished(place)
-    corpus = options.read(file, given, like=fit.corpus)
+    if features + filtered + (forecast is not None) > 1:
+        raise InputError("--features, --filtered and --forecast give different tables. Choose one.")
+    fit = folder.load_finished(place, out, overwrite)
+    corpus = folder.read_like(fit, file, given)
     if features:
         table = fit.sequence_features(corpus)
     elif forecast is None:
         table = fit.predict(corpus, filtered=filtered)
     else:
-        table = fit.forecast(corpus, steps=forecast, context=next_context).add_prefix("p_")
+        table = fit.forecast(corpus, forecast, next_context).add_prefix("p_")
         table.insert(0, "state", table.to_numpy().argmax(axis=1))
+        table["end"] = fit.forecast(corpus, forecast, next_context, endings=True)["end"]
 
     if unknown := corpus.num_tokens - corpus.with_vocabulary(fit.corpus.vocabulary).num_tokens:
         click.echo(f"  Tokens unknown to the fit, and left out: {unknown:,}.", err=True)
@@ -65,6 +67,13 @@ def command(
         click.echo(f"Warning: {fit.diagnose().verdict}", err=True)
     if out:
         write_csv(table, out, overwrite=overwrite)
-        click.echo(f"Wrote {out}.")
+        say(f"Wrote {out}.")
     else:
-        stream_csv(table, sys.stdout.buffer)
+        # A file keeps ids whole. A pipe may well end at a terminal.
+        stream_csv(table, sys.stdout.buffer, str if _printing_to_a_file() else printable)
+
+
+def _printing_to_a_file() -> bool:
+    with suppress(OSError):
+        return os.path.isfile(sys.stdout.fileno())
+    return False

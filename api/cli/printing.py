@@ -12,12 +12,16 @@ if TYPE_CHECKING:
     from sttm.result import Fit
 
 
+def say(text: str) -> None:
+    click.echo(printable(text))
+
+
 def heading(text: str) -> None:
     click.secho(f"\n{text}", bold=True)
 
 
 def paragraph(text: str) -> None:
-    click.echo(textwrap.fill(printable(text), min(shutil.get_terminal_size().columns, 100)))
+    say(textwrap.fill(text, min(shutil.get_terminal_size().columns, 100)))
 
 
 def print_verdict(fit: "Fit") -> None:
@@ -31,23 +35,21 @@ def print_fit(fit: "Fit") -> None:
     """The states, the topics, ArviZ's summary, and last, where the eye rests, the verdict."""
     from sttm.plots.picture import percent, shorten
 
-    following = fit.transition_matrix()
-    heading("State  Share  Chains agree  Likeliest next  Distinctive words")
+    following = fit.transition_matrix(endings=True).drop(columns="end")
+    heading("State  Share  Chains agree  Likeliest next  Ends  Distinctive words")
     for row in fit.state_summary().itertuples():
         moves, agreed = following.loc[row.Index], "yes" if row.agreed else "no"
         if fit.num_chains > 1:
             agreed += f" ({percent(fit.diagnose().state_agreement[row.Index])})"
-        click.echo(
-            f"{row.Index:5}  {percent(row.share):>5}  {agreed:12}  "
-            f"{f'{moves.idxmax()} ({percent(moves.max())})':14}  "
-            f"{printable(shorten(row.words, 70))}"
+        likeliest = f"{moves.idxmax()} ({percent(moves.max())})" if moves.max() > 1e-9 else "none"
+        say(
+            f"{row.Index:5}  {percent(row.share):>5}  {agreed:12}  {likeliest:14}  "
+            f"{percent(row.end):>4}  {shorten(row.words, 64)}"
         )
     heading("Topic  Share  Identified  Distinctive words")
     for row in fit.topic_summary().itertuples():
-        click.echo(
-            f"{row.Index:5}  {percent(row.share):>5}  {'yes' if row.identified else 'no':10}  "
-            f"{printable(shorten(row.words, 70))}"
-        )
+        found = "yes" if row.identified else "no"
+        say(f"{row.Index:5}  {percent(row.share):>5}  {found:10}  {shorten(row.words, 70)}")
     print_convergence(fit)
     print_verdict(fit)
 

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import click
 
+import sttm
 from sttm import defaults
 from sttm.cli import folder, options
-from sttm.writing import require_writable
+from sttm.cli.printing import say
 
 
 @click.command("report")
@@ -27,10 +28,6 @@ def command(place: Path, out: Path, overwrite: bool, **given: str | int | None) 
 
     FIT is the folder of `sttm fit`, or a saved file.
     """
-    require_writable(out, overwrite)
-    fit = folder.load_finished(place)
-
-    from sttm.report import write_report
-
-    write_report(fit, out, overwrite=overwrite, **options.take(given))
-    click.echo(f"Wrote {out}.")
+    fit = folder.load_finished(place, out, overwrite)
+    sttm.write_report(fit, out, overwrite=overwrite, **options.take(given))
+    say(f"Wrote {out}.")

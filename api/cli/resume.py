@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+import sttm
 from sttm.cli import folder, options
 from sttm.cli.printing import print_fit
 from sttm.writing import clear_drafts
@@ -19,17 +20,12 @@ def command(place: Path, samples: int | None, workers: int | None) -> None:
     FIT is the folder of `sttm fit`, whose tables and report are then written afresh, or a saved
     file. The result is the same as that of a run that never stopped.
     """
-    from sttm.saving import load
-
     file = folder.fit_file(place)
     with folder.resumable(place):
-        fit = load(file).resume(samples, workers=workers, checkpoint=file, overwrite=True)
+        fit = sttm.load(file).resume(samples, workers=workers, checkpoint=file, overwrite=True)
         if place.is_dir():
             for name in folder.FILES:
                 clear_drafts(place / name)
             folder.write_results(fit, place)
     print_fit(fit)
-    if place.is_dir():
-        folder.say_where(place)
-    elif file.name == folder.FIT:
-        folder.say_not_rewritten(file)
+    folder.say_where(place)

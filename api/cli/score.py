@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from sttm.cli import folder, options
-from sttm.writing import require_writable, write_csv
+from sttm.writing import write_csv
 
 
 @click.command("score")
@@ -20,12 +20,14 @@ def command(place: Path, file: Path, out: Path | None, overwrite: bool, **given:
     FILE is read as the fitted file was, unless options say otherwise. --out gets a row for each
     sequence.
     """
+    fit = folder.load_finished(place, out, overwrite)
+    score = fit.score(folder.read_like(fit, file, given))
     if out:
-        require_writable(out, overwrite)
-    fit = folder.load_finished(place)
-    score = fit.score(options.read(file, given, like=fit.corpus))
-    if out:
-        write_csv(score.sequences, out, overwrite=overwrite)
+        from sttm.scoring import MOSTLY_UNKNOWN
+
+        table = score.sequences
+        notes = (table["unknown"] > table["tokens"]).map({True: MOSTLY_UNKNOWN, False: None})
+        write_csv(table.assign(note=notes), out, overwrite=overwrite)
     click.echo(score)
     if score.num_unknown:
         commonest = (f"{word!r} ({n:,})" for word, n in score.unknown_words.nlargest(10).items())

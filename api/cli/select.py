@@ -1,13 +1,15 @@
 """`sttm select`."""
 
+import warnings
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import click
 
+import sttm
 from sttm.cli import folder, options
-from sttm.cli.printing import paragraph
+from sttm.cli.printing import paragraph, say
 from sttm.writing import write_csv
 
 TABLE, PLOT = "selection.csv", "selection.svg"
@@ -34,19 +36,18 @@ def command(
     """Compare numbers of states and topics on held-out sequences."""
     with folder.claim(out, (TABLE, PLOT)) if out else nullcontext():
         corpus = options.read(file, given)
-
-        from sttm.plots.charts import plot_selection
-        from sttm.selection import select
-
-        table = select(corpus, num_states=states, num_topics=topics, **options.take(given))
+        with warnings.catch_warnings(record=True) as cautions:
+            table = sttm.select(corpus, states, topics, **options.take(given))
         shown = table.drop(columns=["best", "recommended"])
-        click.echo(f"\n{shown.to_string(index=False, float_format='{:.4g}'.format)}\n")
+        click.echo(f"\n{shown.to_string(index=False, float_format='{:.4g}'.format, na_rep='')}\n")
         chosen = table[table["recommended"]].iloc[0]
         paragraph(
             f"Recommended: --states {chosen['num_states']} --topics {chosen['num_topics']}, the "
             "smallest model within one standard error of the best."
         )
+        for caution in cautions:
+            paragraph(str(caution.message))
         if out:
             write_csv(table, out / TABLE)
-            plot_selection(table).save(out / PLOT)
-            click.echo(f"Wrote {out / TABLE} and {out / PLOT}.")
+            sttm.plot_selection(table).save(out / PLOT)
+            say(f"Wrote {out / TABLE} and {out / PLOT}.")

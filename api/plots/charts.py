@@ -14,6 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from sttm.model.errors import require_count
 from sttm.plots.picture import PALETTE, Picture
+from sttm.validation.libraries import load_arviz
 
 if TYPE_CHECKING:
     from sttm.result import Fit
@@ -56,8 +57,6 @@ def plot_rank(fit: "Fit") -> Picture:
 
 def _from_arviz(name: str, fit: "Fit", description: str) -> Picture:
     from matplotlib import pyplot
-
-    from sttm.validation.convergence import load_arviz
 
     require_count("The number of draws to plot", fit.num_samples, LEAST_DRAWS_PLOTTED)
     data = fit.to_arviz()
@@ -110,6 +109,10 @@ def plot_selection(table: pd.DataFrame) -> Picture:
     across, lines = "num_states", "num_topics"
     if table[across].nunique() == 1 < table[lines].nunique():
         across, lines = lines, across
+    measure, table = "perplexity", table.assign(error=table["perplexity"] * table["difference_se"])
+    if table[measure].isna().all():  # Most tokens were unknown.
+        measure = "loss on known tokens"
+        table = table.assign(**{measure: -table["log_likelihood"]}, error=table["difference_se"])
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(7.5, 4), layout="constrained")
         axes = figure.subplots()
@@ -117,21 +120,21 @@ def plot_selection(table: pd.DataFrame) -> Picture:
             # Every size is scored on the same sequences, so the paired error is what compares them.
             axes.errorbar(
                 rows[across],
-                rows["perplexity"],
-                rows["perplexity"] * rows["difference_se"],
+                rows[measure],
+                rows["error"],
                 marker="os^Dv<>"[place % 7],
                 capsize=3,
                 label=f"{size} {lines.removeprefix('num_')}",
             )
         chosen = table[table["recommended"]]
         ring: Any = {"s": 260, "facecolors": "none", "edgecolors": "black", "label": "recommended"}
-        axes.scatter(chosen[across], chosen["perplexity"], **ring)
+        axes.scatter(chosen[across], chosen[measure], **ring)
         axes.set_xticks(sorted(table[across].unique()))
         axes.set_xlabel(f"Number of {across.removeprefix('num_')}")
-        axes.set_ylabel("Held-out perplexity (lower is better)")
+        axes.set_ylabel(f"Held-out {measure} (lower is better)")
         figure.legend(loc="outside right upper", frameon=False, labelspacing=1)
         return _picture(
-            figure, "Held-out perplexity. Bars are one standard error of the gap to the best."
+            figure, f"Held-out {measure}. Bars are one standard error of the gap to the best."
         )
 
 

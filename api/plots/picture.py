@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-from markupsafe import Markup, escape
+from markupsafe import escape
 from matplotlib import colormaps
 from matplotlib.colors import to_hex, to_rgb
 
@@ -92,10 +92,6 @@ def ink(background: str) -> str:
     return "#000" if 0.2126 * red + 0.7152 * green + 0.0722 * blue > 0.18 else "#fff"
 
 
-def _inline(picture: Picture) -> Markup:
-    return Markup(picture.svg)
-
-
 def _finalize(value: Any) -> Any:
     return escape(f"{value:.6g}") if isinstance(value, float) else value
 
@@ -109,11 +105,5 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters.update(
-    zip=zip,
-    shorten=shorten,
-    percent=percent,
-    shade=shade,
-    ink=ink,
-    inline=_inline,
-    commas="{:,}".format,
+    zip=zip, shorten=shorten, percent=percent, shade=shade, ink=ink, commas="{:,}".format
 )

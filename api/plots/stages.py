@@ -21,7 +21,6 @@ class Stage(NamedTuple):
     state: int
     words: str
     share: float
-    start: float
     agreed: bool
     timing: NDArray[np.float64]
     colour: str
@@ -37,8 +36,12 @@ def stages(fit: "Fit") -> list[Stage]:
     return _STAGES[fit]
 
 
+def usual_states(fit: "Fit") -> NDArray[np.int64]:
+    return fit.state_probabilities().to_numpy().argmax(axis=1)
+
+
 def _arrange(fit: "Fit") -> list[Stage]:
-    corpus, states = fit.corpus, fit.modal_states()
+    corpus, states = fit.corpus, usual_states(fit)
     summary = fit.state_summary().head(MOST_SHOWN)
     sequences = corpus.document_sequences
     steps = np.arange(corpus.num_documents) - corpus.sequence_offsets[sequences]
@@ -58,7 +61,7 @@ def _arrange(fit: "Fit") -> list[Stage]:
 
     order = np.argsort(position, kind="stable")
     return [
-        Stage(int(row.Index), row.words, row.share, row.start, row.agreed, timing[place], colour)
+        Stage(int(row.Index), row.words, row.share, row.agreed, timing[place], colour)
         for place, row, colour in zip(
             order, summary.iloc[order].itertuples(), colours(len(order)), strict=True
         )

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sttm.endings import end_shares, with_endings
 from sttm.model.errors import InputError
 from sttm.plots.picture import Picture, draw
-from sttm.plots.stages import MOST_SHOWN, shown_note, stages
-from sttm.tables import context_index
+from sttm.plots.stages import MOST_SHOWN, shown_note, stages, usual_states
+from sttm.tables import transition_table
 
 if TYPE_CHECKING:
     from sttm.result import Fit
@@ -20,7 +21,7 @@ STEPS_PER_LINE, TIMELINE_LINES, MOST_LINES_EACH = 48, 36, 6
 
 
 class _Arrow(NamedTuple):
-    """From one row of the diagram to another. Row 0 is the start."""
+    """From one row of the diagram to another. Row 0 is the start, and the last is the end."""
 
     source: int
     target: int
@@ -33,7 +34,7 @@ def plot_states(fit: "Fit", context: str | None = None) -> Picture:
     If the corpus has contexts, the arrows pool them unless `context` names one.
     """
     shown = stages(fit)
-    table = _moves(fit, context)
+    table, starts = _moves(fit, context), fit.corpus.num_sequences / fit.corpus.num_documents
     return draw(
         "states.svg",
         "States from early to late. Arrows show the main ways into and out of each state: "
@@ -41,9 +42,8 @@ def plot_states(fit: "Fit", context: str | None = None) -> Picture:
         + shown_note(fit.model.num_states, "states"),
         stages=shown,
         stays=table[1:].diagonal(),
-        arrows=_arrows(
-            table, [fit.corpus.num_sequences / fit.corpus.num_documents, *(s.share for s in shown)]
-        ),
+        ends=table[1:, -1],
+        arrows=_arrows(table, [starts, *(stage.share for stage in shown)]),
     )
 
 
@@ -52,12 +52,13 @@ def plot_transitions(fit: "Fit", context: str | None = None) -> Picture:
     shown = stages(fit)
     return draw(
         "heat_map.svg",
-        "The chance, in percent, that the state of a row is followed by the state of a column"
-        + ("." if context is None else f", when the later document's context is {context}.")
+        "The chance, in percent, that the state of a row is followed by the state of a column, or "
+        "ends the sequence"
+        + ("." if context is None else f", when any later document's context is {context}.")
         + shown_note(fit.model.num_states, "states"),
         corner=("From", "To"),
         rows=[("", "start", None), *((stage.state, stage.words, stage.colour) for stage in shown)],
-        stages=shown,
+        columns=[*((stage.state, stage.colour) for stage in shown), ("end", None)],
         table=_moves(fit, context),
     )
 
@@ -75,7 +76,7 @@ def plot_topics(fit: "Fit") -> Picture:
         + shown_note(fit.model.num_topics, "topics"),
         corner=("Topic", "State"),
         rows=[(topic, words, None) for topic, words in topics["words"].iloc[order].items()],
-        stages=shown,
+        columns=[(stage.state, stage.colour) for stage in shown],
         table=table[order],
     )
 
@@ -85,7 +86,7 @@ def plot_timeline(fit: "Fit", sequences: Iterable[Any] | None = None) -> Picture
 
     By default the sequences are spread evenly through the corpus, and very long ones are cut.
     """
-    corpus, states = fit.corpus, fit.modal_states()
+    corpus, states = fit.corpus, usual_states(fit)
     if sequences is None:
         lines_each = min(ceil(corpus.sequence_lengths.mean() / STEPS_PER_LINE), MOST_LINES_EACH)
         number = min(TIMELINE_LINES // lines_each, corpus.num_sequences)
@@ -125,17 +126,15 @@ def _arrows(table: NDArray[np.float64], shares: list[float]) -> list[_Arrow]:
     np.fill_diagonal(moves, 0)
     ranks = np.argsort(np.argsort(-moves, axis=1), axis=1)
     drawn = (ranks == 0) | (ranks < ARROWS_PER_STATE) & (moves >= FAINTEST_ARROW)
-    drawn[(moves * np.c_[shares]).argmax(axis=0), np.arange(len(moves))] = True
+    drawn[(moves * np.c_[shares]).argmax(axis=0), np.arange(moves.shape[1])] = True
     pairs = np.argwhere(drawn & (moves >= 0.005)).tolist()
     arrows = (_Arrow(source, target, moves[source, target]) for source, target in pairs)
     return sorted(arrows, key=lambda arrow: arrow.probability)
 
 
 def _moves(fit: "Fit", context: str | None) -> NDArray[np.float64]:
-    """(1 + S, S) the start probabilities and the transitions, in the order of the stages."""
+    """(1 + S, S + 1) from the start and each stage, to each stage and the end."""
     states = [stage.state for stage in stages(fit)]
-    if context is None:
-        start = np.array([stage.start for stage in stages(fit)])
-    else:
-        start = fit.parameters().pi[context_index(fit.corpus, context), -1, states]
-    return np.vstack([start, fit.transition_matrix(context).loc[states, states]])
+    ends = np.append(end_shares(fit.posterior), 0)
+    table = with_endings(transition_table(fit.posterior, context), ends)
+    return table[np.ix_([-1, *states], [*states, -1])]

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import sttm
+from sttm.plots.picture import percent
 from sttm.plots.stages import stages
 from sttm.report import fit_html
 
@@ -51,13 +52,14 @@ def test_states_are_listed_from_early_to_late(hostile):
 
 def test_arrows_and_cells_show_the_fitted_transitions(crowded):
     arrows = ElementTree.fromstring(sttm.plot_states(crowded).svg).findall(".//{*}title")
-    labels, matrix = [arrow.text for arrow in arrows], crowded.transition_matrix()
+    labels, matrix = [arrow.text for arrow in arrows], crowded.transition_matrix(endings=True)
     for source, row in matrix.iterrows():
         likeliest = row.drop(source).nlargest(1, keep="all").items()
-        assert {f"{source} to {target}: {chance:.0%}" for target, chance in likeliest} & {*labels}
+        assert {f"{source} to {target}: {percent(p)}" for target, p in likeliest} & {*labels}
 
     order = [stage.state for stage in stages(crowded)]
-    last_row = [f"{100 * chance:.0f}" for chance in matrix.loc[order[-1], order] if chance >= 0.045]
+    *moves, end = matrix.loc[order[-1], [*order, "end"]]
+    last_row = [f"{100 * p:.0f}" for p in [p for p in moves if p >= 0.045] + [end] * (end >= 0.005)]
     cells = texts(sttm.plot_transitions(crowded))
     assert list(takewhile(str.isdigit, reversed(cells)))[::-1] == last_row
 

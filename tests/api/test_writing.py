@@ -1,10 +1,14 @@
 import csv
+import errno
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import sttm
-from sttm.writing import atomic
+from sttm.writing import atomic, printable, sole_writer
 
 
 def test_formulas_stay_text_while_ids_and_numbers_survive(tmp_path):
@@ -39,3 +43,40 @@ def test_nothing_is_replaced_unasked(tmp_path):
     assert path.read_text() == "mine"
     sttm.write_csv(table, path, overwrite=True)
     assert path.read_text() == "a\n1\n"
+
+
+def test_one_writer_at_a_time_may_enter_again_and_leaves_nothing(tmp_path, monkeypatch):
+    def enter(path):
+        with sole_writer(path):
+            pass
+
+    monkeypatch.chdir(tmp_path)
+    with ThreadPoolExecutor(1) as other:
+        with sole_writer(tmp_path / "fit.nc"):
+            enter("fit.nc")
+            other.submit(enter, "another.nc").result()
+            for _ in range(2):  # A refused writer must not take the lock away.
+                with pytest.raises(sttm.InputError, match="still writing fit.nc"):
+                    other.submit(enter, "fit.nc").result()
+        other.submit(enter, "fit.nc").result()
+    enter("absent/fit.nc")
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_file_system_without_locks_can_be_written(tmp_path, monkeypatch, code):
+    def refuse(*_):
+        raise OSError(code, "no locks here")
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", refuse)
+    with sole_writer(path := tmp_path / "fit.nc"), sole_writer(path):
+        path.touch()
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.text(st.characters(max_codepoint=0xFF)))
+def test_printable_text_has_no_control_code_and_loses_no_letter(text):
+    shown = printable(text)
+    assert not any(c < " " and c not in "\t\n" or "\x7f" <= c < "\xa0" for c in shown)
+    assert shown == text or not text.isprintable()

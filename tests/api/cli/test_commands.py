@@ -1,14 +1,18 @@
 """The commands that fit and use a model, as a user runs them."""
 
+import importlib
 import io
 import json
+import os
 import shutil
 import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
+import click
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -62,7 +66,14 @@ def in_a_copy(first_run, tmp_path, monkeypatch):
 
 def test_fit_prints_findings_and_writes_every_file(first_run):
     output = first_run[1].output
-    for part in ("documents emptied", "State  Share", "Topic  Share", "r_hat", "Not converged"):
+    for part in (
+        "documents emptied",
+        "State  Share",
+        "  Ends  ",
+        "Topic  Share",
+        "r_hat",
+        "Not converged",
+    ):
         assert part in output
     assert set(contents("results")) == set(folder.FILES)
 
@@ -99,6 +110,11 @@ def test_every_document_is_exported_under_its_own_id():
         ("predict results chats.csv --out results/states.csv", "already exists"),
         ("predict results chats.csv --forecast --next-context robot", "no context 'robot'"),
         ("report results --out results/report.html", "already exists"),
+        ("predict results chats.csv --next-context agent", "Add --forecast"),
+        ("predict results chats.csv --features --filtered", "Choose one"),
+        ("predict results chats.csv --forecast --filtered", "Choose one"),
+        ("predict results chats.csv --overwrite", "Add --out"),
+        ("score results chats.csv --overwrite", "Add --out"),
     ],
 )
 def test_bad_input_gets_one_message_and_changes_nothing(line, message):
@@ -113,6 +129,110 @@ def test_words_send_no_control_codes_to_the_terminal():
     Path("codes.jsonl").write_text(f"{json.dumps(row)}\n" * 2)
     output = run("fit codes.jsonl --states 1 --topics 1 --warmup 1 --samples 1 --out codes").stdout
     assert "]0;title" in output and not {"\x1b", "\x07"} & set(output)
+
+
+@pytest.mark.parametrize("code", ["\x1b]0;title\x07", "\x9b2J", "\rover", "\u202e"])
+def test_ids_and_headers_are_spelt_out_for_a_terminal_and_whole_in_a_file(code):
+    rows = pd.DataFrame({"sequence": f"a{code}b", "said": ["hello", "hi"], "speaker": "agent"})
+    rows.to_csv("ids.csv", index=False, quoting=1)
+    rows.set_axis(["id", f"a{code}b", "who"], axis=1).to_csv("header.csv", index=False, quoting=1)
+    printed = run("predict results ids.csv").stdout
+    assert code[0] not in printed and ascii(code)[1:-1] in printed
+    assert code[0] not in run("fit header.csv --out new", status=2).stderr
+    run("predict results ids.csv --out states.csv")
+    assert table("states.csv")["sequence"].tolist() == [f"a{code}b"] * 2
+
+
+def test_no_message_can_pass_a_control_code_on(monkeypatch):
+    def fail(*_):
+        click.echo("a note \x9b2J\r", err=True)
+        raise sttm.InputError("an error \x1b]0;title\x07")
+
+    monkeypatch.setattr(options, "read", fail)
+    lines = run("fit chats.csv --out new", status=2).stderr.splitlines()
+    assert lines == [r"a note \x9b2J\r", r"Error: an error \x1b]0;title\x07"]
+
+
+def process(line, **options):
+    command = [sys.executable, "-m", "sttm", *line.split()]
+    return subprocess.run(command, stderr=subprocess.PIPE, text=True, **options)
+
+
+def test_output_redirected_to_a_file_keeps_ids_whole():
+    Path("ids.csv").write_text("sequence,said,speaker\na\x1bb,hello,agent\n")
+    with open("states.csv", "w") as file:
+        process("predict results ids.csv", stdout=file, check=True)
+    assert table("states.csv")["sequence"].tolist() == ["a\x1bb"]
+
+
+@pytest.mark.parametrize("error", [KeyError("bug"), MemoryError(), EOFError(), OSError()])
+def test_an_unexpected_error_has_its_own_status(monkeypatch, error):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(options, "read", fail)
+    stderr = run("fit chats.csv --out new", status=3).stderr
+    assert ("Out of memory" if isinstance(error, MemoryError) else "Traceback") in stderr
+    assert not Path("new").exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="writes to /dev/full")
+@pytest.mark.parametrize("line", ["--help", "predict --help", "predict results chats.csv"])
+def test_output_that_nothing_takes_is_no_fault_found(line):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe, open("/dev/full", "w") as disk:
+        closed, full = process(line, stdout=pipe), process(line, stdout=disk)
+    assert (closed.returncode, full.returncode) == (141, 2)
+    assert "Cannot write" in full.stderr and "Traceback" not in closed.stderr + full.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        (f"fit chats.csv --text said {QUICK} --out new", "sttm resume new"),
+        ("resume results", "sttm resume results"),
+        ("report results --out results/report.html --overwrite", "Make room"),
+        ("predict results chats.csv --out results/states.csv --overwrite", "Make room"),
+        ("score results chats.csv --out results/scores.csv", "Make room"),
+    ],
+)
+def test_a_full_disk_loses_nothing_and_says_how_to_go_on(line, advice, monkeypatch):
+    resource = pytest.importorskip("resource")
+    limits, before = resource.getrlimit(resource.RLIMIT_FSIZE), contents("results")
+
+    @contextmanager
+    def on_a_full_disk(path, overwrite):
+        with atomic(path, overwrite) as draft:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (500, limits[1]))
+            try:
+                yield draft
+            finally:
+                resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    importlib.import_module("sttm.saving")  # Checkpoints keep the real `atomic`.
+    with monkeypatch.context() as patch:
+        patch.setattr("sttm.writing.atomic", on_a_full_disk)
+        stderr = run(line, status=2).stderr
+    assert "Error: Cannot write" in stderr and advice in stderr
+    assert contents("results") | {"fit.nc": b""} == before | {"fit.nc": b""}
+    if advice.startswith("sttm"):
+        run(advice.removeprefix("sttm"))
+        assert set(contents(advice.split()[-1])) == set(folder.FILES)
+
+
+def test_score_says_why_it_gives_no_perplexity():
+    Path("new.csv").write_text("sequence,said,speaker\nx,hello a1 a2 a3,agent\ny,hello,agent\n")
+    output = run("score results new.csv --out scores.csv").stdout
+    assert "Perplexity undefined" in output and "Most tokens are unknown" in output
+    unknown, known = table("scores.csv").itertuples()
+    assert unknown.perplexity == "" and "Most tokens are unknown" in unknown.note
+    assert float(known.perplexity) > 1 and known.note == ""
+
+
+def test_a_context_is_refused_where_the_fit_has_none():
+    run("fit chats.csv --text said --states 1 --topics 1 --warmup 1 --samples 1 --out plain")
+    assert "does not apply" in run("score plain chats.csv --context speaker", status=2).stderr
 
 
 def test_new_data_is_read_as_the_fitted_file_was():
@@ -133,6 +253,10 @@ def test_new_data_is_read_as_the_fitted_file_was():
             expected.tolist(), abs=1e-9
         )
         assert "left out: 1" in result.stderr and "Not converged" in result.stderr
+    ends = table(io.StringIO(result.stdout))["end"].tolist()
+    assert ends == pytest.approx(
+        fit.forecast(new, 2, "agent", endings=True)["end"].tolist(), abs=1e-9
+    )
     features = table(io.StringIO(run("predict results new.csv --features").stdout))
     assert features[["sequence", "length"]].to_numpy().tolist() == [["x", 2]]
 
@@ -192,7 +316,13 @@ def test_ctrl_c_or_a_kill_then_resume_equals_an_unbroken_run(name, ctrl_c):
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while process.poll() is None and not Path("broken/fit.nc").exists():
             time.sleep(0.01)
-        process.send_signal(signal.Signals[name])
+        process.send_signal(signal.SIGSTOP)
+        try:
+            for second in ("resume broken", "resume broken/fit.nc", f"{line} --out broken"):
+                assert "still writing" in run(second, status=2).stderr
+        finally:
+            process.send_signal(signal.Signals[name])
+            process.send_signal(signal.SIGCONT)
         stderr = process.communicate()[1]
     if name == "SIGINT":
         assert process.returncode == 130, stderr
@@ -201,6 +331,7 @@ def test_ctrl_c_or_a_kill_then_resume_equals_an_unbroken_run(name, ctrl_c):
 
     run("resume broken")
     run(f"{line} --out unbroken")
+    assert set(contents("broken")) == set(folder.FILES)
     for file in ("state_probabilities.csv", "diagnostics.csv"):
         assert contents("broken")[file] == contents("unbroken")[file]
 

@@ -59,12 +59,30 @@ def test_words_are_matched_by_spelling_and_unknown_ones_are_counted(fitted):
     assert fitted.predict(other)["unknown"].tolist() == [2, 1]
 
 
+@pytest.mark.filterwarnings("ignore:Perplexity undefined")
 @pytest.mark.parametrize("document", [["zebra"], []])
 def test_with_no_known_word_perplexity_is_undefined(fitted, document):
     score = fitted.score(tokens([[document]]))
     assert score.log_likelihood == 0
     assert math.isnan(score.perplexity)
     assert "undefined" in str(score)
+
+
+def test_mostly_unknown_tokens_get_no_perplexity_and_the_reason(fitted):
+    score = fitted.score(tokens([[["the", "zebra"]], [["the"] + ["zebra"] * 9]]))
+    with pytest.warns(UserWarning, match="Most tokens are unknown"):
+        assert math.isnan(score.perplexity)
+    assert "undefined" in str(score) and "Most tokens are unknown" in str(score)
+    half = fitted.score(tokens([[["the", "zebra"]]])).perplexity
+    assert score.sequences["perplexity"].tolist() == pytest.approx([half, math.nan], nan_ok=True)
+
+
+def test_select_gives_no_perplexity_if_most_held_out_tokens_are_unknown():
+    corpus = tokens([[["the", f"a{m}", f"b{m}"]] * 2 for m in range(10)])
+    with pytest.warns(UserWarning, match="Most tokens are unknown"):
+        table = sttm.select(corpus, [1, 2], 2, num_warmup=5, num_samples=5)
+    assert table[["perplexity", "perplexity_se"]].isna().all(axis=None)
+    assert "loss on known tokens" in sttm.plot_selection(table).svg
 
 
 def test_filtering_uses_no_later_document(fitted):

@@ -143,7 +143,14 @@ def test_every_table_is_whole_on_any_small_problem(sequences, states, topics, sa
     )
     fit = sttm.fit(model, corpus, num_chains=2, num_warmup=0, num_samples=samples)
     for name in TABLES:
-        assert getattr(fit, name)().notna().all(axis=None), name
+        unbounded = {"state_summary": ["dwell"], "dwell_times": ["median", "lower", "upper"]}
+        table, dwell = getattr(fit, name)(), unbounded.get(name, [])
+        assert table.drop(columns=dwell).notna().all(axis=None), name
+        assert not (table[dwell] > max(map(len, sequences))).any(axis=None)
+    for table in (fit.transition_matrix(endings=True), fit.forecast(steps=3, endings=True)):
+        assert table.sum(axis=1).to_numpy() == pytest.approx(1) and (table >= 0).all(axis=None)
+    summary = fit.state_summary()
+    assert summary["end"] @ summary["documents"] == pytest.approx(len(sequences))
     assert fit.predictive_check(2).notna().all(axis=None)
     assert fit.state_probabilities().sum(axis=1).to_numpy() == pytest.approx(1)
     assert fit.transition_matrix().sum(axis=1).to_numpy() == pytest.approx(1)
@@ -156,8 +163,66 @@ def test_a_closing_state_lasts_as_long_as_it_is_seen_to(tmp_path):
     fit = sttm.fit(sttm.STTM(2, 2), corpus, num_chains=1, num_warmup=60, num_samples=20)
     summary = fit.state_summary().set_index("words")
     assert summary["run_length"].to_dict() == pytest.approx({"hello": 2, "bye": 1.5})
-    assert summary.loc["bye", "dwell"] > 100
+    assert np.isnan(summary.loc["bye", "dwell"])
     sttm.write_report(fit, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "Lasts 1.5 documents on average." in page
     assert 'Lasts 2.0 documents on average, or <span class="whole">2.0 (1.' in page
+
+
+def test_a_long_sequence_elsewhere_does_not_excuse_a_closing_states_dwell_time():
+    chats = [[["hello"] * 4] + [["bye"] * 4] * 2] * 40 + [[["hello"] * 4, ["bye"] * 4] * 2]
+    corpus = sttm.Corpus.from_tokens([*chats, [["hello"] * 4] * 500])
+    fit = sttm.fit(sttm.STTM(2, 2), corpus, num_chains=1, num_warmup=60, num_samples=20)
+    assert fit.state_summary().set_index("words")["dwell"].isna().to_dict() == {
+        "hello": False,
+        "bye": True,
+    }
+
+
+def test_endings_are_shown_beside_moves(tmp_path):
+    hello, bye = ["hello"] * 6, ["bye"] * 6
+    corpus = sttm.Corpus.from_tokens([[hello, hello, bye]] * 60 + [[hello, bye, hello, bye]] * 20)
+    fit = sttm.fit(sttm.STTM(2, 2), corpus, num_chains=1, num_warmup=60, num_samples=20)
+    ends = pytest.approx([0, 0.8])
+    assert fit.state_summary()["end"].tolist() == fit.dwell_times()["end"].tolist() == ends
+    assert fit.transitions()["end"].tolist() == pytest.approx([0, 0, 0.8, 0.8])
+    whole = fit.transition_matrix(endings=True).loc[1].to_dict()
+    assert whole == pytest.approx({0: 0.2, 1: 0, "end": 0.8}, abs=0.01)
+
+    # From "hello" the end comes after "bye", 5 times in 8, and so no sooner than the second step.
+    opened = sttm.Corpus.from_tokens([[hello]])
+    soon = [fit.forecast(opened, steps, endings=True)["end"][0] for steps in (1, 2)]
+    assert soon == pytest.approx([0, 0.8 * 5 / 8], abs=0.01)
+    for table in (fit.transition_matrix().round(2), fit.forecast()):
+        assert list(table) == [0, 1] and "80% after" in str(table)
+        assert "80% after" in table._repr_html_()
+
+    assert "1 to end: 80%" in sttm.plot_states(fit).svg and ">80%<" in fit._repr_html_()
+    assert ">80<" in sttm.plot_transitions(fit).svg
+    sttm.write_report(fit, tmp_path / "report.html")
+    assert "the sequence ends, 80%.</span> Otherwise" in (tmp_path / "report.html").read_text()
+
+
+def test_few_stored_draws_give_probabilities_near_those_of_many(fitted):
+    documents = [[[word] for word in ("the", "bye", "pay", "hi")]] * 20
+    doubtful = sttm.Corpus.from_tokens(documents, fitted.corpus.vocabulary).to_ids()
+    corpus = sttm.Corpus.from_ids(fitted.corpus.to_ids() + doubtful, fitted.corpus.vocabulary)
+    short, long = (
+        sttm.fit(sttm.STTM(2, 2), corpus, num_chains=1, num_warmup=200, num_samples=samples)
+        for samples in (8, 2000)
+    )
+    unsure = np.arange(320, 400).reshape(20, 4)[:, :2].ravel()
+    truth = long.posterior.memberships()[unsure, 0]
+    smooth = short.state_probabilities().to_numpy()
+    # Over 100 seeds this error was 0.033 +- 0.009, and that of counting 8 draws 0.16 +- 0.02.
+    # The limit is five deviations out: a false alarm less than once in 1,000.
+    assert np.sqrt(np.mean((smooth[unsure, 0] - truth) ** 2)) < 0.08
+    assert short.states()["state"].tolist() == smooth.argmax(axis=1).tolist()
+    assert short.states()["probability"].tolist() == smooth.max(axis=1).tolist()
+
+
+def test_changing_a_table_changes_no_later_one(fitted):
+    table = fitted.state_probabilities()
+    table.iloc[:] = 0
+    assert fitted.state_probabilities().sum(axis=1).to_numpy() == pytest.approx(1)
