@@ -15,7 +15,7 @@ from sttm.model import marginal_model
 from sttm.model.counts import count
 from sttm.model.likelihood import sequence_log_likelihoods, state_probabilities
 from sttm.samplers import BlockedGibbs, CollapsedGibbs
-from sttm.validation.convergence import load_arviz
+from sttm.validation.libraries import load_arviz
 
 BURN_IN = 100
 
@@ -98,8 +98,14 @@ def against_nuts():
 def against_hmmlearn(name, path):
     """EM runs until three iterations bring no better held-out perplexity."""
     from hmmlearn.hmm import MultinomialHMM
+    from threadpoolctl import threadpool_limits
 
     class Smoothed(MultinomialHMM):
+        def _compute_log_likelihood(self, bags):
+            # hmmlearn's own calls SciPy for each state, which is most of its time. The
+            # multinomial coefficient is the same in every state, and so changes no estimate.
+            return bags @ np.log(self.emissionprob_).T
+
         def _do_mstep(self, stats):
             stats["obs"] += 0.1
             super()._do_mstep(stats)
@@ -112,9 +118,10 @@ def against_hmmlearn(name, path):
     )
     seconds, history = 0.0, []
     while len(history) < 4 or min(history) in history[-3:]:
-        began = time.perf_counter()
-        hmm.fit(bags, training.sequence_lengths)
-        seconds += time.perf_counter() - began
+        with threadpool_limits(1):  # One core, like sttm's chain.
+            began = time.perf_counter()
+            hmm.fit(bags, training.sequence_lengths)
+            seconds += time.perf_counter() - began
         hmm.init_params = ""
         pi = np.vstack([hmm.transmat_, hmm.startprob_])
         # Rounded, so that hmmlearn is not charged for gains that nobody would wait for.
