@@ -5,7 +5,7 @@ import os
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from importlib import import_module
 from typing import Any, NoReturn, TextIO
 
@@ -96,8 +96,11 @@ class _Commands(click.Group):
 
 @click.group("sttm", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="sttm")
-def main() -> None:
+@click.pass_context
+def main(ctx: click.Context) -> None:
     """Fit the state transition topic model, and check derivations of Gibbs samplers."""
     # A word that the terminal cannot show must not end a run.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if ctx.invoked_subcommand == "check":  # Its report quotes the user's file.
+        ctx.with_resource(redirect_stdout(_PrintableStream(sys.stdout)))

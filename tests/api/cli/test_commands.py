@@ -153,6 +153,17 @@ def test_no_message_can_pass_a_control_code_on(monkeypatch):
     assert lines == [r"a note \x9b2J\r", r"Error: an error \x1b]0;title\x07"]
 
 
+def test_the_checkers_report_spells_out_control_codes():
+    Path("coin.py").write_text(
+        "import numpyro, numpyro.distributions as d\n"
+        "name = 'z\\x1b]0;title'\n"
+        "model = lambda: numpyro.sample(name, d.Bernoulli(numpyro.sample('p', d.Beta(1, 3))))\n"
+        "conditionals, cases = {name: lambda values, index: [1, 1]}, [()]\n"
+    )
+    output = run("check coin.py", status=1).stdout
+    assert r"z\x1b]0;title" in output and "\x1b" not in output
+
+
 def process(line, **options):
     command = [sys.executable, "-m", "sttm", *line.split()]
     return subprocess.run(command, stderr=subprocess.PIPE, text=True, **options)
