@@ -30,6 +30,10 @@ class CategoricalRow(dist.Distribution):
     def probs(self) -> jax.Array:
         return self.table[self.row]
 
+    def table_and_row(self) -> tuple[jax.Array, jax.Array]:
+        """Lets the derivation checker read the draws without `probs`."""
+        return self.table, self.row
+
     def log_prob(self, value: Any, intermediates: Any = None) -> jax.Array:
         return jnp.log(self.table[self.row, value])
 

@@ -1,10 +1,18 @@
 """Enumeration, the derivation checker, sampler tests and convergence diagnostics."""
 
 from sttm.model.lazy import lazy_names
+from sttm.validation import corpora  # noqa: F401  Registers this model with the generic checker.
 
 _MODULE_OF = {
+    "CheckReport": ".findings",
+    "Compatibility": ".compatibility",
+    "Counterexample": ".comparison",
     "Diagnosis": ".verdict",
-    "SamplerUnderTest": ".subject",
+    "ExactPosterior": ".enumeration",
+    "MeansReport": ".means",
+    "SamplerReport": ".sequential",
+    "SamplerUnderTest": ".sequential",
+    "SweepAnalysis": ".sweeps",
     "UnsupportedModelError": ".sites",
     "analyse_sweep": ".sweeps",
     "assert_conditionals": ".checking",
@@ -18,8 +26,8 @@ _MODULE_OF = {
     "exact_posterior": ".enumeration",
     "judge_draws": ".witnesses",
     "judge_means": ".means",
-    "sttm_under_test": ".subject",
-    "tiny_corpora": ".cases",
+    "sttm_under_test": ".witnesses",
+    "tiny_corpora": ".corpora",
 }
 
 __all__ = sorted(_MODULE_OF)

@@ -1,12 +1,13 @@
 """Simulation-based calibration: the truth must rank uniformly among a sampler's draws."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import binom
 
 from sttm.model.errors import require_count
-from sttm.validation.sequential import SamplerReport, Tally, as_columns, run_rounds
-from sttm.validation.subject import SamplerUnderTest
+from sttm.validation.sequential import SamplerReport, SamplerUnderTest, Tally, run_rounds
 
 
 def check_calibration(
@@ -28,7 +29,7 @@ def check_calibration(
     require_count("num_steps", num_steps)
     generator = np.random.default_rng(seed)
 
-    def one_round(size: int) -> dict[str, Tally]:
+    def replicate(size: int) -> list[Any]:
         rows = []
         for _ in range(size):
             truth, data = subject.simulate(generator)
@@ -36,25 +37,19 @@ def check_calibration(
             for _ in range(num_draws):
                 draw = subject.advance(None, data, num_steps, generator)
                 rows.append(subject.statistics(draw, data))
-        return {
-            name: _tally(values.reshape(size, num_draws + 1), generator)
-            for name, values in as_columns(rows).items()
-            if values.min() < values.max()
-        }
+        return rows
+
+    def tally(column: NDArray[np.float64]) -> Tally:
+        truth, draws = np.split(column.reshape(-1, num_draws + 1), [1], axis=1)
+        ranks = (draws < truth).sum(axis=1) + generator.integers((draws == truth).sum(axis=1) + 1)
+        points = np.arange(num_draws)
+        counts = (ranks <= points[:, None]).sum(axis=1)
+        return Tally(counts, binom(len(ranks), (points + 1) / (num_draws + 1)))
 
     meaning = (
         f"After {num_steps:,} steps the draws are not from the posterior: the sampler is wrong, "
         "or needs more steps. If check_joint passes, try more."
     )
     return run_rounds(
-        "Simulation-based calibration", meaning, one_round, num_replicates, false_alarm_rate
+        "Simulation-based calibration", meaning, replicate, tally, num_replicates, false_alarm_rate
     )
-
-
-def _tally(values: NDArray[np.float64], generator: np.random.Generator) -> Tally:
-    """Count the ranks of each row's first value, the truth, among the rest."""
-    truth, draws = values[:, :1], values[:, 1:]
-    ranks = (draws < truth).sum(axis=1) + generator.integers((draws == truth).sum(axis=1) + 1)
-    points = np.arange(draws.shape[1])
-    counts = (ranks <= points[:, None]).sum(axis=1)
-    return Tally(counts, binom(len(values), (points + 1) / values.shape[1]))

@@ -7,12 +7,12 @@ from typing import Any
 
 from sttm.model.errors import InputError, require_count
 from sttm.validation import sweeps
-from sttm.validation.cases import default_cases, smaller_cases
+from sttm.validation.cases import Case, default_cases, read_cases, smaller_cases
 from sttm.validation.claims import Claims, Conditionals, require_known_sites
 from sttm.validation.comparison import Comparison, Counterexample, Fault
 from sttm.validation.compatibility import Compatibility, decide_compatibility
 from sttm.validation.findings import CheckReport
-from sttm.validation.shrinking import Case, Shrinker, case_size
+from sttm.validation.shrinking import Shrinker, case_size
 from sttm.validation.sweeps import Order, SweepAnalysis
 
 _LARGEST_LIMIT = 2**18
@@ -65,7 +65,7 @@ def check_conditionals(
     def compare_quickly(args: Case) -> Comparison:
         return Comparison(bind(args), min(max_configurations, _QUICK), min(num_random, 200), seed)
 
-    given = default_cases(model, seed) if cases is None else _as_cases(model, cases)
+    given = default_cases(model, seed) if cases is None else read_cases(model, cases)
     bound = sorted(map(bind, given), key=case_size)
     require_known_sites(conditionals, bound)
     comparisons = [Comparison(claims, max_configurations, num_random, seed) for claims in bound]
@@ -120,23 +120,6 @@ def assert_conditionals(
     if not report.ok:
         raise AssertionError(str(report))
     return report
-
-
-def _as_cases(model: Callable[..., Any], cases: Any) -> list[Case]:
-    if not isinstance(cases, Iterable) or isinstance(cases, str | Mapping):
-        raise InputError(f"cases must be a list of argument tuples, not {type(cases).__name__}.")
-    result = [tuple(case) if isinstance(case, tuple | list) else (case,) for case in cases]
-    if not result:
-        raise InputError("cases is empty, so there is nothing to check on.")
-    for number, args in enumerate(result if callable(model) else ()):
-        try:
-            signature(model).bind(*args)
-        except TypeError as error:
-            raise InputError(
-                f"Case {number} does not fit the model: {error}. A case is the tuple of the "
-                "model's arguments. For one argument, write (data,)."
-            ) from error
-    return result
 
 
 def _first_incompatible(cases: list[Claims]) -> Compatibility | None:

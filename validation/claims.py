@@ -7,14 +7,13 @@ from math import inf, isnan, log
 from numbers import Rational
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from numpy.typing import NDArray
 
 from sttm.model.errors import InputError
 from sttm.validation.collapsing import CollapsedJoint
-from sttm.validation.dependence import is_low_precision
-from sttm.validation.tracebacks import describe_error
+from sttm.validation.jax_internals import in_float64
+from sttm.validation.user_code import describe_error, is_low_precision
 from sttm.validation.weights import (
     FLOAT32_TOLERANCE,
     TOLERANCE,
@@ -130,7 +129,7 @@ class Claims:
         factors: list[dict[str, Weights]] = []
         problems: dict[int, str] = {}
         logs = {WHOLE: np.zeros((len(variables), width))}
-        with jax.enable_x64(), np.errstate(all="ignore"):
+        with in_float64(), np.errstate(all="ignore"):
             for row, variable in enumerate(variables.tolist()):
                 values = {name: array[row, ...].copy() for name, array in arrays.items()}
                 try:

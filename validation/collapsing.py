@@ -26,7 +26,7 @@ _PADDING_TRIALS = 4096
 _LARGEST_LOG = 1e8
 
 
-class Tally(NamedTuple):
+class Terms(NamedTuple):
     """All that the joint depends on, at a batch of configurations."""
 
     tables: dict[str, CountTable]
@@ -53,14 +53,14 @@ class CollapsedJoint:
     def _label_cells(self) -> None:
         # Cell 0 is no parameter's: it collects the draws that are masked or have fixed odds.
         generator = np.random.default_rng(0)
-        self._labels, self._probe, self._cells = {}, {}, {}
+        self._labels, self._random, self._cells = {}, {}, {}
         truths, complements, start = [np.full(1, np.nan)], [np.zeros(1, int)], 1
         for name, site in self.parameters.items():
             cells = np.arange(start, start + prod(site.table_shape)).reshape(site.table_shape)
             table = generator.uniform(0.2, 1, site.table_shape)
             table /= table.sum(axis=-1, keepdims=True)
             column: Any = (..., 1) if site.kind == "beta" else ...
-            self._labels[name], self._probe[name] = cells[column] * _LABEL_STEP, table[column]
+            self._labels[name], self._random[name] = cells[column] * _LABEL_STEP, table[column]
             self._cells[name] = slice(start, start + cells.size)
             truths.append(table.ravel())
             complements.append((cells[..., ::-1] if site.width == 2 else 0 * cells).ravel())
@@ -70,7 +70,7 @@ class CollapsedJoint:
     def _leave_out_padding(self) -> None:
         padded = self.space
         batch, read = self._reader
-        readings = read(np.zeros((batch, len(padded.sizes)), np.int64), self._probe)
+        readings = read(np.zeros((batch, len(padded.sizes)), np.int64), self._random)
         self._active = {name: r["active"][0] for name, r in readings.items() if "active" in r}
         self.space = Space(padded.sites, self._active)
         trials = np.random.default_rng(0).integers(
@@ -104,18 +104,18 @@ class CollapsedJoint:
 
     def count_tables(self, configuration: NDArray[Any]) -> dict[str, NDArray[np.int64]]:
         """How often each cell of each parameter is drawn at one configuration."""
-        tally = next(self._tallies(self.space.elements(configuration[None])))
-        return {name: table.first() for name, table in tally.tables.items()}
+        terms = next(self._batches(self.space.elements(configuration[None])))
+        return {name: table.first() for name, table in terms.tables.items()}
 
     def exact_factors(self, configuration: NDArray[Any]) -> dict[str, Fraction | None]:
         """Each factor at one configuration as a fraction, or None where it is not plainly one."""
-        tally = next(self._tallies(self.space.elements(configuration[None])))
+        terms = next(self._batches(self.space.elements(configuration[None])))
         error = 1e-7 if self.low_precision else 4e-15
-        factors = {name: table.exact_evidence(error) for name, table in tally.tables.items()}
-        terms = {name: [(log[0], 1)] for name, log in tally.log_fixed.items()}
-        for name, (logs, times) in tally.fixed_draws.items():
-            terms.setdefault(name, []).extend(zip(logs[0], times[0].tolist(), strict=True))
-        for name, pairs in terms.items():
+        factors = {name: table.exact_evidence(error) for name, table in terms.tables.items()}
+        parts = {name: [(log[0], 1)] for name, log in terms.log_fixed.items()}
+        for name, (logs, times) in terms.fixed_draws.items():
+            parts.setdefault(name, []).extend(zip(logs[0], times[0].tolist(), strict=True))
+        for name, pairs in parts.items():
             powers = [(exp_as_fraction(float(log), error), n) for log, n in pairs if n]
             known = [p**n for p, n in powers if p is not None and n <= MOST_EXACT_DRAWS]
             factors[name] = prod(known, start=Fraction(1)) if len(known) == len(powers) else None
@@ -124,34 +124,34 @@ class CollapsedJoint:
     def _log_factors(self, elements: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
         factors: dict[str, NDArray[np.float64]] = {}
         batch = self._reader[0]
-        for number, tally in enumerate(self._tallies(elements)):
-            terms = [(name, table.log_evidence()) for name, table in tally.tables.items()]
-            if invalid := [name for name, term in terms if np.isnan(term).any()]:
+        for number, terms in enumerate(self._batches(elements)):
+            parts = [(name, table.log_evidence()) for name, table in terms.tables.items()]
+            if invalid := [name for name, term in parts if np.isnan(term).any()]:
                 raise UnsupportedModelError(
                     invalid[0], "has a row in use that is masked, or whose prior is not positive."
                 )
-            terms += [(name, (logs * k).sum(-1)) for name, (logs, k) in tally.fixed_draws.items()]
-            for name, term in [*terms, *tally.log_fixed.items()]:
+            parts += [(name, (logs * k).sum(-1)) for name, (logs, k) in terms.fixed_draws.items()]
+            for name, term in [*parts, *terms.log_fixed.items()]:
                 total = factors.setdefault(name, np.zeros(len(elements)))
                 total[number * batch : (number + 1) * batch] += term
         return factors
 
-    def _tallies(self, elements: NDArray[Any]) -> Iterator[Tally]:
+    def _batches(self, elements: NDArray[Any]) -> Iterator[Terms]:
         batch, read = self._reader
         for start in range(0, len(elements), batch):
             chunk = elements[start : start + batch]
             length = len(chunk)
             if length < batch:  # One shape, so one compilation.
                 chunk = chunk[np.arange(batch) % length]
-            labelled, probed = (
+            labelled, weighed = (
                 {name: {key: x[:length] for key, x in site.items()} for name, site in run.items()}
-                for run in (read(chunk, self._labels), read(chunk, self._probe))
+                for run in (read(chunk, self._labels), read(chunk, self._random))
             )
-            yield self._tally(length, labelled, probed)
+            yield self._terms(length, labelled, weighed)
 
-    def _tally(self, length: int, labelled: Readings, probed: Readings) -> Tally:
-        tally, draws = Tally({}, {}, {}), []
-        for name, site in probed.items():
+    def _terms(self, length: int, labelled: Readings, weighed: Readings) -> Terms:
+        terms, draws = Terms({}, {}, {}), []
+        for name, site in weighed.items():
             if np.any(site.get("reordered", False)):
                 raise UnsupportedModelError(
                     name,
@@ -165,12 +165,12 @@ class CollapsedJoint:
                     "variables is not fixed. Draw it always, and mask only what uses it.",
                 )
             if "log_fixed" in site:
-                tally.log_fixed[name] = _rule_out(site["log_fixed"])
+                terms.log_fixed[name] = _rule_out(site["log_fixed"])
             if "times" in site:
                 cells, fixed = self._identify(name, labelled[name], site)
                 draws.append((cells, site["times"]))
                 if fixed is not None:
-                    tally.fixed_draws[name] = (_rule_out(fixed), site["times"])
+                    terms.fixed_draws[name] = (_rule_out(fixed), site["times"])
             if not np.all(site.get("log_fixed", 0) < _LARGEST_LOG):
                 raise UnsupportedModelError(
                     name, f"has a log density that is NaN, or over {_LARGEST_LOG:,.0f}."
@@ -178,10 +178,10 @@ class CollapsedJoint:
         used, counts = self._count(length, draws)
         for name, span in self._cells.items():
             own = slice(*np.searchsorted(used, [span.start, span.stop]))
-            tally.tables[name] = CountTable(
-                probed[name]["prior"], used[own] - span.start, counts[:, own]
+            terms.tables[name] = CountTable(
+                weighed[name]["prior"], used[own] - span.start, counts[:, own]
             )
-        return tally
+        return terms
 
     def _count(self, length: int, draws: list[tuple[Any, Any]]) -> tuple[Any, Any]:
         """The cells that any draw uses, and (length, used) how often each configuration does."""
@@ -196,14 +196,14 @@ class CollapsedJoint:
         return used, counts.astype(np.int64).reshape(length, len(used))
 
     def _identify(
-        self, name: str, labelled: dict[str, Any], probed: dict[str, Any]
+        self, name: str, labelled: dict[str, Any], weighed: dict[str, Any]
     ) -> tuple[NDArray[np.int64], NDArray[np.float64] | None]:
         """The cell behind each draw, and the log probabilities of any draws that use no cell."""
-        logits = "logits" in probed
+        logits = "logits" in weighed
         key = "logits" if logits else "probs"
         with np.errstate(all="ignore"):
             label, weight, total = (
-                np.exp(x) if logits else x for x in (labelled[key], probed[key], probed["total"])
+                np.exp(x) if logits else x for x in (labelled[key], weighed[key], weighed["total"])
             )
             cells = np.rint(np.minimum(label, 1 - label) / _LABEL_STEP).astype(np.int64)
         np.clip(cells, 0, len(self._truths) - 1, out=cells)
@@ -214,10 +214,10 @@ class CollapsedJoint:
         if unchanged.all() and whole.all():
             return cells, None
 
-        counted, from_cell = probed["times"] > 0, unchanged & whole
-        fixed = (labelled[key] == probed[key]) & (whole | (labelled["total"] == probed["total"]))
+        counted, from_cell = weighed["times"] > 0, unchanged & whole
+        fixed = (labelled[key] == weighed[key]) & (whole | (labelled["total"] == weighed["total"]))
         with np.errstate(all="ignore"):
-            logs = probed[key] - probed["total"] if logits else np.log(weight)
+            logs = weighed[key] - weighed["total"] if logits else np.log(weight)
         proper = (logs <= 0) & (logits | (np.abs(total - 1) < 1e-6))
         for faulty, reason in (
             (np.isnan(weight), "has a value outside its support, or a probability that is NaN."),

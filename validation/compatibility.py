@@ -15,8 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sttm.validation.claims import Claims, Conditionals, require_known_sites
+from sttm.validation.display import Block, Displayed, Table, show_number
 from sttm.validation.enumeration import DiscreteDistribution
-from sttm.validation.layout import Block, Displayed, Table, show_number
 from sttm.validation.space import Values, describe_values
 from sttm.validation.weights import normalise
 

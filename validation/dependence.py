@@ -11,6 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax.extend.core import Literal, subjaxprs
 
+from sttm.validation.jax_internals import inner_jaxprs, scan_operands
+from sttm.validation.user_code import is_low_precision
+
 AFFINE, LOG_OF_AFFINE = "affine", "log of affine"
 
 _MOVES = {
@@ -34,7 +37,7 @@ Uses = frozenset[Use]
 
 def dependence(jaxpr: Any, sources: Sequence[str | None]) -> list[Uses]:
     """The uses behind each output. `sources` names each input, or is None to hold it fixed."""
-    return _follow(jaxpr, _seed(sources))
+    return _follow(jaxpr.jaxpr, _seed(sources))
 
 
 def widest_dependent(jaxpr: Any, sources: Sequence[str | None]) -> int:
@@ -52,17 +55,11 @@ def has_low_precision(jaxpr: Any) -> bool:
     ) or any(map(has_low_precision, subjaxprs(jaxpr)))
 
 
-def is_low_precision(value: Any) -> bool:
-    """Whether this is an array or a scalar of floats narrower than 64 bits."""
-    return getattr(getattr(value, "dtype", None), "char", None) in ("f", "e", "E")
-
-
 def _seed(sources: Sequence[str | None]) -> list[Uses]:
     return [frozenset([Use(name, AFFINE)] if name else []) for name in sources]
 
 
 def _follow(jaxpr: Any, inputs: Sequence[Uses]) -> list[Uses]:
-    jaxpr = getattr(jaxpr, "jaxpr", jaxpr)
     return _look_up(_propagate(jaxpr, inputs), jaxpr.outvars)
 
 
@@ -80,13 +77,13 @@ def _look_up(known: dict[Any, Uses], variables: Any) -> list[Uses]:
 
 
 def _apply(equation: Any, operands: list[Uses]) -> list[Uses]:
-    name, params = equation.primitive.name, equation.params
+    name = equation.primitive.name
     if name in _CALLS:
-        return _follow(params.get("jaxpr") or params["call_jaxpr"], operands)
+        return _follow(inner_jaxprs(equation)[0], operands)
     if name == "scan":
         return _follow_scan(equation, operands)
     if name == "cond":
-        branches = [_follow(branch, operands[1:]) for branch in params["branches"]]
+        branches = [_follow(branch, operands[1:]) for branch in inner_jaxprs(equation)]
         return [operands[0].union(*outputs) for outputs in zip(*branches, strict=True)]
     uses = (_through(equation, operands, use) for operand in operands for use in operand)
     return [frozenset(uses)] * len(equation.outvars)
@@ -108,19 +105,11 @@ def _through(equation: Any, operands: list[Uses], use: Use) -> Use:
 
 
 def _follow_scan(equation: Any, operands: list[Uses]) -> list[Uses]:
-    first, count = _scan_layout(equation.params)
+    first, count = scan_operands(equation)
     while True:
-        outputs = _follow(equation.params["jaxpr"], operands)
+        outputs = _follow(inner_jaxprs(equation)[0], operands)
         carried = operands[first : first + count]
         widened = [before | after for before, after in zip(carried, outputs, strict=False)]
         if widened == carried:
             return widened + outputs[count:]
         operands = operands[:first] + widened + operands[first + count :]
-
-
-def _scan_layout(params: dict[str, Any]) -> tuple[int, int]:
-    """How many of a scan's operands are constants, and how many are carried."""
-    if "num_carry" in params:
-        return params["num_consts"], params["num_carry"]
-    constants, carry, _ = params["ft_in"].unpack()
-    return len(constants), len(carry)

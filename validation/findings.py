@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sttm.validation.cases import case_data, describe_case
+from sttm.model.errors import plural
+from sttm.validation.cases import as_data, describe_case
 from sttm.validation.comparison import Counterexample, Coverage
 from sttm.validation.compatibility import Compatibility
-from sttm.validation.layout import Block, Displayed, Heading, Table, show_number
+from sttm.validation.display import Block, Displayed, Heading, Table, show_number
 from sttm.validation.space import describe_values, show_array
 from sttm.validation.sweeps import SweepAnalysis
 from sttm.validation.weights import FLOAT32_TOLERANCE, Probabilities
@@ -111,7 +112,7 @@ class CheckReport(Displayed):
     def _coverage_blocks(self) -> list[Block]:
         def summary(cases: list[Coverage]) -> str:
             total = sum(case.num_configurations for case in cases)
-            return f"{_counted(total, '{}configuration')} of {_counted(len(cases), 'case')}"
+            return f"{plural(total, '{}configuration')} of {plural(len(cases), 'case')}"
 
         listed = [case for case in self.coverage if case.exhaustive]
         sampled = [case for case in self.coverage if not case.exhaustive]
@@ -124,7 +125,7 @@ class CheckReport(Displayed):
             )
         tolerance = max(case.tolerance for case in self.coverage)
         sentences.append(
-            f"{_counted(calls, 'comparison')}; the largest difference in a probability was "
+            f"{plural(calls, 'comparison')}; the largest difference in a probability was "
             f"{self.max_error:.2g}. Relative differences under {tolerance:g} count as rounding"
             + ", as float32 needs" * (tolerance == FLOAT32_TOLERANCE)
             + "."
@@ -142,7 +143,7 @@ class CheckReport(Displayed):
         """The whole report as nested dicts and lists."""
 
         def with_data(part: Any, fields: dict[str, Any]) -> dict[str, Any]:
-            return fields | {"args": case_data(part.args)}
+            return fields | {"args": as_data(part.args)}
 
         counterexamples = [
             with_data(found, vars(found))
@@ -195,7 +196,3 @@ def _factors(names: tuple[str, ...]) -> str:
 def _listed(names: Any) -> str:
     *most, last = names
     return f"{', '.join(most)} and {last}" if most else last
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

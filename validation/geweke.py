@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 from scipy.stats import hypergeom
 
 from sttm.model.errors import require_count
-from sttm.validation.sequential import SamplerReport, Tally, as_columns, run_rounds
-from sttm.validation.subject import SamplerUnderTest
+from sttm.validation.sequential import SamplerReport, SamplerUnderTest, Tally, run_rounds
 
 _LEVELS = np.array([0.05, 0.2, 0.35, 0.5, 0.65, 0.8, 0.95])
 
@@ -42,17 +41,14 @@ def check_joint(
             latent = subject.advance(latent, data, num_steps, generator)
         return latent, data
 
-    def one_round(size: int) -> dict[str, Tally]:
+    def replicate(size: int) -> list[Any]:
         rows = [subject.statistics(*through_the_sampler()) for _ in range(size)]
-        rows += [subject.statistics(*subject.simulate(generator)) for _ in range(size)]
-        return {
-            name: _tally(pooled)
-            for name, pooled in as_columns(rows).items()
-            if pooled.min() < pooled.max()
-        }
+        return rows + [subject.statistics(*subject.simulate(generator)) for _ in range(size)]
 
     meaning = "The sampler does not leave the posterior invariant."
-    return run_rounds("Geweke's joint test", meaning, one_round, num_replicates, false_alarm_rate)
+    return run_rounds(
+        "Geweke's joint test", meaning, replicate, _tally, num_replicates, false_alarm_rate
+    )
 
 
 def _tally(pooled: NDArray[np.float64]) -> Tally:

@@ -13,6 +13,7 @@ from textwrap import fill
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from sttm.model.errors import InputError, require_count
@@ -23,6 +24,28 @@ if TYPE_CHECKING:
 DOUBT = 0.1
 ROUND_SIZES = (1, 3, 9)
 FEWEST_REPLICATES = 50
+
+
+@dataclass(frozen=True)
+class SamplerUnderTest:
+    """A model and its sampler, as four functions. `latent` and `data` may be any objects.
+
+    The functions must take all their randomness from the generator that they are given.
+
+    Attributes:
+        simulate: `(generator) -> (latent, data)`, a draw from the joint distribution.
+        advance: `(latent, data, num_steps, generator) -> latent`, the sampler. For calibration,
+            `latent` is None, and the sampler starts wherever it normally would.
+        statistics: `(latent, data) -> {name: number}`. Those that mix the latent with the data,
+            such as the log joint, catch the most.
+        resimulate: `(latent, data, generator) -> data`, fresh data given the latent. Geweke's test
+            uses it between steps, and without it keeps the data as they were drawn.
+    """
+
+    simulate: Callable[[Generator], tuple[Any, Any]]
+    advance: Callable[[Any, Any, int, Generator], Any]
+    statistics: Callable[[Any, Any], Mapping[str, float]]
+    resimulate: Callable[[Any, Any, Generator], Any] | None = None
 
 
 class Tally(NamedTuple):
@@ -106,22 +129,22 @@ class SamplerReport:
 def run_rounds(
     method: str,
     meaning: str,
-    one_round: Callable[[int], dict[str, Tally]],
+    replicate: Callable[[int], Sequence[Mapping[str, float]]],
+    tally: Callable[[NDArray[np.float64]], Tally],
     num_replicates: int,
     false_alarm_rate: float,
 ) -> SamplerReport:
-    """Run `one_round(size)` on fresh replicates until it is clear either way."""
+    """Tally each statistic of `replicate(size)`, in fresh rounds until it is clear either way."""
     require_count("num_replicates", num_replicates, FEWEST_REPLICATES)
     require_rate(false_alarm_rate)
     for number, factor in enumerate(ROUND_SIZES):
-        size, threshold = (
-            factor * num_replicates,
-            false_alarm_rate / len(ROUND_SIZES) / DOUBT**number,
-        )
-        tallies = one_round(size)
+        size = factor * num_replicates
+        threshold = false_alarm_rate / len(ROUND_SIZES) / DOUBT**number
+        columns = _as_columns(replicate(size))
+        tallies = {name: tally(x) for name, x in columns.items() if x.min() < x.max()}
         if not tallies:
             raise InputError("Every statistic is constant, so there is nothing to test.")
-        p_values = {name: min(1.0, len(tallies) * tally.p_value) for name, tally in tallies.items()}
+        p_values = {name: min(1.0, len(tallies) * found.p_value) for name, found in tallies.items()}
         if not threshold < min(p_values.values()) <= DOUBT:
             break
     ok = min(p_values.values()) > threshold
@@ -133,7 +156,7 @@ def require_rate(false_alarm_rate: float) -> None:
         raise InputError(f"false_alarm_rate must lie between 0 and 1, not {false_alarm_rate!r}.")
 
 
-def as_columns(rows: Sequence[Mapping[str, float]]) -> dict[str, NDArray[np.float64]]:
+def _as_columns(rows: Sequence[Mapping[str, float]]) -> dict[str, NDArray[np.float64]]:
     """The values of each statistic over the replicates."""
     if not all(isinstance(row, Mapping) and row.keys() == rows[0].keys() for row in rows):
         raise InputError("statistics must return a dict with the same names every time.")

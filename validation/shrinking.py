@@ -1,16 +1,13 @@
 """Cut a failing case down to one that a person can work through by hand."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
 
 from sttm.model.errors import InputError
-from sttm.validation.cases import case_data
+from sttm.validation.cases import Case, as_data
 from sttm.validation.claims import Claims
 from sttm.validation.comparison import Comparison, Fault
 
 _ATTEMPTS = 60
-
-Case = tuple[Any, ...]
 
 
 def case_size(claims: Claims) -> tuple[int, int, int]:
@@ -30,7 +27,7 @@ class Shrinker:
     ) -> None:
         self._smaller, self._compare = shrink, compare
         self._known = list(known)
-        self._tried: dict[str, Comparison | None] = {_key(c.claims.args): c for c in known}
+        self._tried: dict[str, Comparison | None] = {repr(as_data(c.claims.args)): c for c in known}
 
     def shrink(self, fault: Fault, best: Comparison) -> Comparison:
         limit = len(self._tried) + _ATTEMPTS
@@ -54,14 +51,10 @@ class Shrinker:
         return [c for c in self._known if not any(x.problem for x in c.faults.values())]
 
     def _attempt(self, args: Case) -> Comparison | None:
-        if (key := _key(args)) not in self._tried:
+        if (key := repr(as_data(args))) not in self._tried:
             try:
                 self._known.append(self._compare(args))
                 self._tried[key] = self._known[-1]
             except InputError:  # The model need not accept a case that its author never gave.
                 self._tried[key] = None
         return self._tried[key]
-
-
-def _key(args: Case) -> str:
-    return repr(case_data(args))

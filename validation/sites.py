@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax.scipy.special import gammaln, logsumexp
 
-from sttm.model.distributions import CategoricalRow
 from sttm.model.errors import InputError
+from sttm.validation.numpyro_internals import is_in_scan, mask_of
 
 
 class UnsupportedModelError(InputError):
@@ -83,7 +83,7 @@ def read_site(site: dict[str, Any], unknown: Unknown | None, given: Any) -> dict
         )
     base, mask = _unwrap(site["fn"])
     checks = {}
-    if "_scan_current_index" in site["infer"]:
+    if is_in_scan(site):
         _require_stackable(site, base)
         if unknown:
             checks["reordered"] = (value != given).any()
@@ -129,7 +129,7 @@ def _unwrap(fn: Any) -> tuple[Any, Any]:
     mask: Any = True
     while True:
         if type(fn) is dist.MaskedDistribution:
-            mask = fn._mask if mask is True else jnp.logical_and(mask, fn._mask)
+            mask = mask_of(fn) if mask is True else jnp.logical_and(mask, mask_of(fn))
         elif type(fn) is dist.Independent:
             if mask is not True:
                 mask = jnp.reshape(mask, jnp.shape(mask) + (1,) * fn.reinterpreted_batch_ndims)
@@ -145,18 +145,16 @@ def _read_draws(base: Any, value: Any, mask: Any, shape: tuple[int, ...]) -> dic
     value = value.astype(float)  # A narrow integer type would wrap the bounds that it meets.
     key = "logits" if family in (dist.CategoricalLogits, dist.MultinomialLogits) else "probs"
     reading, times = {}, jnp.asarray(mask, int)
-    if family is CategoricalRow and base.table.ndim == 2:
-        chosen = base.table[base.row, value.astype(int)]
-        total, valid = base.table.sum(-1)[base.row], _is_count(value, base.table.shape[-1] - 1)
+    if "table_and_row" in vars(family) and base.table_and_row()[0].ndim == 2:
+        table, row = base.table_and_row()  # It declares itself to be Categorical(table[row]).
+        chosen, total = table[row, value.astype(int)], table.sum(-1)[row]
+        valid = _is_count(value, table.shape[-1] - 1)
     elif family in (dist.CategoricalProbs, dist.CategoricalLogits):
         rows = getattr(base, key)
         index = jnp.broadcast_to(value.astype(int), shape)[..., None]
         chosen = jnp.take_along_axis(jnp.broadcast_to(rows, (*shape, rows.shape[-1])), index, -1)
-        chosen, total, valid = (
-            chosen[..., 0],
-            _total(rows, key),
-            _is_count(value, rows.shape[-1] - 1),
-        )
+        chosen, total = chosen[..., 0], _total(rows, key)
+        valid = _is_count(value, rows.shape[-1] - 1)
     elif family is dist.BernoulliProbs:
         chosen = jnp.where(value == 1, base.probs, 1 - jnp.asarray(base.probs, float))
         total, valid = jnp.ones(()), _is_count(value, 1)

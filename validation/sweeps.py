@@ -13,10 +13,10 @@ from scipy.sparse.linalg import ArpackError, eigs
 
 from sttm.model.errors import InputError
 from sttm.validation.claims import Claims, Conditionals, require_known_sites
+from sttm.validation.display import Block, Displayed
 from sttm.validation.enumeration import DiscreteDistribution, ExactPosterior
-from sttm.validation.layout import Block, Displayed
 from sttm.validation.space import Values
-from sttm.validation.tracebacks import describe_error
+from sttm.validation.user_code import blaming
 from sttm.validation.weights import FLOAT32_TOLERANCE, normalise
 
 MAX_CONFIGURATIONS = 2**12
@@ -155,11 +155,8 @@ def _sweep_matrix(claims: Claims, order: Order) -> NDArray[np.float64]:
     starts_of: dict[tuple[int, ...], list[int]] = {}
     if callable(order):
         for number, configuration in enumerate(configurations):
-            try:
+            with blaming(f"At {space.describe(configuration)}, order"):
                 given = list(order(space.values(configuration), *claims.args))
-            except Exception as error:
-                place = space.describe(configuration)
-                raise InputError(f"At {place}, order {describe_error(error)}") from error
             starts_of.setdefault(_schedule(claims, given), []).append(number)
     else:
         starts_of[_schedule(claims, order)] = list(range(space.size))

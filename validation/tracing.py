@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from fractions import Fraction
-from functools import cached_property
 from itertools import product
 from numbers import Real
 from typing import Any
@@ -22,11 +21,11 @@ from sttm.validation.dependence import (
     Uses,
     dependence,
     has_low_precision,
-    is_low_precision,
     widest_dependent,
 )
+from sttm.validation.jax_internals import in_float64
 from sttm.validation.sites import Unknown, UnsupportedModelError, describe_unknown, read_site
-from sttm.validation.tracebacks import describe_error
+from sttm.validation.user_code import describe_error, reaches_low_precision
 
 Readings = dict[str, dict[str, NDArray[Any]]]
 
@@ -54,11 +53,13 @@ class TracedModel:
         if not callable(model):
             raise InputError(f"The model must be a function, not {type(model).__name__}.")
         self._model, self._args = model, tuple(map(_without_fractions, args))
-        with jax.enable_x64():
+        with in_float64():
             self._trace()
-        self.low_precision = has_low_precision(self._jaxpr.jaxpr) or any(
-            map(is_low_precision, jax.tree.leaves(self._args))
+        self.low_precision = has_low_precision(self._jaxpr.jaxpr) or reaches_low_precision(
+            model, args
         )
+        self.parameters = {n: u for n, u in self._unknowns.items() if u.kind != "discrete"}
+        self.latents = {n: u for n, u in self._unknowns.items() if u.kind == "discrete"}
         for name, uses in self._uses(self.parameters).items():
             _require_conjugate(name, uses)
 
@@ -76,7 +77,7 @@ class TracedModel:
                 return
             except InputError:
                 raise
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 failures.append(error)
         if any(isinstance(failure, _NEEDS_A_VALUE) for failure in failures):
             self._blame_python_use()
@@ -145,14 +146,6 @@ class TracedModel:
             except Exception:
                 continue
 
-    @cached_property
-    def parameters(self) -> dict[str, Unknown]:
-        return {name: site for name, site in self._unknowns.items() if site.kind != "discrete"}
-
-    @cached_property
-    def latents(self) -> dict[str, Unknown]:
-        return {name: site for name, site in self._unknowns.items() if site.kind == "discrete"}
-
     def _inputs(self, sources: dict[str, Unknown]) -> list[str | None]:
         return [name if name in sources else None for name in self._unknowns]
 
@@ -190,7 +183,7 @@ class TracedModel:
         )
 
         def read(elements: Any, parameters: dict[str, Any]) -> Readings:
-            with jax.enable_x64(), jax.default_device(jax.devices("cpu")[0]):
+            with in_float64(), jax.default_device(jax.devices("cpu")[0]):
                 outputs = compiled(elements, parameters)
             return jax.tree.unflatten(structure, [np.asarray(x) for x in outputs])
 

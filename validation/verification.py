@@ -11,15 +11,14 @@ from sttm.samplers.blocked import BlockedGibbs
 from sttm.samplers.collapsed import CollapsedGibbs
 from sttm.samplers.probes import state_conditional, topic_conditional
 from sttm.samplers.uncollapsed import UncollapsedGibbs
-from sttm.validation.cases import tiny_corpora
 from sttm.validation.checking import check_conditionals
+from sttm.validation.corpora import tiny_corpora
 from sttm.validation.enumeration import exact_posterior
 from sttm.validation.geweke import check_joint
 from sttm.validation.means import MeansReport, compare_means
 from sttm.validation.note import printed_state_conditional, printed_topic_conditional
-from sttm.validation.subject import sttm_under_test
 from sttm.validation.sweeps import analyse_sweep
-from sttm.validation.witnesses import draw_chains, judge_draws, label_free
+from sttm.validation.witnesses import draw_chains, judge_draws, label_free, sttm_under_test
 
 TOLERANCE = 1e-12
 FALSE_ALARM_RATE = 1e-5
@@ -120,11 +119,8 @@ def note_rows() -> Iterator[Row]:
         conditionals = _conditionals(_MODEL) | {site: printed[site] for site in sites}
         report = check_conditionals(_MODEL, conditionals, [(_CORPUS,)], shrink=None)
         distance = report.sweep.distance if report.sweep else 0.0
-        joint = (
-            "no joint"
-            if report.compatibility and not report.compatibility.compatible
-            else "the wrong joint"
-        )
+        compatible = not report.compatibility or report.compatibility.compatible
+        joint = "the wrong joint" if compatible else "no joint"
         refuted = set(report.faults) == set(sites) and distance > TOLERANCE
         check = f"Printed {_NAMES[sites]} update" if sites in _NAMES else "Both printed updates"
         result = f"distance {distance:.5f}, {joint if refuted else 'not refuted as expected'}"

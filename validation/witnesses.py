@@ -1,17 +1,22 @@
-"""Draws of this model against independent witnesses: enumeration, or another sampler."""
+"""Samplers of this model against independent witnesses: enumeration, or the model's own draws."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from sttm.model.corpus import Corpus
+from sttm.model.counts import count, log_dirichlet
 from sttm.model.declaration import STTM
-from sttm.samplers.chain import Sampler
+from sttm.model.simulation import draw_from_rows, simulate_like
+from sttm.samplers.chain import Configuration, Sampler
 from sttm.validation.enumeration import ExactPosterior, exact_posterior
 from sttm.validation.means import MeansReport, judge_means
+from sttm.validation.sequential import SamplerUnderTest
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -41,13 +46,8 @@ def draw_chains(
             chain.sweep()
             s[number, draw], z[number, draw] = chain.states(), chain.topics()
             priors[number, draw] = chain.priors()
-    return {
-        "s": s,
-        "z": z,
-        "alpha": priors[..., 0],
-        "beta": priors[..., 1],
-        "gamma": priors[..., 2],
-    }
+    alpha, beta, gamma = np.moveaxis(priors, -1, 0)
+    return {"s": s, "z": z, "alpha": alpha, "beta": beta, "gamma": gamma}
 
 
 def label_free(values: Mapping[str, Any]) -> Arrays:
@@ -105,3 +105,53 @@ def check_against_enumeration(
     posterior = exact_posterior(model, corpus)
     draws = draw_chains(sampler, corpus, num_chains=num_chains, num_draws=num_draws, seed=seed)
     return judge_draws(posterior, draws, false_alarm_rate)
+
+
+def sttm_under_test(
+    sampler: Sampler, model: STTM, layout: Corpus | None = None
+) -> SamplerUnderTest:
+    """Any `Sampler` of `model`, on corpora with the lengths and contexts of `layout`.
+
+    The default layout is tiny, and has first, last, lone and empty documents.
+    """
+    if layout is None:
+        layout = Corpus.from_ids([[[0, 0, 0], [0], [], [0, 0], [0, 0]], [[0, 0]], [[0], [0]]], 3)
+    model.check(layout)
+
+    def simulate(generator: Generator) -> tuple[Configuration, Corpus]:
+        truth = simulate_like(model, layout, generator)
+        return Configuration(truth.s, truth.z, truth.priors), truth.corpus
+
+    def advance(
+        initial: Configuration | None, corpus: Corpus, num_steps: int, generator: Generator
+    ) -> Configuration:
+        num_warmup = num_steps // 2 if initial is None else 0
+        chain = sampler.start(corpus, int(generator.integers(2**63)), num_warmup, initial)
+        for _ in range(num_steps):
+            chain.sweep()
+        return Configuration(chain.states(), chain.topics(), chain.priors())
+
+    def resimulate(latent: Configuration, corpus: Corpus, generator: Generator) -> Corpus:
+        # phi is independent of s and z until words are seen, so it comes from its prior.
+        concentration = np.full((model.num_topics, corpus.num_words), latent.priors.beta)
+        phi = np.exp(log_dirichlet(concentration, generator))
+        return replace(corpus, words=draw_from_rows(phi, latent.z, generator))
+
+    def statistics(latent: Configuration, corpus: Corpus) -> dict[str, float]:
+        s, z, priors = latent
+        counts = count(corpus, s, z, model.num_states, model.num_topics)
+        transitions, state_topics, topic_words = (np.sum(t * (t - 1.0)) / 2 for t in counts)
+        same_document = np.diff(corpus.token_documents) == 0
+        return {
+            "log joint": counts.log_joint(priors),
+            "first state": s[0],
+            "states used": len(np.unique(s)),
+            "topics used": len(np.unique(z)),
+            "self-transitions": np.trace(counts.transitions.sum(axis=0)),
+            "neighbouring tokens in one topic": np.sum((z[1:] == z[:-1]) & same_document),
+            "pairs of like transitions": transitions,
+            "pairs in one state and topic": state_topics,
+            "pairs in one topic and word": topic_words,
+        } | {name: getattr(priors, name) for name in model.learned_priors}
+
+    return SamplerUnderTest(simulate, advance, statistics, resimulate)

@@ -9,7 +9,6 @@ from typing import Any
 import click
 
 from sttm.model.errors import InputError
-from sttm.validation.tracebacks import describe_error
 
 # What the file may define, and the keyword that it is passed as.
 _OPTIONAL = {"cases": "cases", "log_weights": "log_weights", "sweep_order": "order"}
@@ -48,13 +47,14 @@ def command(file: Path, as_json: bool, name: str, **options: Any) -> None:
 
     Exit status: 0 no fault found, 1 a fault, 2 bad input.
     """
-    import jax
-
     from sttm.validation import check_conditionals
+    from sttm.validation.jax_internals import in_float64
+    from sttm.validation.user_code import blaming
 
     # Whatever the file prints must not end up inside the report.
-    with redirect_stdout(sys.stderr), jax.enable_x64():
-        defined = _run(file)
+    with redirect_stdout(sys.stderr), in_float64():
+        with blaming(f"Running {file}"):
+            defined = _run(file)
         for needed in ("model", name):
             if needed not in defined:
                 raise InputError(f"{file} does not define `{needed}`. See sttm check --help.")
@@ -70,9 +70,6 @@ def _run(file: Path) -> dict[str, Any]:
     module = sys.modules["checked_file"] = ModuleType("checked_file")
     module.__file__ = str(file)
     sys.path.append(str(file.resolve().parent))
-    try:
-        # Compiled afresh: cached bytecode can outlive a quick edit that keeps the file's length.
-        exec(compile(file.read_bytes(), file, "exec"), vars(module))
-    except (Exception, SystemExit) as error:
-        raise InputError(f"Running {file} {describe_error(error)}") from error
+    # Compiled afresh: cached bytecode can outlive a quick edit that keeps the file's length.
+    exec(compile(file.read_bytes(), file, "exec"), vars(module))
     return vars(module)
