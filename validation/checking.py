@@ -14,6 +14,7 @@ from sttm.validation.compatibility import Compatibility, decide_compatibility
 from sttm.validation.findings import CheckReport
 from sttm.validation.shrinking import Shrinker, case_size
 from sttm.validation.sweeps import Order, SweepAnalysis
+from sttm.validation.weights import FLOAT32_TOLERANCE
 
 _LARGEST_LIMIT = 2**18
 # Shrinking and unasked-for sweeps enumerate no more configurations than this.
@@ -46,7 +47,7 @@ def check_conditionals(
         order: The order of a sweep, as `analyse_sweep` takes it. If given, it is checked too.
         max_configurations: A case with more is tested at random configurations.
         num_random: How many of those, for each site.
-        tolerance: The relative error put down to rounding: 1e-9, or 1e-4 if float32 is in use.
+        tolerance: The relative error in odds put down to rounding: 1e-6, or more with float32.
         shrink: Gives smaller versions of a failing case. The default knows how to cut a `Corpus`.
         seed: For random configurations and generated cases.
 
@@ -79,12 +80,8 @@ def check_conditionals(
     smallest: dict[Fault, Comparison] = {}
     for comparison in comparisons:
         smallest = dict.fromkeys(comparison.faults, comparison) | smallest
-    if shrink:
-        shrinker = Shrinker(shrink, compare_quickly, comparisons)
-        smallest = {fault: shrinker.shrink(fault, found) for fault, found in smallest.items()}
-        comparisons_in_all = sorted(shrinker.comparisons(), key=lambda c: case_size(c.claims))
-    else:
-        comparisons_in_all = comparisons
+    shrinker = Shrinker(shrink or (lambda args: ()), compare_quickly, comparisons)
+    smallest = {fault: shrinker.shrink(fault, found) for fault, found in smallest.items()}
     sites = list(dict.fromkeys(site for claims in bound for site in claims.space.sites))
     counterexamples: list[Counterexample] = sorted(
         dict.fromkeys(comparison.faults[fault] for fault, comparison in smallest.items()),
@@ -92,13 +89,21 @@ def check_conditionals(
     )
 
     usable = not any(counterexample.problem for counterexample in counterexamples)
-    enumerated = [c for c in comparisons_in_all if c.coverage.exhaustive and usable]
+    undecided = {site: x for c in comparisons[::-1] for site, x in c.undecided.items()}
+    enumerated = [c for c in shrinker.comparisons() if c.coverage.exhaustive and not c.undecided]
+    # A fault that unseen float32 could have made says nothing of the joint.
+    faulty = [
+        c.claims for c in enumerated if c.faults and c.coverage.max_log_error > FLOAT32_TOLERANCE
+    ]
     return CheckReport(
         counterexamples=tuple(counterexamples),
+        undecided=tuple(undecided.values()),
         coverage=tuple(comparison.coverage for comparison in comparisons),
         unchecked_sites=tuple(site for site in sites if site not in conditionals),
-        compatibility=_first_incompatible([c.claims for c in enumerated if c.faults]),
-        sweep=_worst_sweep(enumerated, order, bound) if usable else None,
+        compatibility=_first_incompatible(faulty) if usable else None,
+        sweep=_worst_sweep(enumerated, order, bound)
+        if usable and not (undecided and order)
+        else None,
         order_checked=order is not None,
         argument_names=tuple(
             name
@@ -114,7 +119,7 @@ def assert_conditionals(
     cases: Iterable[Any] | None = None,
     **options: Any,
 ) -> CheckReport:
-    """`check_conditionals` for a test suite: a fault raises AssertionError with the report."""
+    """`check_conditionals` for a test suite: all but a pass raises AssertionError."""
     __tracebackhide__ = True
     report = check_conditionals(model, conditionals, cases, **options)
     if not report.ok:
@@ -155,4 +160,7 @@ def _worst_sweep(
             with nullcontext() if claims in given else suppress(InputError):
                 yield SweepAnalysis(claims, order)
 
-    return max(analyses(), key=lambda analysis: analysis.distance, default=None)
+    def severity(sweep: SweepAnalysis) -> tuple[bool, bool, float]:
+        return not (sweep.exact or sweep.undecided), sweep.undecided, sweep.distance
+
+    return max(analyses(), key=severity, default=None)

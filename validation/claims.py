@@ -11,18 +11,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sttm.model.errors import InputError
-from sttm.validation.collapsing import CollapsedJoint
+from sttm.validation.collapsing import CollapsedJoint, rule_out
 from sttm.validation.jax_internals import in_float64
-from sttm.validation.user_code import describe_error, is_low_precision
+from sttm.validation.user_code import describe_error, is_low_precision, reaches_low_precision
 from sttm.validation.weights import (
     FLOAT32_TOLERANCE,
+    LARGEST_ROUNDING,
     TOLERANCE,
     Probabilities,
     Weights,
+    beyond_rounding,
+    log_errors,
     normalise,
     probabilities,
 )
 
+Logs = dict[str, NDArray[np.float64]]
 Conditionals = Mapping[str, Callable[..., Any]]
 
 # The key of weights that were not split into factors.
@@ -30,14 +34,24 @@ WHOLE = ""
 
 
 class Answers(NamedTuple):
-    """What one site's conditional said at n pairs of a configuration and a variable."""
+    """What one site's conditional said at n pairs of a configuration and a variable.
+
+    Each (n,) mask is false wherever the configuration is impossible.
+    """
 
     variables: NDArray[np.int64]  # (n,)
     configurations: NDArray[np.int64]  # (n, variables)
     factors: list[dict[str, Weights]]  # empty where the call went wrong
     problems: dict[int, str]  # what went wrong, by row
-    logs: dict[str, NDArray[np.float64]]  # (n, values) for each key, 0 where it was not given
+    logs: Logs  # (n, values) for each key, 0 where it was not given
+    true: Logs  # the same for each factor of the joint
     log_probabilities: NDArray[np.float64]  # (n, values), NaN where the call went wrong
+    errors: NDArray[np.float64]  # (n,) the largest error in one of those
+    possible: NDArray[np.bool_]
+    lossy: NDArray[np.bool_]  # some number left the range of a float
+    unusable: NDArray[np.bool_]  # there is a problem, and that is not its cause
+    wrong: NDArray[np.bool_]
+    undecided: NDArray[np.bool_]  # rounding hides whether the weights are right
 
 
 class _UnusableError(Exception):
@@ -68,12 +82,23 @@ class Claims:
             raise InputError(f"tolerance must lie between 0 and 1, not {tolerance!r}.")
         self.joint = CollapsedJoint(model, args)
         self.conditionals, self.args, self.space = conditionals, args, self.joint.space
-        self.low_precision, self._tolerance = self.joint.low_precision, tolerance
+        self.low_precision = self.joint.low_precision or reaches_low_precision(conditionals)
+        self._tolerance = tolerance
+
+    @property
+    def epsilon(self) -> float:
+        return float(np.finfo(np.float32 if self.low_precision else np.float64).eps)
 
     @property
     def tolerance(self) -> float:
-        """The relative difference that is put down to rounding."""
-        return self._tolerance or (FLOAT32_TOLERANCE if self.low_precision else TOLERANCE)
+        """The error in a log probability that rounding can explain."""
+        if self.low_precision and not self._tolerance:
+            return FLOAT32_TOLERANCE + 4 * self.epsilon * self.joint.magnitude
+        return (self._tolerance or TOLERANCE) + 4e-15 * self.joint.magnitude
+
+    def differ(self, claimed: NDArray[Any], true: NDArray[Any], lossy: Any) -> NDArray[np.bool_]:
+        """(n, values) where two sets of log weights differ by more than rounding."""
+        return beyond_rounding(claimed, true, self.tolerance, self.epsilon, lossy)
 
     @cached_property
     def variables(self) -> dict[str, NDArray[np.int64]]:
@@ -85,19 +110,27 @@ class Claims:
     @cached_property
     def everywhere(self) -> dict[str, Answers]:
         """Each site's answers at every configuration, for each of its variables in turn."""
-        every = self.space.configurations()
-        return {
-            site: self.ask(site, np.tile(own, len(every)), np.repeat(every, len(own), axis=0))
-            for site, own in self.variables.items()
-        }
+        every, answers = self.space.configurations(), {}
+        for site, own in self.variables.items():
+            near = np.hstack([self.space.neighbours(variable) for variable in own])
+            near = near.reshape(-1, self.space.sites[site].width)
+            true = {name: logs[near] for name, logs in self.true_factors.items()}
+            answers[site] = self.ask(
+                site, np.tile(own, len(every)), every.repeat(len(own), 0), true
+            )
+        return answers
 
     @cached_property
-    def true_factors(self) -> dict[str, NDArray[np.float64]]:
+    def true_factors(self) -> Logs:
         """The log of each factor of the joint, at every configuration."""
         return self.joint.log_factors(self.space.configurations())
 
     @cached_property
-    def tables(self) -> dict[int, NDArray[np.float64]]:
+    def log_joint(self) -> NDArray[np.float64]:
+        return sum(self.true_factors.values(), np.zeros(self.space.size))
+
+    @cached_property
+    def log_conditionals(self) -> dict[int, NDArray[np.float64]]:
         """For each variable, (configurations, values) the claimed log probabilities."""
         return {
             variable: self.everywhere[site].log_probabilities[position :: len(own)]
@@ -105,8 +138,22 @@ class Claims:
             for position, variable in enumerate(own.tolist())
         }
 
+    @property
+    def wrong(self) -> bool:
+        return any(answers.wrong.any() for answers in self.everywhere.values())
+
+    @property
+    def undecided(self) -> bool:
+        return any(answers.undecided.any() for answers in self.everywhere.values())
+
+    @property
+    def rounding(self) -> float:
+        """The largest error that passed."""
+        passed = (a.errors[a.possible & ~(a.wrong | a.undecided)] for a in self.everywhere.values())
+        return max((float(errors.max(initial=0)) for errors in passed), default=0.0)
+
     def probabilities_at(self, number: int, variable: int) -> Probabilities:
-        """One row of `tables`, as fractions where that is possible."""
+        """One row of `log_conditionals`, as fractions where that is possible."""
         site = self.space.variables[variable][0]
         own = self.variables[site].tolist()
         factors = self.everywhere[site].factors[number * len(own) + own.index(variable)]
@@ -114,40 +161,70 @@ class Claims:
 
     def require_answers(self) -> None:
         """Refuse conditionals that fail at a possible configuration."""
-        possible = sum(self.true_factors.values(), np.zeros(self.space.size)) > -inf
         for site, answers in self.everywhere.items():
             for row, problem in answers.problems.items():
-                if possible[row // len(self.variables[site])]:
+                if answers.possible[row]:
                     place = self.space.describe(answers.configurations[row])
                     index = self.space.variables[answers.variables[row]][1]
                     raise InputError(f"At {place}, the conditional of {site}[{index}] {problem}")
 
-    def ask(self, site: str, variables: NDArray[Any], configurations: NDArray[Any]) -> Answers:
-        """Call a site's conditional, on fresh arrays each time, with JAX in float64."""
+    def ask(
+        self, site: str, variables: NDArray[Any], configurations: NDArray[Any], true: Logs
+    ) -> Answers:
+        """Call a site's conditional, and judge its answers against the true factors."""
+        factors, problems, lossy = self._call(site, variables, configurations)
+        logs = {WHOLE: np.zeros((len(variables), self.space.sites[site].width))}
+        for row, given in enumerate(factors):
+            for key, weights in given.items():
+                if key not in logs:
+                    logs[key] = np.zeros_like(logs[WHOLE])
+                logs[key][row] = weights.logs
+        if site not in self._in_logs:
+            lossy |= _near_underflow(np.hstack(list(logs.values())), self.low_precision)
+        total = rule_out(normalise(sum(logs.values())))
+        for row in np.flatnonzero(np.isnan(total[:, 0])).tolist():
+            problems[row] = "gave every value the weight 0. If that is underflow, return logs."
+        total[list(problems)] = np.nan
+
+        joint, rows = np.sum(list(true.values()), axis=0), np.arange(len(variables))
+        possible = joint[rows, configurations[rows, variables]] > -inf
+        usable, errors = ~np.isnan(total[:, 0]), log_errors(total, joint)
+        beyond = self.differ(total, joint, lossy)
+        passable = np.where(lossy, self.tolerance, np.inf).clip(
+            max=max(LARGEST_ROUNDING, self._tolerance or 0)
+        )
+        hidden = (~beyond & (errors > passable[:, None])).any(axis=1)
+        return Answers(
+            *(variables, configurations, factors, problems, logs, true, total),
+            *(errors.max(axis=1), possible, lossy),
+            unusable=possible & ~usable & ~lossy,
+            wrong=possible & usable & beyond.any(axis=1),
+            undecided=possible & np.where(usable, hidden, lossy),
+        )
+
+    def _call(
+        self, site: str, variables: NDArray[Any], configurations: NDArray[Any]
+    ) -> tuple[list[dict[str, Weights]], dict[int, str], NDArray[np.bool_]]:
         conditional, width = self.conditionals[site], self.space.sites[site].width
-        arrays = self.space.values(configurations)
+        arrays, lossy = self.space.values(configurations), np.zeros(len(variables), bool)
         factors: list[dict[str, Weights]] = []
         problems: dict[int, str] = {}
-        logs = {WHOLE: np.zeros((len(variables), width))}
-        with in_float64(), np.errstate(all="ignore"):
+
+        def out_of_range(*_: Any) -> None:
+            lossy[row] = True
+
+        with in_float64(), np.errstate(all="ignore", under="call", over="call", call=out_of_range):
             for row, variable in enumerate(variables.tolist()):
                 values = {name: array[row, ...].copy() for name, array in arrays.items()}
+                factors.append({})
                 try:
                     result = conditional(values, self.space.variables[variable][1], *self.args)
-                    factors.append(self._read(result, width, site in self._in_logs))
+                    factors[row] = self._read(result, width, site in self._in_logs)
+                except _UnusableError as error:
+                    problems[row] = str(error)
                 except (Exception, SystemExit) as error:
-                    factors.append({})
-                    unusable = isinstance(error, _UnusableError)
-                    problems[row] = str(error) if unusable else describe_error(error)
-                for key, weights in factors[-1].items():
-                    if key not in logs:
-                        logs[key] = np.zeros_like(logs[WHOLE])
-                    logs[key][row] = weights.logs
-        total = normalise(sum(logs.values()))
-        for row in np.flatnonzero(np.isnan(total[:, 0])).tolist():
-            problems[row] = "gave every value the weight 0."
-        total[list(problems)] = np.nan
-        return Answers(variables, configurations, factors, problems, logs, total)
+                    problems[row], lossy[row] = describe_error(error), False
+        return factors, problems, lossy
 
     def _read(self, result: Any, width: int, in_logs: bool) -> dict[str, Weights]:
         if not isinstance(result, Mapping):
@@ -168,11 +245,7 @@ class Claims:
     def _read_weights(self, given: Any, width: int, in_logs: bool, where: str) -> Weights:
         if isinstance(given, str | bytes | set | Mapping) or not np.iterable(given):
             raise _UnusableError(f"returned {given!r:.60}{where}, not a list of {width} weights.")
-        if hasattr(given, "tolist"):
-            self.low_precision |= is_low_precision(given)
-            numbers = given.tolist()
-        else:
-            numbers = [self._plain(number) for number in given]
+        numbers = self._plain(given) if hasattr(given, "tolist") else list(map(self._plain, given))
         if len(numbers) != width:
             raise _UnusableError(
                 f"returned {len(numbers)} weights{where}: the wrong length for {width} values."
@@ -197,6 +270,15 @@ def require_known_sites(conditionals: Conditionals, cases: Iterable[Claims]) -> 
             f"There is a conditional for {unknown[0]!r}, but no case has a discrete latent site of "
             f"that name. The latent sites are {sorted(latents)}."
         )
+
+
+def _near_underflow(logs: NDArray[np.float64], low_precision: bool) -> NDArray[np.bool_]:
+    """The rows with a weight so small that it, or one that counts beside it, has lost digits."""
+    near = np.zeros(logs.shape, bool)
+    for kind in (np.float64, np.float32)[: 1 + low_precision]:
+        limits: Any = np.finfo(kind)
+        near |= (log(limits.smallest_subnormal) <= logs) & (logs < log(limits.tiny / limits.eps))
+    return near.any(axis=1)
 
 
 def _log_weight(number: Any, in_logs: bool, where: str) -> float:

@@ -94,6 +94,18 @@ class CollapsedJoint:
             return self._traced.compile(max(self.space.size, 256))
         return self._traced.compile(256)
 
+    @cached_property
+    def magnitude(self) -> float:
+        """The size of the logs that the joint adds and subtracts, which scales their rounding."""
+        sizes = self.space.sizes
+        trials = self.space.elements(
+            np.random.default_rng(0).integers(sizes, size=(16, len(sizes)))
+        )
+        logs = [np.abs(x[x > -np.inf]).max(initial=0) for x in self._log_factors(trials).values()]
+        return float(
+            sum(logs) + sum(t.magnitude() for t in next(self._batches(trials)).tables.values())
+        )
+
     def log_factors(self, configurations: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
         """The log of each factor at each of (n, variables) configurations."""
         return self._log_factors(self.space.elements(configurations))
@@ -165,12 +177,12 @@ class CollapsedJoint:
                     "variables is not fixed. Draw it always, and mask only what uses it.",
                 )
             if "log_fixed" in site:
-                terms.log_fixed[name] = _rule_out(site["log_fixed"])
+                terms.log_fixed[name] = rule_out(site["log_fixed"])
             if "times" in site:
                 cells, fixed = self._identify(name, labelled[name], site)
                 draws.append((cells, site["times"]))
                 if fixed is not None:
-                    terms.fixed_draws[name] = (_rule_out(fixed), site["times"])
+                    terms.fixed_draws[name] = (rule_out(fixed), site["times"])
             if not np.all(site.get("log_fixed", 0) < _LARGEST_LOG):
                 raise UnsupportedModelError(
                     name, f"has a log density that is NaN, or over {_LARGEST_LOG:,.0f}."
@@ -235,5 +247,6 @@ class CollapsedJoint:
         return cells * from_cell, np.where(fixed, logs, 0.0) if fixed.any() else None
 
 
-def _rule_out(logs: NDArray[np.float64]) -> NDArray[np.float64]:
+def rule_out(logs: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Put -inf for any stand-in for it."""
     return np.where(logs <= -_LARGEST_LOG, -np.inf, logs)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sttm.model.errors import InputError
 from sttm.validation.claims import WHOLE, Answers, Claims
 from sttm.validation.space import Values
-from sttm.validation.weights import Probabilities, Weights, differ, normalise, probabilities
+from sttm.validation.weights import Probabilities, Weights, normalise, probabilities
 
 MAX_VARIABLES = 10_000
 _ELEMENTS_IN_A_CHUNK = 2**22
@@ -19,7 +19,6 @@ _MOST_VARIABLES_FOR_FRACTIONS = 200
 # Stands in for a factor's name when the conditional gave no usable weights.
 _UNUSABLE = None
 
-Logs = dict[str, NDArray[np.float64]]
 Fault = tuple[str, str | None]
 
 
@@ -41,6 +40,7 @@ class Counterexample:
         values: The configuration.
         counts: How often each cell of each parameter is drawn there, this variable included.
         claimed, true: The probability of each value. `claimed` is None if there is a `problem`.
+        log_error: The largest difference between their logs.
         factors: The same for each factor, if the conditional returned a dict.
         problem: What went wrong, if the conditional raised or returned no usable weights.
     """
@@ -52,6 +52,7 @@ class Counterexample:
     counts: dict[str, NDArray[np.int64]]
     claimed: Probabilities | None
     true: Probabilities
+    log_error: float
     factors: dict[str, Factor]
     problem: str | None
 
@@ -70,11 +71,13 @@ class Coverage:
     num_configurations: int = 0
     comparisons: dict[str, int] = field(default_factory=dict)
     max_error: float = 0.0
+    max_log_error: float = 0.0
+    float32: bool = False
     tolerance: float = 0.0
 
 
 class Comparison:
-    """The coverage of one case, and its first counterexample for each site and factor."""
+    """One case's coverage, its first counterexample for each factor, and what it cannot tell."""
 
     def __init__(self, claims: Claims, max_configurations: int, num_random: int, seed: int) -> None:
         self.claims, space = claims, claims.space
@@ -87,27 +90,19 @@ class Comparison:
             claims.args, len(space.sizes), space.has_at_most(max_configurations)
         )
         self.faults: dict[Fault, Counterexample] = {}
-        trials = self._all() if self.coverage.exhaustive else self._random(num_random, seed)
-        for site, answers, true in trials:
-            self._compare(site, answers, true)
-        self.coverage.tolerance = claims.tolerance
+        self.undecided: dict[str, Counterexample] = {}
+        if self.coverage.exhaustive:
+            self.coverage.num_configurations = int((claims.log_joint > -np.inf).sum())
+            if not self.coverage.num_configurations:
+                raise InputError("The observed values have probability 0 under the model.")
+        listed = self.coverage.exhaustive
+        for site, answers in (
+            claims.everywhere.items() if listed else self._random(num_random, seed)
+        ):
+            self._compare(site, answers)
+        self.coverage.tolerance, self.coverage.float32 = claims.tolerance, claims.low_precision
 
-    def _all(self) -> Iterator[tuple[str, Answers, Logs]]:
-        claims, space = self.claims, self.claims.space
-        possible = sum(claims.true_factors.values(), np.zeros(space.size)) > -np.inf
-        if not possible.any():
-            raise InputError("The observed values have probability 0 under the model.")
-        self.coverage.num_configurations = int(possible.sum())
-        for site, own in claims.variables.items():
-            near = np.stack([space.neighbours(variable) for variable in own], axis=1)
-            near = near.reshape(-1, near.shape[-1])
-            yield (
-                site,
-                claims.everywhere[site],
-                {k: x[near] for k, x in claims.true_factors.items()},
-            )
-
-    def _random(self, num_random: int, seed: int) -> Iterator[tuple[str, Answers, Logs]]:
+    def _random(self, num_random: int, seed: int) -> Iterator[tuple[str, Answers]]:
         claims, space, generator = self.claims, self.claims.space, np.random.default_rng(seed)
         for site, own in claims.variables.items():
             width = space.sites[site].width
@@ -118,49 +113,41 @@ class Comparison:
                 configurations = _scatter(space.sizes, len(variables), generator)
                 near = np.concatenate(list(map(space.alternatives, configurations, variables)))
                 true = {k: x.reshape(-1, width) for k, x in claims.joint.log_factors(near).items()}
-                yield site, claims.ask(site, variables, configurations), true
+                yield site, claims.ask(site, variables, configurations, true)
 
-    def _compare(self, site: str, answers: Answers, true: Logs) -> None:
-        rows = np.arange(len(answers.variables))
-        joint = np.sum(list(true.values()), axis=0)
-        present = answers.configurations[rows, answers.variables]
-        possible, usable = (
-            joint[rows, present] > -np.inf,
-            ~np.isnan(answers.log_probabilities[:, 0]),
-        )
-        # The factors of a large case are large numbers, which limits how well they are known.
-        tolerance = self.claims.tolerance + 4e-15 * sum(
-            np.abs(logs[rows, present][possible]).max(initial=0) for logs in true.values()
-        )
+    def _compare(self, site: str, answers: Answers) -> None:
+        coverage, calls = self.coverage, int(answers.possible.sum())
+        coverage.comparisons[site] = coverage.comparisons.get(site, 0) + calls
+        coverage.num_configurations += 0 if coverage.exhaustive else calls
+        true = normalise(sum(answers.true.values()))
+        errors = np.abs(np.exp(answers.log_probabilities) - np.exp(true))[answers.possible]
+        coverage.max_error = float(np.nanmax(errors, initial=coverage.max_error))
+        errors = answers.errors[answers.possible]
+        coverage.max_log_error = float(np.nanmax(errors, initial=coverage.max_log_error))
 
-        coverage = self.coverage
-        coverage.comparisons[site] = coverage.comparisons.get(site, 0) + int(possible.sum())
-        coverage.num_configurations += 0 if coverage.exhaustive else int(possible.sum())
-        errors = np.abs(np.exp(answers.log_probabilities) - np.exp(normalise(joint)))
-        coverage.max_error = float(errors[possible & usable].max(initial=coverage.max_error))
-
-        wrong = possible & usable & differ(answers.log_probabilities, joint, tolerance)
-        blamed = _blame(answers, true, wrong, tolerance) if wrong.any() else {}
-        unexplained = wrong & ~np.any([np.zeros_like(wrong), *blamed.values()], axis=0)
+        blamed = _blame(self.claims, answers)
+        unexplained = answers.wrong & ~np.any(list(blamed.values()), axis=0)
         found: dict[int, Counterexample] = {}
-        for key, faulty in [(_UNUSABLE, possible & ~usable), (WHOLE, unexplained), *blamed.items()]:
+        for key, faulty in [(_UNUSABLE, answers.unusable), (WHOLE, unexplained), *blamed.items()]:
             if faulty.any() and (site, key) not in self.faults:
                 row = int(faulty.argmax())
                 if row not in found:
                     at_fault = {name for name, where in blamed.items() if where[row]}
-                    found[row] = self._counterexample(answers, row, true, at_fault)
+                    found[row] = self._counterexample(answers, row, at_fault)
                 self.faults[site, key] = found[row]
+        if answers.undecided.any() and site not in self.undecided:
+            self.undecided[site] = self._counterexample(
+                answers, int(answers.undecided.argmax()), set()
+            )
 
-    def _counterexample(
-        self, answers: Answers, row: int, logs: Logs, at_fault: set[str]
-    ) -> Counterexample:
+    def _counterexample(self, answers: Answers, row: int, at_fault: set[str]) -> Counterexample:
         joint, space, rough = self.claims.joint, self.claims.space, self.claims.low_precision
         configuration, variable = answers.configurations[row], int(answers.variables[row])
         exact = []
         if len(configuration) <= _MOST_VARIABLES_FOR_FRACTIONS:
             exact = list(map(joint.exact_factors, space.alternatives(configuration, variable)))
         true = {}
-        for name, table in logs.items():
+        for name, table in answers.true.items():
             known = [x for factors in exact if (x := factors.get(name, Fraction(1))) is not None]
             true[name] = Weights(table[row], known if len(known) == len(table[row]) else None)
 
@@ -181,6 +168,7 @@ class Comparison:
             counts=joint.count_tables(configuration),
             claimed=None if problem else probabilities(list(claimed.values()), rough),
             true=probabilities(list(true.values()), rough),
+            log_error=float(answers.errors[row]),
             factors=factors,
             problem=problem,
         )
@@ -206,21 +194,18 @@ def _pair_factors(keys: list[str], names: list[str]) -> dict[str, tuple[list[str
     return pairs | {name: ([], [name]) for name in unnamed}
 
 
-def _blame(
-    answers: Answers, true: Logs, wrong: NDArray[np.bool_], tolerance: float
-) -> dict[str, NDArray[np.bool_]]:
+def _blame(claims: Claims, answers: Answers) -> dict[str, NDArray[np.bool_]]:
     """The rows at which each factor is at fault, among those whose product is wrong."""
     rows_of: dict[tuple[str, ...], list[int]] = {}
-    for row in np.flatnonzero(wrong).tolist():
+    for row in np.flatnonzero(answers.wrong).tolist():
         rows_of.setdefault(tuple(answers.factors[row]), []).append(row)
     rows_of.pop((WHOLE,), None)
     blamed: dict[str, NDArray[np.bool_]] = {}
     for given, rows in rows_of.items():
         flat = np.zeros_like(answers.log_probabilities[rows])
-        for label, (keys, names) in _pair_factors(list(given), list(true)).items():
+        for label, (keys, names) in _pair_factors(list(given), list(answers.true)).items():
             claimed = sum((answers.logs[key][rows] for key in keys), flat)
-            expected = sum((true[name][rows] for name in names), flat)
-            blamed.setdefault(label, np.zeros_like(wrong))[rows] = differ(
-                claimed, expected, tolerance
-            )
+            expected = sum((answers.true[name][rows] for name in names), flat)
+            differ = claims.differ(claimed, expected, answers.lossy[rows]).any(axis=1)
+            blamed.setdefault(label, np.zeros_like(answers.wrong))[rows] = differ
     return blamed

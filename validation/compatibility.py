@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from sttm.model.errors import InputError
 from sttm.validation.claims import Claims, Conditionals, require_known_sites
 from sttm.validation.display import Block, Displayed, Table, show_number
 from sttm.validation.enumeration import DiscreteDistribution
 from sttm.validation.space import Values, describe_values
-from sttm.validation.weights import normalise
+from sttm.validation.weights import LARGEST_ROUNDING, UNDECIDED, normalise
 
 MAX_CONFIGURATIONS = 2**16
 
@@ -40,17 +41,15 @@ class Compatibility(Displayed):
     Attributes:
         cycle: If not, steps that return to their start with a product of odds that is not 1. It is
             empty if the conditionals' zeros already rule out every configuration.
+        odds_product: That product.
         joint: If so, that joint, provided that the conditionals determine it.
     """
 
     args: tuple[Any, ...]
     compatible: bool
     cycle: tuple[Step, ...] = ()
+    odds_product: Fraction | float | None = None
     joint: DiscreteDistribution | None = None
-
-    @property
-    def odds_product(self) -> Fraction | float | None:
-        return prod(step.odds for step in self.cycle) if self.cycle else None
 
     def blocks(self) -> list[Block]:
         if self.compatible:
@@ -88,6 +87,8 @@ def check_compatibility(
     claims.space.require_at_most(MAX_CONFIGURATIONS, "to test for compatibility")
     require_known_sites(conditionals, [claims])
     claims.require_answers()
+    if claims.undecided:
+        raise InputError(f"This case cannot tell whether there is a joint. {UNDECIDED}")
     return decide_compatibility(claims)
 
 
@@ -103,10 +104,8 @@ def decide_compatibility(claims: Claims) -> Compatibility:
             determined = (parents[graph.support] < 0).sum() == 1
             joint = DiscreteDistribution(claims.space, np.exp(normalise(logs)))
             return Compatibility(claims.args, True, joint=joint if determined else None)
-    steps = graph.steps(cycle)
-    if prod(step.odds for step in steps) < 1:
-        steps = graph.steps([cycle[0], *cycle[:0:-1]])
-    return Compatibility(claims.args, False, steps)
+    ways = graph.steps(cycle), graph.steps([cycle[0], *cycle[:0:-1]])
+    return Compatibility(claims.args, False, *max(ways, key=lambda way: way[1]))
 
 
 class _OddsGraph:
@@ -114,15 +113,19 @@ class _OddsGraph:
 
     def __init__(self, claims: Claims) -> None:
         self.claims, space = claims, claims.space
+        self.tolerance = max(min(claims.tolerance, LARGEST_ROUNDING), claims.rounding)
         self.numbers, self.current = np.arange(space.size), space.configurations()
-        self.near = {variable: space.neighbours(variable) for variable in claims.tables}
-        own = {v: table[self.numbers, self.current[:, v]] for v, table in claims.tables.items()}
+        self.near = {variable: space.neighbours(variable) for variable in claims.log_conditionals}
+        own = {
+            v: table[self.numbers, self.current[:, v]]
+            for v, table in claims.log_conditionals.items()
+        }
 
         # No joint has mass where a conditional rules out the present value, or leads there.
         self.support = np.all([self.numbers >= 0, *(logs > -inf for logs in own.values())], axis=0)
         while True:
             before = self.support.sum()
-            for v, table in claims.tables.items():
+            for v, table in claims.log_conditionals.items():
                 self.support &= (self.support[self.near[v]] | (table == -inf)).all(axis=1)
             if self.support.sum() == before:
                 break
@@ -133,7 +136,7 @@ class _OddsGraph:
                     table - own[v][:, None],
                     np.nan,
                 )
-                for v, table in claims.tables.items()
+                for v, table in claims.log_conditionals.items()
             }
 
     def worst_return_trip(self) -> list[int]:
@@ -156,7 +159,7 @@ class _OddsGraph:
 
     def _worst(self, routes: list[list[tuple[int, int | None]]]) -> list[int]:
         """Walk each route from every configuration. None sends a variable back where it began."""
-        worst, cycle = 8 * self.claims.tolerance, []
+        worst, cycle = 8 * self.tolerance, []
         for route in routes:
             path, total = [self.numbers], np.zeros(len(self.numbers))
             for variable, value in route:
@@ -164,7 +167,7 @@ class _OddsGraph:
                 total += self.odds[variable][path[-1], to]
                 path.append(self.near[variable][path[-1], to])
             sizes = np.nan_to_num(np.abs(total))
-            if sizes.max() > worst + self.claims.tolerance:
+            if sizes.max() > worst + self.tolerance:
                 worst, cycle = sizes.max(), [int(stop[sizes.argmax()]) for stop in path[:-1]]
         return cycle
 
@@ -188,7 +191,7 @@ class _OddsGraph:
 
     def cycle_across(self, logs: NDArray[Any], parents: NDArray[Any]) -> list[int]:
         """A cycle through an edge that disagrees with the forest. Zeros can force long ones."""
-        allowed = 16 * self.claims.tolerance * len(self.odds)
+        allowed = 16 * self.tolerance * len(self.odds)
         for variable, odds in self.odds.items():
             with np.errstate(invalid="ignore"):
                 gaps = np.abs(logs[:, None] + odds - logs[self.near[variable]])
@@ -202,12 +205,19 @@ class _OddsGraph:
                 return up + down[-2::-1]
         return []
 
-    def steps(self, cycle: list[int]) -> tuple[Step, ...]:
-        space, steps = self.claims.space, []
-        for start, stop in pairwise([*cycle, cycle[0]]):
-            here, there = self.current[start], self.current[stop]
-            variable = int((here != there).argmax())
-            claimed, to = self.claims.probabilities_at(start, variable), int(there[variable])
-            odds = claimed[to] / claimed[here[variable]] if claimed[here[variable]] else inf
-            steps.append(Step(space.values(here), *space.variables[variable], to, odds))
-        return tuple(steps)
+    def steps(self, cycle: list[int]) -> tuple[tuple[Step, ...], Fraction | float]:
+        """The steps round a cycle, and the product of their odds."""
+        space, steps, total = self.claims.space, [], 0.0
+        with np.errstate(over="ignore"):
+            for start, stop in pairwise([*cycle, cycle[0]]):
+                here, there = self.current[start], self.current[stop]
+                variable = int((here != there).argmax())
+                claimed, to = self.claims.probabilities_at(start, variable), int(there[variable])
+                total += (log_odds := self.odds[variable][start, to])
+                exact = isinstance(claimed[to], Fraction)
+                odds = claimed[to] / claimed[here[variable]] if exact else float(np.exp(log_odds))
+                steps.append(Step(space.values(here), *space.variables[variable], to, odds))
+            exact = all(isinstance(step.odds, Fraction) for step in steps)
+            return tuple(steps), prod(step.odds for step in steps) if exact else float(
+                np.exp(total)
+            )

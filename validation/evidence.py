@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import gammaln
 
 from sttm.validation.rational import as_fraction
 
@@ -40,6 +41,13 @@ class CountTable(NamedTuple):
         row_prior = np.where(valid, prior.sum(axis=-1), np.nan)[:, rows]
         above = _sum_log_rising(prior.reshape(len(prior), -1)[:, self.cells], self.counts)
         return above - _sum_log_rising(row_prior, np.add.reduceat(self.counts, starts, axis=1))
+
+    def magnitude(self) -> float:
+        """About the most that the log-gammas of this table add up to, ignoring their signs."""
+        totals = self.prior.sum(axis=-1)
+        fullest = np.nanmax(totals, initial=1) + self.counts.sum(axis=1).max()
+        empty = [np.abs(gammaln(x[x > 0])).sum() / len(x) for x in (self.prior, totals)]
+        return float(2 * abs(gammaln(fullest)) + sum(empty))
 
     def exact_evidence(self, error: float) -> Fraction | None:
         """The evidence at the first configuration, if its priors are plainly fractions."""

@@ -1,6 +1,7 @@
 """The report of a derivation check."""
 
 from dataclasses import dataclass
+from math import inf
 from typing import Any
 
 from sttm.model.errors import plural
@@ -10,7 +11,7 @@ from sttm.validation.compatibility import Compatibility
 from sttm.validation.display import Block, Displayed, Heading, Table, show_number
 from sttm.validation.space import describe_values, show_array
 from sttm.validation.sweeps import SweepAnalysis
-from sttm.validation.weights import FLOAT32_TOLERANCE, Probabilities
+from sttm.validation.weights import FLOAT32_TOLERANCE, UNDECIDED, Probabilities
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,6 +20,7 @@ class CheckReport(Displayed):
 
     Attributes:
         counterexamples: The smallest for each site and each factor at fault.
+        undecided: For each site, a comparison that rounding or underflow left open, if any did.
         coverage: What was compared on each case, the smallest case first.
         unchecked_sites: Latent sites that were given no conditional.
         compatibility: For wrong conditionals, whether any joint has them: the smallest case on
@@ -30,6 +32,7 @@ class CheckReport(Displayed):
     """
 
     counterexamples: tuple[Counterexample, ...]
+    undecided: tuple[Counterexample, ...]
     coverage: tuple[Coverage, ...]
     unchecked_sites: tuple[str, ...]
     compatibility: Compatibility | None
@@ -39,9 +42,15 @@ class CheckReport(Displayed):
 
     @property
     def ok(self) -> bool:
-        """Whether no fault was found."""
+        """Whether no fault was found, and no comparison was left open."""
         wrong_order = self.order_checked and self.sweep is not None and not self.sweep.exact
-        return not self.counterexamples and not wrong_order
+        return not (self.counterexamples or self.undecided or wrong_order)
+
+    @property
+    def inconclusive(self) -> bool:
+        """Whether there is no pass, and no fault either."""
+        open_sweep = self.order_checked and self.sweep is not None and self.sweep.undecided
+        return not self.counterexamples and (bool(self.undecided) or open_sweep)
 
     def __bool__(self) -> bool:
         return self.ok
@@ -71,7 +80,9 @@ class CheckReport(Displayed):
     def blocks(self) -> list[Block]:
         blocks: list[Block] = [self._verdict()]
         for found in self.counterexamples:
-            blocks += _counterexample_blocks(found, self._data_row(found.args))
+            blocks += _counterexample_blocks(found, self._data_row(found.args), True)
+        for found in self.undecided:
+            blocks += _counterexample_blocks(found, self._data_row(found.args), False)
         if self.compatibility:
             blocks.append(Heading("Is there any joint?"))
             if self.compatibility.compatible:
@@ -89,25 +100,26 @@ class CheckReport(Displayed):
     def _data_row(self, args: tuple[Any, ...]) -> Table:
         return Table([], [["data", describe_case(args, self.argument_names)]])
 
-    def _checked_sites(self) -> list[str]:
-        return list(dict.fromkeys(site for case in self.coverage for site in case.comparisons))
-
     def _verdict(self) -> str:
-        if not self.counterexamples:
-            sites = self._checked_sites()
-            subject = "conditionals of {} match" if sites[1:] else "conditional of {} matches"
-            matches = f"the {subject.format(_listed(sites))} the model on these cases"
-            if not self.ok:
-                return (
-                    f"FAILED: {matches}, but a sweep in this order does not sample its posterior."
-                )
-            stuck = self.sweep is not None and self.sweep.reducible
-            return f"PASSED: {matches}." + " But the chain is reducible: see below." * stuck
+        broken = {found.site for found in self.counterexamples if found.problem}
         faults = [
-            f"the conditional of {site} is wrong" + (f" in {_factors(names)}" if names else "")
+            f"the conditional of {site} "
+            + ("gave no usable weights" if site in broken and not names else "is wrong")
+            + (f" in {_factors(names)}" if names else "")
             for site, names in self.faults.items()
         ]
-        return f"FAILED: {'; '.join(faults)}."
+        if faults:
+            return f"FAILED: {'; '.join(faults)}."
+        if self.inconclusive:
+            what = _listed([f"the weights for {x.site}" for x in self.undecided] or ["the order"])
+            return f"UNDECIDED: these cases cannot judge {what}. {UNDECIDED}"
+        *most, last = dict.fromkeys(site for case in self.coverage for site in case.comparisons)
+        subject = "conditionals of {} match" if most else "conditional of {} matches"
+        matches = f"the {subject.format(_listed([*most, last]))} the model on these cases"
+        if not self.ok:
+            return f"FAILED: {matches}, but a sweep in this order does not sample its posterior."
+        stuck = self.sweep is not None and self.sweep.reducible and not self.sweep.undecided
+        return f"PASSED: {matches}." + " But the chain is reducible: see below." * stuck
 
     def _coverage_blocks(self) -> list[Block]:
         def summary(cases: list[Coverage]) -> str:
@@ -124,15 +136,15 @@ class CheckReport(Displayed):
                 "is rare there can be missed."
             )
         tolerance = max(case.tolerance for case in self.coverage)
+        float32 = any(case.float32 for case in self.coverage)
         sentences.append(
             f"{plural(calls, 'comparison')}; the largest difference in a probability was "
-            f"{self.max_error:.2g}. Relative differences under {tolerance:g} count as rounding"
-            + ", as float32 needs" * (tolerance == FLOAT32_TOLERANCE)
-            + "."
+            f"{self.max_error:.2g}. Relative differences in odds under {tolerance:.2g} count as "
+            f"rounding{', as float32 needs' * float32}."
         )
-        mismatched = any(found.claimed for found in self.counterexamples)
-        if mismatched and self.max_error < 1e-6 and tolerance < FLOAT32_TOLERANCE:
-            sentences.append("If a conditional uses float32 inside, set tolerance=1e-4.")
+        slight = max(case.max_log_error for case in self.coverage) <= FLOAT32_TOLERANCE
+        if slight and any(found.claimed for found in self.counterexamples):
+            sentences.append("If any number has passed through float32, set tolerance=1e-4.")
         if self.unchecked_sites:
             sentences.append(f"No conditional was given for {_listed(self.unchecked_sites)}.")
         if self.ok:
@@ -145,11 +157,13 @@ class CheckReport(Displayed):
         def with_data(part: Any, fields: dict[str, Any]) -> dict[str, Any]:
             return fields | {"args": as_data(part.args)}
 
-        counterexamples = [
-            with_data(found, vars(found))
-            | {"factors": {name: factor._asdict() for name, factor in found.factors.items()}}
-            for found in self.counterexamples
-        ]
+        def listed(examples: tuple[Counterexample, ...]) -> list[dict[str, Any]]:
+            return [
+                with_data(found, vars(found))
+                | {"factors": {name: factor._asdict() for name, factor in found.factors.items()}}
+                for found in examples
+            ]
+
         compatibility, sweep = (
             with_data(part, part.to_dict()) if part else None
             for part in (self.compatibility, self.sweep)
@@ -158,7 +172,8 @@ class CheckReport(Displayed):
             "ok": self.ok,
             "verdict": self._verdict(),
             "faults": self.faults,
-            "counterexamples": counterexamples,
+            "counterexamples": listed(self.counterexamples),
+            "undecided": listed(self.undecided),
             "compatibility": compatibility,
             "sweep": sweep,
             "exhaustive": self.exhaustive,
@@ -168,25 +183,31 @@ class CheckReport(Displayed):
         }
 
 
-def _counterexample_blocks(found: Counterexample, data: Table) -> list[Block]:
+def _counterexample_blocks(found: Counterexample, data: Table, wrong: bool) -> list[Block]:
     variable = f"{found.site}[{found.index}]"
     where = f", in {_factors(found.faulty_factors)}" if found.faulty_factors else ""
     setting = [*data.rows, ["values", describe_values(found.values)]]
     setting += [[f"counts of {name}", show_array(table)] for name, table in found.counts.items()]
-    blocks: list[Block] = [Heading(f"Smallest counterexample for {found.site}{where}")]
+    title = "Smallest counterexample" if wrong else "An undecided comparison"
+    blocks: list[Block] = [Heading(f"{title} for {found.site}{where}")]
     if found.problem:
         return [*blocks, f"The conditional of {variable} {found.problem}", Table([], setting)]
 
     def shown(probabilities: Probabilities | None) -> str:
         return f"({', '.join(map(show_number, probabilities))})" if probabilities else "left out"
 
-    rows = [[f"p({variable} | the rest)", shown(found.claimed), shown(found.true), "wrong"]]
+    bad, good = ("wrong", "right") if wrong else ("", "")
+    rows = [[f"p({variable} | the rest)", shown(found.claimed), shown(found.true), bad]]
     rows += [
-        [f"factor {name}", shown(claimed), shown(true), "wrong" if wrong else "right"]
-        for name, (claimed, true, wrong) in found.factors.items()
+        [f"factor {name}", shown(claimed), shown(true), bad if at_fault else good]
+        for name, (claimed, true, at_fault) in found.factors.items()
     ]
     marked = tuple(i for i, row in enumerate(rows) if row[-1] == "wrong")
-    return [*blocks, Table([], setting), Table(["", "claimed", "true", ""], rows, marked)]
+    blocks += [Table([], setting), Table(["", "claimed", "true", ""], rows, marked)]
+    close = all(abs(p - q) < 1e-3 for p, q in zip(found.claimed or (), found.true, strict=True))
+    if close and found.log_error < inf:
+        blocks.append(f"The log of a probability is off by {found.log_error:.3g}.")
+    return blocks
 
 
 def _factors(names: tuple[str, ...]) -> str:

@@ -47,8 +47,9 @@ class Shrinker:
                 return best
 
     def comparisons(self) -> list[Comparison]:
-        """Those of the given cases, and those of the smaller ones that gave usable weights."""
-        return [c for c in self._known if not any(x.problem for x in c.faults.values())]
+        """Those of the given and the smaller cases that gave usable weights, smallest first."""
+        usable = (c for c in self._known if not any(x.problem for x in c.faults.values()))
+        return sorted(usable, key=lambda c: case_size(c.claims))
 
     def _attempt(self, args: Case) -> Comparison | None:
         if (key := repr(as_data(args))) not in self._tried:

@@ -17,7 +17,7 @@ from sttm.validation.display import Block, Displayed
 from sttm.validation.enumeration import DiscreteDistribution, ExactPosterior
 from sttm.validation.space import Values
 from sttm.validation.user_code import blaming
-from sttm.validation.weights import FLOAT32_TOLERANCE, normalise
+from sttm.validation.weights import FLOAT32_TOLERANCE, UNDECIDED, normalise
 
 MAX_CONFIGURATIONS = 2**12
 _LARGEST_DENSE_SPECTRUM = 400
@@ -37,12 +37,14 @@ class SweepAnalysis(Displayed):
         limits: The stationary distribution of each closed set that the chain can end up in, when
             it starts from a possible configuration.
         reducible: Whether some possible configuration cannot be reached from another.
+        undecided: Whether underflow or rounding could hide an error.
+        exact: Whether the chain is shown to reach the posterior, in its smallest probabilities too.
     """
 
     def __init__(self, claims: Claims, order: Order | None = None) -> None:
         claims.space.require_at_most(MAX_CONFIGURATIONS, "for an exact sweep")
         claims.require_answers()
-        self.args, self.tolerance = claims.args, claims.tolerance
+        self.args = claims.args
         self.posterior = ExactPosterior(claims.joint)
         self.matrix = _sweep_matrix(claims, list(claims.space.sites) if order is None else order)
         possible = self.posterior.probabilities > 0
@@ -58,6 +60,18 @@ class SweepAnalysis(Displayed):
             limit = np.zeros(len(is_member))
             limit[members] = _stationary(self.matrix[np.ix_(members, members)])
             self.limits.append(DiscreteDistribution(claims.space, limit))
+
+        with np.errstate(divide="ignore"):
+            ratios = self.limits[0].probabilities[needed] / self.posterior.probabilities[needed]
+            self._log_error = float(np.abs(np.log(ratios)).max())
+        # The rounding of right conditionals adds up over a sweep.
+        rounding = 0 if claims.wrong else 8 * len(claims.space.sizes) * claims.rounding
+        allowed = max(min(claims.tolerance, FLOAT32_TOLERANCE), rounding, 1e-10)
+        reached = self._log_error <= allowed and not self.reducible
+        # Such a configuration can hide a wrong conditional, or cut the chain of a right one.
+        faint = bool((claims.log_joint[~needed] > -np.inf).any())
+        self.undecided = claims.undecided or (faint and reached == claims.wrong)
+        self.exact = reached and not self.undecided
 
     @property
     def stationary(self) -> DiscreteDistribution:
@@ -96,14 +110,9 @@ class SweepAnalysis(Displayed):
             current = current @ self.matrix
         return np.array(distances)
 
-    @property
-    def exact(self) -> bool:
-        """Whether the chain converges to the posterior from every possible start."""
-        # Rounding adds up over a sweep, but a loose tolerance already has room for that.
-        allowed = max(self.tolerance, min(100 * self.tolerance, FLOAT32_TOLERANCE))
-        return not self.reducible and self.distance <= allowed
-
     def blocks(self) -> list[Block]:
+        if self.undecided:
+            return [f"The sweep cannot be judged on this case. {UNDECIDED}"]
         if len(self.limits) > 1:
             return [
                 f"The chain is reducible: it stays in whichever of {len(self.limits):,} closed "
@@ -111,14 +120,18 @@ class SweepAnalysis(Displayed):
                 f"distance from the posterior (total variation) can reach {self.distance:.5g}."
             ]
         reducible = "The chain is reducible: it leaves some possible configurations for good. "
+        slight = self.distance < 1e-3 and not (self.exact or self.reducible)
         return [
             f"{reducible * self.reducible}The sweep's stationary distribution is at a distance of "
             f"{self.distance:.5g} from the posterior (total variation). "
             f"Its spectral gap is {self.spectral_gap:.3g}."
+            + f" The log of one of its probabilities is off by {self._log_error:.3g}."
+            * slight
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("distance", "spectral_gap", "reducible")}
+        names = "distance", "spectral_gap", "reducible", "undecided"
+        return {name: getattr(self, name) for name in names}
 
 
 def analyse_sweep(
@@ -143,11 +156,10 @@ def analyse_sweep(
 def _sweep_matrix(claims: Claims, order: Order) -> NDArray[np.float64]:
     space = claims.space
     configurations = space.configurations()
-    joint = sum(claims.true_factors.values(), np.zeros(space.size))
     updates = []
     for variable, size in enumerate(space.sizes):
         near = space.neighbours(variable)
-        odds = np.exp(claims.tables.get(variable, normalise(joint[near])))
+        odds = np.exp(claims.log_conditionals.get(variable, normalise(claims.log_joint[near])))
         # Only an impossible configuration can lack a conditional. The variable then stays put.
         odds = np.where(np.isnan(odds), np.eye(size)[configurations[:, variable]], odds)
         updates.append(csr_array((odds.ravel(), near.ravel(), np.arange(space.size + 1) * size)).T)

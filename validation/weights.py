@@ -12,7 +12,14 @@ from sttm.validation.rational import as_fraction
 
 Probabilities = tuple[Fraction | float, ...]
 
-TOLERANCE, FLOAT32_TOLERANCE = 1e-9, 1e-4
+# The first covers a constant that was once rounded to float32, of which no other sign is left.
+TOLERANCE, FLOAT32_TOLERANCE = 1e-6, 1e-4
+# A larger error does not pass, even where rounding could explain it.
+LARGEST_ROUNDING = 3e-3
+UNDECIDED = (
+    "Underflow or rounding could hide an error. Return log weights in float64, "
+    "with log_weights=True, or use less extreme data."
+)
 
 
 class Weights(NamedTuple):
@@ -29,15 +36,23 @@ def normalise(logs: Any) -> NDArray[np.float64]:
         return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
 
 
-def differ(claimed: NDArray[Any], true: NDArray[Any], tolerance: float) -> NDArray[np.bool_]:
-    """Whether two sets of log weights give different probabilities, along the last axis.
+def log_errors(claimed: NDArray[Any], true: NDArray[Any]) -> NDArray[np.float64]:
+    """|log claimed probability - log true probability|, from log weights along the last axis."""
+    p, q = normalise(claimed), normalise(true)
+    with np.errstate(invalid="ignore"):
+        return np.where(p == q, 0, np.abs(p - q))
 
-    The tolerance is relative, so that an error in a small probability counts. The small absolute
-    allowance is for a probability that was computed as one minus the others.
-    """
+
+def beyond_rounding(
+    claimed: NDArray[Any], true: NDArray[Any], tolerance: float, epsilon: float, lossy: Any
+) -> NDArray[np.bool_]:
+    """Where rounding cannot explain `log_errors`. `lossy` marks the rows that underflowed."""
     p, q = np.exp(normalise(claimed)), np.exp(normalise(true))
-    floor = tolerance * (1e-2 if tolerance >= FLOAT32_TOLERANCE else 1e-5)
-    return ~(np.abs(p - q) <= tolerance * np.maximum(p, q) + floor).all(axis=-1)
+    errors, is_zero = log_errors(claimed, true), np.isneginf(claimed)
+    # One minus the others is known only to within epsilon, and is either 0 or about that large.
+    cancelled = (np.abs(p - q) <= 4 * epsilon) & ((p > epsilon / 8) | np.isinf(errors))
+    underflowed = lossy[:, None] & (is_zero | (errors < 1))
+    return ~((errors <= tolerance) | cancelled | underflowed)
 
 
 def probabilities(factors: Sequence[Weights], low_precision: bool) -> Probabilities:

@@ -32,7 +32,7 @@ _OPTIONAL = {"cases": "cases", "log_weights": "log_weights", "sweep_order": "ord
 @click.option(
     "--tolerance",
     type=float,
-    help="The relative error to put down to rounding.  [default: 1e-9; 1e-4 with float32]",
+    help="The relative error in odds to put down to rounding.  [default: 1e-6; more with float32]",
 )
 @click.option("--seed", type=int, help="For random configurations and generated cases.")
 def command(file: Path, as_json: bool, name: str, **options: Any) -> None:
@@ -45,7 +45,8 @@ def command(file: Path, as_json: bool, name: str, **options: Any) -> None:
       cases         a list of argument tuples (generated if the model is an STTM)
     and may define `log_weights` and `sweep_order`.
 
-    Exit status: 0 no fault found, 1 a fault, 2 bad input.
+    Exit status: 0 no fault found, 1 a fault, 2 bad input, which includes code that
+    raises and cases that cannot tell.
     """
     from sttm.validation import check_conditionals
     from sttm.validation.jax_internals import in_float64
@@ -62,6 +63,11 @@ def command(file: Path, as_json: bool, name: str, **options: Any) -> None:
         options |= {keyword: defined[key] for key, keyword in _OPTIONAL.items() if key in defined}
         report = check_conditionals(defined["model"], defined[name], **options)
     click.echo(report.to_json() if as_json else report)
+    for found in report.counterexamples:
+        if (found.problem or "").startswith("raised"):
+            raise InputError(f"The conditional of {found.site}[{found.index}] {found.problem}")
+    if report.inconclusive:
+        raise InputError("The check is undecided. The report says why.")
     sys.exit(0 if report.ok else 1)
 
 

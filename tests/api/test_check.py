@@ -77,6 +77,9 @@ def test_a_file_may_print_import_its_neighbours_and_have_a_main_block(tmp_path):
         (COIN + "model = 3", "must be a function"),
         (COIN + "log_weights = 3", "log_weights"),
         (COIN + "raise SystemExit(0)", "SystemExit"),
+        (COIN + "cases = (1 / 0 for _ in [0])", "ZeroDivisionError"),
+        (COIN + "sweep_order = lambda values: exit(0)", "order raised SystemExit"),
+        (COIN + "model = lambda: exit(0)", "model raised SystemExit"),
         ("def model(:", "line 1"),
         ("\n1 / 0", "ZeroDivisionError (derivation.py, line 2)"),
     ],
@@ -85,4 +88,20 @@ def test_bad_input_gets_one_message_and_status_two(tmp_path, text, message):
     (tmp_path / "derivation.py").write_text(text)
     result = check(tmp_path / "derivation.py")
     assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("weights", "status", "message"),
+    [
+        ("[3, 1][2]", 2, "x[0] raised IndexError (derivation.py, line 5)"),
+        ("[3e-320, 1.1e-320]", 2, "undecided"),
+        ("[3, 1, 1]", 1, ""),
+        ("[3, 2]", 1, ""),
+    ],
+)
+def test_status_one_is_kept_for_a_fault_that_was_found(tmp_path, weights, status, message):
+    (tmp_path / "derivation.py").write_text(COIN.replace("[3, 1]", weights))
+    result = check(tmp_path / "derivation.py", "--json")
+    assert (result.exit_code, json.loads(result.stdout)["ok"]) == (status, False)
     assert message in result.stderr

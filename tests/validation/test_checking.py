@@ -101,7 +101,7 @@ def test_failure_gives_the_smallest_case_in_fractions():
 def test_a_slight_error_at_one_configuration_is_caught():
     def slightly_wrong(values, i, *args):
         rare = values["z"].tolist() == [1, 0, 1, 1, 0, 1] and i == 4
-        return floats(values, i, *args) * [1, 1 + 1e-7 * rare]
+        return floats(values, i, *args) * [1, 1 + 1e-5 * rare]
 
     (found,) = check(slightly_wrong, 6).counterexamples
     assert (found.values["z"].tolist(), found.index) == ([1, 0, 1, 1, 0, 1], 4)
