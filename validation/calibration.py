@@ -50,6 +50,5 @@ def check_calibration(
         f"After {num_steps:,} steps the draws are not from the posterior: the sampler is wrong, "
         "or needs more steps. If check_joint passes, try more."
     )
-    return run_rounds(
-        "Simulation-based calibration", meaning, replicate, tally, num_replicates, false_alarm_rate
-    )
+    method = "Simulation-based calibration"
+    return run_rounds(method, meaning, replicate, tally, num_replicates, false_alarm_rate)

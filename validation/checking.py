@@ -9,7 +9,7 @@ from sttm.model.errors import InputError, require_count
 from sttm.validation import sweeps
 from sttm.validation.cases import Case, default_cases, read_cases, smaller_cases
 from sttm.validation.claims import Claims, Conditionals, require_known_sites
-from sttm.validation.comparison import Comparison, Counterexample, Fault
+from sttm.validation.comparison import Comparison, Fault
 from sttm.validation.compatibility import Compatibility, decide_compatibility
 from sttm.validation.findings import CheckReport
 from sttm.validation.shrinking import Shrinker, case_size
@@ -80,36 +80,28 @@ def check_conditionals(
     smallest: dict[Fault, Comparison] = {}
     for comparison in comparisons:
         smallest = dict.fromkeys(comparison.faults, comparison) | smallest
-    shrinker = Shrinker(shrink or (lambda args: ()), compare_quickly, comparisons)
+    shrinker = Shrinker(shrink or (lambda args: ()), compare_quickly)
     smallest = {fault: shrinker.shrink(fault, found) for fault, found in smallest.items()}
     sites = list(dict.fromkeys(site for claims in bound for site in claims.space.sites))
-    counterexamples: list[Counterexample] = sorted(
-        dict.fromkeys(comparison.faults[fault] for fault, comparison in smallest.items()),
-        key=lambda counterexample: sites.index(counterexample.site),
-    )
+    found = dict.fromkeys(comparison.faults[fault] for fault, comparison in smallest.items())
+    counterexamples = sorted(found, key=lambda counterexample: sites.index(counterexample.site))
 
     usable = not any(counterexample.problem for counterexample in counterexamples)
     undecided = {site: x for c in comparisons[::-1] for site, x in c.undecided.items()}
-    enumerated = [c for c in shrinker.comparisons() if c.coverage.exhaustive and not c.undecided]
+    enumerated = [c for c in (*comparisons, *shrinker.tried.values()) if c and c.conclusive]
+    enumerated.sort(key=lambda comparison: case_size(comparison.claims))
     # A fault that unseen float32 could have made says nothing of the joint.
-    faulty = [
-        c.claims for c in enumerated if c.faults and c.coverage.max_log_error > FLOAT32_TOLERANCE
-    ]
+    faulty = [c for c in enumerated if c.faults and c.coverage.max_log_error > FLOAT32_TOLERANCE]
+    parameters = signature(model).parameters.values()
     return CheckReport(
         counterexamples=tuple(counterexamples),
         undecided=tuple(undecided.values()),
         coverage=tuple(comparison.coverage for comparison in comparisons),
         unchecked_sites=tuple(site for site in sites if site not in conditionals),
         compatibility=_first_incompatible(faulty) if usable else None,
-        sweep=_worst_sweep(enumerated, order, bound)
-        if usable and not (undecided and order)
-        else None,
+        sweep=_worst_sweep(enumerated, order, bound) if usable and not undecided else None,
         order_checked=order is not None,
-        argument_names=tuple(
-            name
-            for name, parameter in signature(model).parameters.items()
-            if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD
-        ),
+        argument_names=tuple(x.name for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD),
     )
 
 
@@ -127,10 +119,10 @@ def assert_conditionals(
     return report
 
 
-def _first_incompatible(cases: list[Claims]) -> Compatibility | None:
+def _first_incompatible(comparisons: list[Comparison]) -> Compatibility | None:
     result = None
-    for claims in cases:
-        if not (result := decide_compatibility(claims)).compatible:
+    for comparison in comparisons:
+        if not (result := decide_compatibility(comparison.claims)).compatible:
             break
     return result
 

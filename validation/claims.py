@@ -1,36 +1,22 @@
 """Call a user's conditionals, and make sense of what they return."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from fractions import Fraction
 from functools import cached_property
-from math import inf, isnan, log
-from numbers import Rational
+from math import inf
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sttm.model.errors import InputError
+from sttm.validation import weights
 from sttm.validation.collapsing import CollapsedJoint, rule_out
 from sttm.validation.jax_internals import in_float64
-from sttm.validation.user_code import describe_error, is_low_precision, reaches_low_precision
-from sttm.validation.weights import (
-    FLOAT32_TOLERANCE,
-    LARGEST_ROUNDING,
-    TOLERANCE,
-    Probabilities,
-    Weights,
-    beyond_rounding,
-    log_errors,
-    normalise,
-    probabilities,
-)
+from sttm.validation.user_code import describe_error, reaches_low_precision
+from sttm.validation.weights import WHOLE, UnusableError, Weights, normalise, read_factors
 
 Logs = dict[str, NDArray[np.float64]]
 Conditionals = Mapping[str, Callable[..., Any]]
-
-# The key of weights that were not split into factors.
-WHOLE = ""
 
 
 class Answers(NamedTuple):
@@ -49,13 +35,9 @@ class Answers(NamedTuple):
     errors: NDArray[np.float64]  # (n,) the largest error in one of those
     possible: NDArray[np.bool_]
     lossy: NDArray[np.bool_]  # some number left the range of a float
-    unusable: NDArray[np.bool_]  # there is a problem, and that is not its cause
+    unusable: NDArray[np.bool_]  # there is a problem that is not due to that
     wrong: NDArray[np.bool_]
     undecided: NDArray[np.bool_]  # rounding hides whether the weights are right
-
-
-class _UnusableError(Exception):
-    """A conditional returned something that is not a set of weights."""
 
 
 class Claims:
@@ -82,7 +64,7 @@ class Claims:
             raise InputError(f"tolerance must lie between 0 and 1, not {tolerance!r}.")
         self.joint = CollapsedJoint(model, args)
         self.conditionals, self.args, self.space = conditionals, args, self.joint.space
-        self.low_precision = self.joint.low_precision or reaches_low_precision(conditionals)
+        self.low_precision = self.joint.low_precision or reaches_low_precision(dict(conditionals))
         self._tolerance = tolerance
 
     @property
@@ -93,12 +75,12 @@ class Claims:
     def tolerance(self) -> float:
         """The error in a log probability that rounding can explain."""
         if self.low_precision and not self._tolerance:
-            return FLOAT32_TOLERANCE + 4 * self.epsilon * self.joint.magnitude
-        return (self._tolerance or TOLERANCE) + 4e-15 * self.joint.magnitude
+            return weights.FLOAT32_TOLERANCE + 4 * self.epsilon * self.joint.magnitude
+        return (self._tolerance or weights.TOLERANCE) + 4e-15 * self.joint.magnitude
 
     def differ(self, claimed: NDArray[Any], true: NDArray[Any], lossy: Any) -> NDArray[np.bool_]:
         """(n, values) where two sets of log weights differ by more than rounding."""
-        return beyond_rounding(claimed, true, self.tolerance, self.epsilon, lossy)
+        return weights.beyond_rounding(claimed, true, self.tolerance, self.epsilon, lossy)
 
     @cached_property
     def variables(self) -> dict[str, NDArray[np.int64]]:
@@ -115,9 +97,8 @@ class Claims:
             near = np.hstack([self.space.neighbours(variable) for variable in own])
             near = near.reshape(-1, self.space.sites[site].width)
             true = {name: logs[near] for name, logs in self.true_factors.items()}
-            answers[site] = self.ask(
-                site, np.tile(own, len(every)), every.repeat(len(own), 0), true
-            )
+            variables = np.tile(own, len(every))
+            answers[site] = self.ask(site, variables, every.repeat(len(own), axis=0), true)
         return answers
 
     @cached_property
@@ -152,15 +133,17 @@ class Claims:
         passed = (a.errors[a.possible & ~(a.wrong | a.undecided)] for a in self.everywhere.values())
         return max((float(errors.max(initial=0)) for errors in passed), default=0.0)
 
-    def probabilities_at(self, number: int, variable: int) -> Probabilities:
+    def probabilities_at(self, number: int, variable: int) -> weights.Probabilities:
         """One row of `log_conditionals`, as fractions where that is possible."""
         site = self.space.variables[variable][0]
         own = self.variables[site].tolist()
         factors = self.everywhere[site].factors[number * len(own) + own.index(variable)]
-        return probabilities(list(factors.values()), self.low_precision)
+        return weights.probabilities(list(factors.values()), self.low_precision)
 
-    def require_answers(self) -> None:
-        """Refuse conditionals that fail at a possible configuration."""
+    def require_answers(self, limit: int, purpose: str) -> None:
+        """Refuse too large a case, and conditionals that are never called or that fail."""
+        self.space.require_at_most(limit, purpose)
+        require_known_sites(self.conditionals, [self])
         for site, answers in self.everywhere.items():
             for row, problem in answers.problems.items():
                 if answers.possible[row]:
@@ -175,12 +158,12 @@ class Claims:
         factors, problems, lossy = self._call(site, variables, configurations)
         logs = {WHOLE: np.zeros((len(variables), self.space.sites[site].width))}
         for row, given in enumerate(factors):
-            for key, weights in given.items():
+            for key, factor in given.items():
                 if key not in logs:
                     logs[key] = np.zeros_like(logs[WHOLE])
-                logs[key][row] = weights.logs
+                logs[key][row] = factor.logs
         if site not in self._in_logs:
-            lossy |= _near_underflow(np.hstack(list(logs.values())), self.low_precision)
+            lossy |= weights.near_underflow(np.hstack(list(logs.values())), self.low_precision)
         total = rule_out(normalise(sum(logs.values())))
         for row in np.flatnonzero(np.isnan(total[:, 0])).tolist():
             problems[row] = "gave every value the weight 0. If that is underflow, return logs."
@@ -188,19 +171,15 @@ class Claims:
 
         joint, rows = np.sum(list(true.values()), axis=0), np.arange(len(variables))
         possible = joint[rows, configurations[rows, variables]] > -inf
-        usable, errors = ~np.isnan(total[:, 0]), log_errors(total, joint)
+        usable, errors = ~np.isnan(total[:, 0]), weights.log_errors(total, joint)
         beyond = self.differ(total, joint, lossy)
-        passable = np.where(lossy, self.tolerance, np.inf).clip(
-            max=max(LARGEST_ROUNDING, self._tolerance or 0)
-        )
+        most = max(weights.LARGEST_ROUNDING, self._tolerance or 0)
+        passable = np.where(lossy, min(self.tolerance, most), most)
         hidden = (~beyond & (errors > passable[:, None])).any(axis=1)
-        return Answers(
-            *(variables, configurations, factors, problems, logs, true, total),
-            *(errors.max(axis=1), possible, lossy),
-            unusable=possible & ~usable & ~lossy,
-            wrong=possible & usable & beyond.any(axis=1),
-            undecided=possible & np.where(usable, hidden, lossy),
-        )
+        unusable, wrong = possible & ~usable & ~lossy, possible & usable & beyond.any(axis=1)
+        undecided = possible & np.where(usable, hidden, lossy)
+        asked = variables, configurations, factors, problems, logs, true, total, errors.max(axis=1)
+        return Answers(*asked, possible, lossy, unusable, wrong, undecided)
 
     def _call(
         self, site: str, variables: NDArray[Any], configurations: NDArray[Any]
@@ -208,7 +187,7 @@ class Claims:
         conditional, width = self.conditionals[site], self.space.sites[site].width
         arrays, lossy = self.space.values(configurations), np.zeros(len(variables), bool)
         factors: list[dict[str, Weights]] = []
-        problems: dict[int, str] = {}
+        problems, result = {}, None
 
         def out_of_range(*_: Any) -> None:
             lossy[row] = True
@@ -219,47 +198,13 @@ class Claims:
                 factors.append({})
                 try:
                     result = conditional(values, self.space.variables[variable][1], *self.args)
-                    factors[row] = self._read(result, width, site in self._in_logs)
-                except _UnusableError as error:
+                    factors[row] = read_factors(result, width, site in self._in_logs)
+                except UnusableError as error:
                     problems[row] = str(error)
                 except (Exception, SystemExit) as error:
                     problems[row], lossy[row] = describe_error(error), False
+        self.low_precision |= reaches_low_precision(result)
         return factors, problems, lossy
-
-    def _read(self, result: Any, width: int, in_logs: bool) -> dict[str, Weights]:
-        if not isinstance(result, Mapping):
-            return {WHOLE: self._read_weights(result, width, in_logs, "")}
-        if not result or not all(key and isinstance(key, str) for key in result):
-            raise _UnusableError(
-                f"returned a dict with the keys {list(result)}. Key each factor by the name of "
-                "the parameter that it integrates out."
-            )
-        # A factor that is the same for every value may be given as one number.
-        return {
-            key: self._read_weights(
-                factor if np.iterable(factor) else [factor] * width, width, in_logs, f" for {key!r}"
-            )
-            for key, factor in result.items()
-        }
-
-    def _read_weights(self, given: Any, width: int, in_logs: bool, where: str) -> Weights:
-        if isinstance(given, str | bytes | set | Mapping) or not np.iterable(given):
-            raise _UnusableError(f"returned {given!r:.60}{where}, not a list of {width} weights.")
-        numbers = self._plain(given) if hasattr(given, "tolist") else list(map(self._plain, given))
-        if len(numbers) != width:
-            raise _UnusableError(
-                f"returned {len(numbers)} weights{where}: the wrong length for {width} values."
-            )
-        logs = [_log_weight(number, in_logs, where) for number in numbers]
-        if in_logs or any(type(number) is float for number in numbers):
-            return Weights(logs)
-        return Weights(logs, [Fraction(int(n.numerator), int(n.denominator)) for n in numbers])
-
-    def _plain(self, number: Any) -> Any:
-        if not hasattr(number, "tolist"):
-            return number
-        self.low_precision |= is_low_precision(number)
-        return number.tolist()
 
 
 def require_known_sites(conditionals: Conditionals, cases: Iterable[Claims]) -> None:
@@ -270,30 +215,3 @@ def require_known_sites(conditionals: Conditionals, cases: Iterable[Claims]) -> 
             f"There is a conditional for {unknown[0]!r}, but no case has a discrete latent site of "
             f"that name. The latent sites are {sorted(latents)}."
         )
-
-
-def _near_underflow(logs: NDArray[np.float64], low_precision: bool) -> NDArray[np.bool_]:
-    """The rows with a weight so small that it, or one that counts beside it, has lost digits."""
-    near = np.zeros(logs.shape, bool)
-    for kind in (np.float64, np.float32)[: 1 + low_precision]:
-        limits: Any = np.finfo(kind)
-        near |= (log(limits.smallest_subnormal) <= logs) & (logs < log(limits.tiny / limits.eps))
-    return near.any(axis=1)
-
-
-def _log_weight(number: Any, in_logs: bool, where: str) -> float:
-    is_float = isinstance(number, float)
-    if not is_float and not isinstance(number, Rational):
-        raise _UnusableError(f"returned {number!r:.60}{where}, not a float or a fraction.")
-    if is_float and (isnan(number) or number == inf):
-        raise _UnusableError(f"returned {'NaN' if isnan(number) else 'infinity'}{where}.")
-    if in_logs:
-        return float(number)
-    if number < 0:
-        raise _UnusableError(
-            f"returned the negative weight {number}{where}. For log weights, set log_weights=True."
-        )
-    if number == 0:
-        return -inf
-    # A fraction can be far outside the range of a float.
-    return log(number) if is_float else log(number.numerator) - log(number.denominator)

@@ -90,21 +90,17 @@ class CollapsedJoint:
 
     @cached_property
     def _reader(self) -> tuple[int, Callable[[Any, dict[str, Any]], Readings]]:
-        if self.space.has_at_most(2**30):
-            return self._traced.compile(max(self.space.size, 256))
-        return self._traced.compile(256)
+        listable = self.space.has_at_most(2**30)
+        return self._traced.compile(max(self.space.size, 256) if listable else 256)
 
     @cached_property
     def magnitude(self) -> float:
         """The size of the logs that the joint adds and subtracts, which scales their rounding."""
-        sizes = self.space.sizes
-        trials = self.space.elements(
-            np.random.default_rng(0).integers(sizes, size=(16, len(sizes)))
-        )
+        sizes, generator = self.space.sizes, np.random.default_rng(0)
+        trials = self.space.elements(generator.integers(sizes, size=(16, len(sizes))))
         logs = [np.abs(x[x > -np.inf]).max(initial=0) for x in self._log_factors(trials).values()]
-        return float(
-            sum(logs) + sum(t.magnitude() for t in next(self._batches(trials)).tables.values())
-        )
+        tables = next(self._batches(trials)).tables.values()
+        return float(sum(logs) + sum(table.magnitude() for table in tables))
 
     def log_factors(self, configurations: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
         """The log of each factor at each of (n, variables) configurations."""

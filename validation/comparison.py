@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sttm.model.errors import InputError
-from sttm.validation.claims import WHOLE, Answers, Claims
+from sttm.validation.claims import Answers, Claims
 from sttm.validation.space import Values
-from sttm.validation.weights import Probabilities, Weights, normalise, probabilities
+from sttm.validation.weights import WHOLE, Probabilities, Weights, normalise, probabilities
 
 MAX_VARIABLES = 10_000
 _ELEMENTS_IN_A_CHUNK = 2**22
@@ -86,21 +86,24 @@ class Comparison:
                 f"A case has {len(space.sizes):,} latent variables, past the limit of "
                 f"{MAX_VARIABLES:,}. A wrong formula shows on small data: use less."
             )
-        self.coverage = Coverage(
-            claims.args, len(space.sizes), space.has_at_most(max_configurations)
-        )
+        exhaustive = space.has_at_most(max_configurations)
+        self.coverage = Coverage(claims.args, len(space.sizes), exhaustive)
         self.faults: dict[Fault, Counterexample] = {}
         self.undecided: dict[str, Counterexample] = {}
-        if self.coverage.exhaustive:
+        if exhaustive:
             self.coverage.num_configurations = int((claims.log_joint > -np.inf).sum())
             if not self.coverage.num_configurations:
                 raise InputError("The observed values have probability 0 under the model.")
-        listed = self.coverage.exhaustive
-        for site, answers in (
-            claims.everywhere.items() if listed else self._random(num_random, seed)
-        ):
+        trials = claims.everywhere.items() if exhaustive else self._random(num_random, seed)
+        for site, answers in trials:
             self._compare(site, answers)
         self.coverage.tolerance, self.coverage.float32 = claims.tolerance, claims.low_precision
+
+    @property
+    def conclusive(self) -> bool:
+        """Whether there is a verdict at every configuration."""
+        broken = any(found.problem for found in self.faults.values())
+        return self.coverage.exhaustive and not (broken or self.undecided)
 
     def _random(self, num_random: int, seed: int) -> Iterator[tuple[str, Answers]]:
         claims, space, generator = self.claims, self.claims.space, np.random.default_rng(seed)
@@ -177,9 +180,8 @@ class Comparison:
 def _scatter(sizes: NDArray[Any], count: int, generator: np.random.Generator) -> NDArray[np.int64]:
     """Random configurations, from even to lopsided, so that runs and unused values both occur."""
     skew = np.exp(generator.normal(size=(count, 1)))
-    return np.minimum(
-        (generator.random((count, len(sizes))) ** skew * sizes).astype(int), sizes - 1
-    )
+    shares = generator.random((count, len(sizes))) ** skew
+    return np.minimum((shares * sizes).astype(int), sizes - 1)
 
 
 def _pair_factors(keys: list[str], names: list[str]) -> dict[str, tuple[list[str], list[str]]]:

@@ -4,7 +4,7 @@ A conditional fixes the odds between two configurations that differ in one varia
 exactly when those odds multiply to 1 round every cycle of configurations.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import combinations, pairwise, product
@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sttm.model.errors import InputError
-from sttm.validation.claims import Claims, Conditionals, require_known_sites
+from sttm.validation.claims import Claims, Conditionals
 from sttm.validation.display import Block, Displayed, Table, show_number
 from sttm.validation.enumeration import DiscreteDistribution
 from sttm.validation.space import Values, describe_values
@@ -84,9 +84,7 @@ def check_compatibility(
 ) -> Compatibility:
     """Whether any joint has these conditionals. The model only lists the variables."""
     claims = Claims(model, conditionals, args, log_weights)
-    claims.space.require_at_most(MAX_CONFIGURATIONS, "to test for compatibility")
-    require_known_sites(conditionals, [claims])
-    claims.require_answers()
+    claims.require_answers(MAX_CONFIGURATIONS, "to test for compatibility")
     if claims.undecided:
         raise InputError(f"This case cannot tell whether there is a joint. {UNDECIDED}")
     return decide_compatibility(claims)
@@ -97,8 +95,7 @@ def decide_compatibility(claims: Claims) -> Compatibility:
     graph = _OddsGraph(claims)
     if not graph.support.any():
         return Compatibility(claims.args, False)
-    cycle = graph.worst_return_trip() or graph.worst_square()
-    if not cycle:
+    if not (cycle := graph.worst_short_cycle()):
         logs, parents = graph.spanning_forest()
         if not (cycle := graph.cycle_across(logs, parents)):
             determined = (parents[graph.support] < 0).sum() == 1
@@ -139,25 +136,19 @@ class _OddsGraph:
                 for v, table in claims.log_conditionals.items()
             }
 
-    def worst_return_trip(self) -> list[int]:
-        """There and back: this fails when a conditional looks at the value it is to replace."""
-        return self._worst([[(v, a), (v, None)] for v in self.odds for a in self._values(v)])
-
-    def worst_square(self) -> list[int]:
-        """Change two variables, and change them back in the same order."""
-        return self._worst(
-            [
-                [(u, a), (v, b), (u, None), (v, None)]
-                for u, v in combinations(self.odds, 2)
-                for a, b in product(self._values(u), self._values(v))
-            ]
-        )
-
-    def _values(self, variable: int) -> range:
+    def worst_short_cycle(self) -> list[int]:
+        """Move one variable there and back, or else change two and change them back in turn."""
         # A cycle that moves a variable to 0 is also a cycle that moves it from 0.
-        return range(1, self.near[variable].shape[1])
+        moves = {v: [(v, a) for a in range(1, near.shape[1])] for v, near in self.near.items()}
+        trips = ([move, (v, None)] for v in moves for move in moves[v])
+        squares = (
+            [*both, (u, None), (v, None)]
+            for u, v in combinations(moves, 2)
+            for both in product(moves[u], moves[v])
+        )
+        return self._worst(trips) or self._worst(squares)
 
-    def _worst(self, routes: list[list[tuple[int, int | None]]]) -> list[int]:
+    def _worst(self, routes: Iterable[Sequence[tuple[int, int | None]]]) -> list[int]:
         """Walk each route from every configuration. None sends a variable back where it began."""
         worst, cycle = 8 * self.tolerance, []
         for route in routes:

@@ -35,7 +35,7 @@ class Use(NamedTuple):
 Uses = frozenset[Use]
 
 
-def dependence(jaxpr: Any, sources: Sequence[str | None]) -> list[Uses]:
+def uses_of_outputs(jaxpr: Any, sources: Sequence[str | None]) -> list[Uses]:
     """The uses behind each output. `sources` names each input, or is None to hold it fixed."""
     return _follow(jaxpr.jaxpr, _seed(sources))
 

@@ -1,7 +1,7 @@
 """The report of a derivation check."""
 
 from dataclasses import dataclass
-from math import inf
+from math import dist, inf
 from typing import Any
 
 from sttm.model.errors import plural
@@ -79,10 +79,9 @@ class CheckReport(Displayed):
 
     def blocks(self) -> list[Block]:
         blocks: list[Block] = [self._verdict()]
-        for found in self.counterexamples:
-            blocks += _counterexample_blocks(found, self._data_row(found.args), True)
-        for found in self.undecided:
-            blocks += _counterexample_blocks(found, self._data_row(found.args), False)
+        for found in (*self.counterexamples, *self.undecided):
+            wrong = found in self.counterexamples
+            blocks += _counterexample_blocks(found, self._data_row(found.args), wrong)
         if self.compatibility:
             blocks.append(Heading("Is there any joint?"))
             if self.compatibility.compatible:
@@ -154,32 +153,24 @@ class CheckReport(Displayed):
     def to_dict(self) -> dict[str, Any]:
         """The whole report as nested dicts and lists."""
 
-        def with_data(part: Any, fields: dict[str, Any]) -> dict[str, Any]:
+        def plain(part: Any) -> dict[str, Any]:
+            fields = part.to_dict() if isinstance(part, Displayed) else dict(vars(part))
+            if isinstance(part, Counterexample):
+                fields["factors"] = {name: x._asdict() for name, x in part.factors.items()}
             return fields | {"args": as_data(part.args)}
 
-        def listed(examples: tuple[Counterexample, ...]) -> list[dict[str, Any]]:
-            return [
-                with_data(found, vars(found))
-                | {"factors": {name: factor._asdict() for name, factor in found.factors.items()}}
-                for found in examples
-            ]
-
-        compatibility, sweep = (
-            with_data(part, part.to_dict()) if part else None
-            for part in (self.compatibility, self.sweep)
-        )
         return {
             "ok": self.ok,
             "verdict": self._verdict(),
             "faults": self.faults,
-            "counterexamples": listed(self.counterexamples),
-            "undecided": listed(self.undecided),
-            "compatibility": compatibility,
-            "sweep": sweep,
+            "counterexamples": list(map(plain, self.counterexamples)),
+            "undecided": list(map(plain, self.undecided)),
+            "compatibility": self.compatibility and plain(self.compatibility),
+            "sweep": self.sweep and plain(self.sweep),
             "exhaustive": self.exhaustive,
             "max_error": self.max_error,
             "unchecked_sites": self.unchecked_sites,
-            "coverage": [with_data(case, vars(case)) for case in self.coverage],
+            "coverage": list(map(plain, self.coverage)),
         }
 
 
@@ -204,8 +195,7 @@ def _counterexample_blocks(found: Counterexample, data: Table, wrong: bool) -> l
     ]
     marked = tuple(i for i, row in enumerate(rows) if row[-1] == "wrong")
     blocks += [Table([], setting), Table(["", "claimed", "true", ""], rows, marked)]
-    close = all(abs(p - q) < 1e-3 for p, q in zip(found.claimed or (), found.true, strict=True))
-    if close and found.log_error < inf:
+    if dist(found.claimed or (), found.true) < 1e-3 and found.log_error < inf:
         blocks.append(f"The log of a probability is off by {found.log_error:.3g}.")
     return blocks
 

@@ -46,9 +46,8 @@ def check_joint(
         return rows + [subject.statistics(*subject.simulate(generator)) for _ in range(size)]
 
     meaning = "The sampler does not leave the posterior invariant."
-    return run_rounds(
-        "Geweke's joint test", meaning, replicate, _tally, num_replicates, false_alarm_rate
-    )
+    method = "Geweke's joint test"
+    return run_rounds(method, meaning, replicate, _tally, num_replicates, false_alarm_rate)
 
 
 def _tally(pooled: NDArray[np.float64]) -> Tally:

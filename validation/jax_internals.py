@@ -21,8 +21,8 @@ def in_float64() -> Iterator[None]:
     trace holds that copy. An array that a model closes over would so keep the precision that it was
     first traced in, and break every use in the other. Here JAX is shown a new view each time.
     """
-    _count_scopes(+1)
     try:
+        _count_scopes(+1)
         with jax.enable_x64():
             yield
     finally:

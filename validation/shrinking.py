@@ -1,6 +1,8 @@
 """Cut a failing case down to one that a person can work through by hand."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from itertools import takewhile
 
 from sttm.model.errors import InputError
 from sttm.validation.cases import Case, as_data
@@ -20,42 +22,19 @@ class Shrinker:
     """Takes any smaller case that shows the same fault, until there is none."""
 
     def __init__(
-        self,
-        shrink: Callable[[Case], Iterable[Case]],
-        compare: Callable[[Case], Comparison],
-        known: list[Comparison],
+        self, shrink: Callable[[Case], Iterable[Case]], compare: Callable[[Case], Comparison]
     ) -> None:
         self._smaller, self._compare = shrink, compare
-        self._known = list(known)
-        self._tried: dict[str, Comparison | None] = {repr(as_data(c.claims.args)): c for c in known}
+        self.tried: dict[str, Comparison | None] = {}
 
-    def shrink(self, fault: Fault, best: Comparison) -> Comparison:
-        limit = len(self._tried) + _ATTEMPTS
-        while True:
-            for args in self._smaller(best.claims.args):
-                if len(self._tried) >= limit:
-                    return best
-                found = self._attempt(args)
-                if (
-                    found
-                    and fault in found.faults
-                    and case_size(found.claims) < case_size(best.claims)
-                ):
-                    best = found
-                    break
-            else:
-                return best
-
-    def comparisons(self) -> list[Comparison]:
-        """Those of the given and the smaller cases that gave usable weights, smallest first."""
-        usable = (c for c in self._known if not any(x.problem for x in c.faults.values()))
-        return sorted(usable, key=lambda c: case_size(c.claims))
-
-    def _attempt(self, args: Case) -> Comparison | None:
-        if (key := repr(as_data(args))) not in self._tried:
-            try:
-                self._known.append(self._compare(args))
-                self._tried[key] = self._known[-1]
-            except InputError:  # The model need not accept a case that its author never gave.
-                self._tried[key] = None
-        return self._tried[key]
+    def shrink(self, fault: Fault, best: Comparison, limit: int | None = None) -> Comparison:
+        limit = limit or len(self.tried) + _ATTEMPTS
+        for args in takewhile(lambda _: len(self.tried) < limit, self._smaller(best.claims.args)):
+            if (key := repr(as_data(args))) not in self.tried:
+                self.tried[key] = None
+                with suppress(InputError):  # A model need not accept a case that was never given.
+                    self.tried[key] = self._compare(args)
+            found = self.tried[key]
+            if found and fault in found.faults and case_size(found.claims) < case_size(best.claims):
+                return self.shrink(fault, found, limit)
+        return best

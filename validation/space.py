@@ -31,9 +31,9 @@ class Space:
         lengths = [site.size for site in sites.values()]
         self._starts = np.cumsum([0, *lengths])
         masks = [active.get(name, np.ones(site.size, bool)) for name, site in sites.items()]
-        self.element_sizes = np.repeat([site.width for site in sites.values()], lengths).astype(int)
+        self._widths = np.repeat([site.width for site in sites.values()], lengths).astype(int)
         self.positions = np.flatnonzero(np.concatenate([np.zeros(0, bool), *masks]))
-        self.sizes = self.element_sizes[self.positions]
+        self.sizes = self._widths[self.positions]
 
     @cached_property
     def variables(self) -> list[tuple[str, int]]:
@@ -55,18 +55,14 @@ class Space:
         """Whether there are at most `limit` configurations, without working out a huge power."""
         return bool(np.log2(self.sizes).sum() < 64) and self.size <= limit
 
-    def describe_size(self) -> str:
-        """Such as "1,024" or "about 10^1234"."""
-        if self.has_at_most(10**15):
-            return f"{self.size:,}"
-        return f"about 10^{np.log10(self.sizes).sum():.0f}"
-
     def require_at_most(self, limit: int, purpose: str) -> None:
         """Refuse a problem that is too large."""
         if not self.has_at_most(limit):
+            digits = np.log10(self.sizes).sum()
+            size = f"{self.size:,}" if digits <= 15 else f"about 10^{digits:.0f}"
             raise InputError(
                 f"Too large {purpose}: {len(self.sizes):,} latent variables have "
-                f"{self.describe_size()} configurations, past the limit of {limit:,}. "
+                f"{size} configurations, past the limit of {limit:,}. "
                 "Use less data, or fewer values for each variable."
             )
 
@@ -88,9 +84,9 @@ class Space:
 
     def elements(self, configurations: NDArray[Any]) -> NDArray[np.int64]:
         """(..., elements) a copy with the masked elements put back."""
-        if len(self.positions) == len(self.element_sizes):
+        if len(self.positions) == len(self._widths):
             return np.array(configurations, np.int64)
-        result = np.zeros((*configurations.shape[:-1], len(self.element_sizes)), np.int64)
+        result = np.zeros((*configurations.shape[:-1], len(self._widths)), np.int64)
         result[..., self.positions] = configurations
         return result
 

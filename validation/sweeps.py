@@ -12,7 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import ArpackError, eigs
 
 from sttm.model.errors import InputError
-from sttm.validation.claims import Claims, Conditionals, require_known_sites
+from sttm.validation.claims import Claims, Conditionals
 from sttm.validation.display import Block, Displayed
 from sttm.validation.enumeration import DiscreteDistribution, ExactPosterior
 from sttm.validation.space import Values
@@ -42,8 +42,6 @@ class SweepAnalysis(Displayed):
     """
 
     def __init__(self, claims: Claims, order: Order | None = None) -> None:
-        claims.space.require_at_most(MAX_CONFIGURATIONS, "for an exact sweep")
-        claims.require_answers()
         self.args = claims.args
         self.posterior = ExactPosterior(claims.joint)
         self.matrix = _sweep_matrix(claims, list(claims.space.sites) if order is None else order)
@@ -148,8 +146,7 @@ def analyse_sweep(
     be a function `order(values, *args)` of the configuration at the start of the sweep.
     """
     claims = Claims(model, conditionals, args, log_weights)
-    claims.space.require_at_most(MAX_CONFIGURATIONS, "for an exact sweep")
-    require_known_sites(conditionals, [claims])
+    claims.require_answers(MAX_CONFIGURATIONS, "for an exact sweep")
     return SweepAnalysis(claims, order)
 
 

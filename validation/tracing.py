@@ -15,14 +15,8 @@ from numpy.typing import NDArray
 from numpyro import handlers
 
 from sttm.model.errors import InputError
-from sttm.validation.dependence import (
-    AFFINE,
-    LOG_OF_AFFINE,
-    Uses,
-    dependence,
-    has_low_precision,
-    widest_dependent,
-)
+from sttm.validation import dependence
+from sttm.validation.dependence import AFFINE, LOG_OF_AFFINE, Uses
 from sttm.validation.jax_internals import in_float64
 from sttm.validation.sites import Unknown, UnsupportedModelError, describe_unknown, read_site
 from sttm.validation.user_code import describe_error, reaches_low_precision
@@ -37,7 +31,7 @@ _NEEDS_A_VALUE = (
 )
 _NUMBERS_IN_A_BATCH = 2**21
 _LARGEST_BATCH = 2048
-_WORTH_OPTIMISING = 2**15
+_LARGE_JOB = 2**15
 
 
 class TracedModel:
@@ -55,9 +49,8 @@ class TracedModel:
         self._model, self._args = model, tuple(map(_without_fractions, args))
         with in_float64():
             self._trace()
-        self.low_precision = has_low_precision(self._jaxpr.jaxpr) or reaches_low_precision(
-            model, args
-        )
+        self.low_precision = dependence.has_low_precision(self._jaxpr.jaxpr)
+        self.low_precision |= reaches_low_precision(model, args)
         self.parameters = {n: u for n, u in self._unknowns.items() if u.kind != "discrete"}
         self.latents = {n: u for n, u in self._unknowns.items() if u.kind == "discrete"}
         for name, uses in self._uses(self.parameters).items():
@@ -150,7 +143,7 @@ class TracedModel:
         return [name if name in sources else None for name in self._unknowns]
 
     def _uses(self, sources: dict[str, Unknown]) -> dict[str, dict[str, Uses]]:
-        uses = dependence(self._jaxpr, self._inputs(sources))
+        uses = dependence.uses_of_outputs(self._jaxpr, self._inputs(sources))
         return jax.tree.unflatten(jax.tree.structure(self._outputs), uses)
 
     def compile(self, workload: int) -> tuple[int, Callable[[Any, dict[str, Any]], Readings]]:
@@ -160,17 +153,16 @@ class TracedModel:
         A reading that no latent variable affects has one row. `workload` is about how many
         configurations will be read.
         """
-        widest = widest_dependent(self._jaxpr, self._inputs(self.latents))
+        widest = dependence.widest_dependent(self._jaxpr, self._inputs(self.latents))
         batch = max(1, min(workload, _LARGEST_BATCH, _NUMBERS_IN_A_BATCH // widest))
         varies, structure = jax.tree.flatten(self._uses(self.latents))
-        ends = np.cumsum([0] + [site.size for site in self.latents.values()])
+        ends = np.cumsum([site.size for site in self.latents.values()], dtype=int)
 
         def read_one(elements: Any, parameters: dict[str, Any]) -> Any:
-            values = dict(parameters)
-            for (name, site), start, stop in zip(
-                self.latents.items(), ends, ends[1:], strict=False
-            ):
-                values[name] = elements[start:stop].reshape(site.shape).astype(self._integer)
+            parts = zip(self.latents.items(), jnp.split(elements, ends), strict=False)
+            values = parameters | {
+                n: x.reshape(u.shape).astype(self._integer) for (n, u), x in parts
+            }
             return jaxpr_as_fun(self._jaxpr)(*(values[name] for name in self._unknowns))
 
         def read_batch(elements: Any, parameters: dict[str, Any]) -> Any:
@@ -178,9 +170,7 @@ class TracedModel:
             return [x if uses else x[:1] for x, uses in zip(outputs, varies, strict=True)]
 
         quick = {"xla_backend_optimization_level": 0}
-        compiled = jax.jit(
-            read_batch, compiler_options=quick if workload < _WORTH_OPTIMISING else None
-        )
+        compiled = jax.jit(read_batch, compiler_options=quick if workload < _LARGE_JOB else None)
 
         def read(elements: Any, parameters: dict[str, Any]) -> Readings:
             with in_float64(), jax.default_device(jax.devices("cpu")[0]):

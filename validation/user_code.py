@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from traceback import walk_tb
@@ -49,10 +49,11 @@ def reaches_low_precision(*roots: Any) -> bool:
     seen, waiting = {}, list(roots)
     while waiting:
         if id(item := waiting.pop()) not in seen:
-            if is_low_precision(item):
-                return True
             seen[id(item)] = item
-            waiting += _references(item)
+            with suppress(Exception):  # A user's __getattr__ may raise anything.
+                waiting += _references(item)
+                if is_low_precision(item):
+                    return True
     return False
 
 
@@ -67,9 +68,7 @@ def _references(item: Any) -> Iterable[Any]:
             return [getattr(item, field, None) for field in fields]
         case CellType() if item != CellType():
             return [item.cell_contents]
-    owner = (
-        item.__name__ if isinstance(item, ModuleType) else getattr(item, "__module__", "builtins")
-    )
+    owner = getattr(item, "__name__" if isinstance(item, ModuleType) else "__module__", "builtins")
     if _is_library(owner):
         return []
     if hasattr(item, "__wrapped__"):  # As by jax.jit or numba.njit.

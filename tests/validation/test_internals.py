@@ -109,11 +109,15 @@ def test_only_the_files_for_this_model_import_it():
     forbidden = ("sttm.model", "sttm.samplers", *(f"sttm.validation.{name}" for name in ours))
     found = [
         (path.stem, node.module)
-        for path in Path(validation.__file__).parent.glob("[!_]*.py")
+        for path in Path(validation.__file__).parent.rglob("[!_]*.py")
         for node in ast.walk(ast.parse(path.read_bytes()))
         if isinstance(node, ast.ImportFrom) and node.module.startswith(forbidden)
     ]
     assert {name for name, module in found if module != "sttm.model.errors"} - diagnostics == ours
+
+
+def test_every_public_name_loads():
+    assert [getattr(validation, name).__name__ for name in validation.__all__] == validation.__all__
 
 
 def test_corpora_are_shrunk_and_printed_whatever_was_imported():

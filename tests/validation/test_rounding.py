@@ -209,8 +209,13 @@ class Smoother:
         return self.table[counts]
 
 
+class Settings(dict):
+    __getattr__ = dict.__getitem__
+
+
 ROUNDED = float(np.float32(ALPHA))
 TABLE = Smoother().table
+SETTINGS = Settings(table=TABLE)
 WORDS = (np.array([0, 0, 1, 2]),)
 
 
@@ -219,6 +224,7 @@ WORDS = (np.array([0, 0, 1, 2]),)
     [
         (lambda n: n.astype(np.float32) + ALPHA, True),
         (lambda n: [TABLE[k] for k in n], True),
+        (lambda n: SETTINGS.table[n], True),
         (Smoother().smooth, True),
         (jax.jit(lambda n: n.astype("float32") + ALPHA), True),
         (lambda n: n + ROUNDED, False),
