@@ -195,8 +195,10 @@ def _counterexample_blocks(found: Counterexample, data: Table, wrong: bool) -> l
     ]
     marked = tuple(i for i, row in enumerate(rows) if row[-1] == "wrong")
     blocks += [Table([], setting), Table(["", "claimed", "true", ""], rows, marked)]
-    if dist(found.claimed or (), found.true) < 1e-3 and found.log_error < inf:
-        blocks.append(f"The log of a probability is off by {found.log_error:.3g}.")
+    if dist(found.claimed or (), found.true) < 1e-3:
+        zero = "A probability is exactly 0 on one side, and not on the other."
+        off = f"The log of a probability is off by {found.log_error:.3g}."
+        blocks.append(zero if found.log_error == inf else off)
     return blocks
 
 

@@ -112,6 +112,11 @@ def test_weights_that_lost_their_digits_neither_pass_nor_are_called_wrong(formul
     assert_undecided(separated, formula, points(distance))
 
 
+def test_the_report_says_why_two_probabilities_that_print_alike_differ():
+    report = check_conditionals(separated, {"z": partial(cluster, 1)}, [points(60)])
+    assert "exactly 0 on one side" in str(report)
+
+
 def test_weights_that_all_underflow_are_undecided():
     conditionals = {"z": lambda *args: as_product(1, *args) * 1e-300 * 1e-300}
     assert check_conditionals(separated, conditionals, [points(2)]).inconclusive
