@@ -4,6 +4,7 @@ SAMPLERS = {
     "blocked": "BlockedGibbs",
     "collapsed": "CollapsedGibbs",
     "uncollapsed": "UncollapsedGibbs",
+    "reference": "ReferenceGibbs",
 }
 SAMPLER = "blocked"
 NUM_CHAINS = 4

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from sttm.model.counts import log_dirichlet
-from sttm.model.likelihood import state_probabilities
+from sttm.model.hmm import backward
 from sttm.posterior import Floats, Posterior
 
 _SMOOTHED_DRAWS = 32
@@ -27,13 +26,7 @@ def document_probabilities(posterior: Posterior) -> Floats:
     for draw in range(_SMOOTHED_DRAWS):
         chain = chains[draw % len(chains)]
         row = draw * len(chain.labels) // _SMOOTHED_DRAWS
-        alpha, beta, gamma = chain.stored.priors[row]
-        concentrations = (
-            chain.transitions[row] + gamma,
-            chain.state_topics[row] + alpha,
-            chain.stored.topic_words(row).toarray() + beta,
-        )
-        pi, theta, phi = (np.exp(log_dirichlet(table, generator)) for table in concentrations)
-        total += state_probabilities(posterior.corpus, pi, theta @ phi)
+        hmm = posterior.hmm(posterior.corpus, chain.stored.draw_parameters(row, generator))
+        total += backward.probabilities(hmm)[:, np.argsort(chain.labels[row])]
     total /= total[0].sum()
     return total

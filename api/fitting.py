@@ -4,8 +4,8 @@ import math
 import sys
 import time
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from numbers import Real
 from os import PathLike
 
 from tqdm import tqdm
@@ -17,12 +17,23 @@ from sttm.model.compiling import NUM_CORES
 from sttm.model.corpus import Corpus
 from sttm.model.declaration import STTM
 from sttm.model.errors import InputError, require_count
-from sttm.plan import Plan
-from sttm.recording import Probe, Recorder
+from sttm.plan import Plan, require_seconds
+from sttm.recording import Recorder, Watchlist
 from sttm.result import Fit
 from sttm.running import Runner
 from sttm.storage import Record
 from sttm.validation.verdict import DRIFTING, TOO_FEW_DRAWS
+from sttm.writing import WriteError, clear_drafts, sole_writer
+
+
+class UnsavedFitError(WriteError):
+    """A run stopped because its checkpoint could not be written, as on a full disk.
+
+    Attributes:
+        fit: The run so far, to save elsewhere or to resume. The last checkpoint is also whole.
+    """
+
+    fit: Fit
 
 
 def fit(
@@ -48,7 +59,7 @@ def fit(
     Args:
         model: The numbers of states and topics, and any fixed priors.
         corpus: The data.
-        sampler: "blocked", "collapsed" or "uncollapsed".
+        sampler: "blocked", "collapsed", "uncollapsed" or "reference".
         num_chains: A verdict needs at least 2.
         num_warmup: Sweeps of each chain before its first draw.
         num_samples: Exactly this many draws a chain. If left out, the run starts with 500 and
@@ -64,11 +75,14 @@ def fit(
         checkpoint: A file to save to at the start, as the run goes, on Ctrl-C and at the end.
         checkpoint_seconds: The time between those saves.
         overwrite: Whether `checkpoint` may replace an existing file.
+
+    Raises:
+        UnsavedFitError: The checkpoint could not be written. Its `fit` holds all the draws so far.
     """
     if not isinstance(model, STTM):
         raise InputError(f"fit takes a sttm.STTM and then a corpus, not {type(model).__name__}.")
     model.check(corpus)
-    options = RunOptions(workers, progress, checkpoint, checkpoint_seconds, overwrite, max_seconds)
+    options = RunOptions(workers, progress, checkpoint, checkpoint_seconds, overwrite)
     for budgeted, limit in (("samples", max_samples), ("seconds", max_seconds)):
         if num_samples is not None and limit is not None:
             raise InputError(
@@ -77,8 +91,8 @@ def fit(
             )
     sites = (keep,) if isinstance(keep, str) else tuple(keep or ())
     draws = defaults.NUM_SAMPLES if num_samples is None else num_samples
-    plan = Plan(sampler, num_chains, num_warmup, draws, seed, sites)
-    recorder = Recorder(model, corpus, plan, Probe.of(corpus, model.num_states))
+    plan = Plan(sampler, num_chains, num_warmup, draws, seed, sites, max_seconds=max_seconds)
+    recorder = Recorder(model, corpus, plan, Watchlist.of(corpus, model.num_states))
     if num_samples is None:
         budget = (
             _budget(recorder) if max_samples is None else require_count("max_samples", max_samples)
@@ -109,15 +123,11 @@ class RunOptions:
     checkpoint: str | PathLike[str] | None
     checkpoint_seconds: float
     overwrite: bool
-    max_seconds: float | None = None
 
     def __post_init__(self) -> None:
         if self.workers is not None:
             require_count("workers", self.workers)
-        limits = {"checkpoint_seconds": self.checkpoint_seconds, "max_seconds": self.max_seconds}
-        for name, value in limits.items():
-            if value is not None and not (isinstance(value, Real) and float(value) > 0):
-                raise InputError(f"{name} must be a positive number, not {value!r}.")
+        require_seconds("checkpoint_seconds", self.checkpoint_seconds)
 
 
 def carry_out(recorder: Recorder, earlier: Iterable[Record | None], options: RunOptions) -> Fit:
@@ -126,21 +136,31 @@ def carry_out(recorder: Recorder, earlier: Iterable[Record | None], options: Run
     require_memory(recorder, workers)
     result = Fit(recorder, [recorder.new_record(record) for record in earlier])
 
-    def save(overwrite: bool = True) -> None:
-        if options.checkpoint is not None:
-            result.save(options.checkpoint, overwrite)
+    def save() -> None:
+        try:
+            if options.checkpoint is not None:
+                result.save(options.checkpoint, overwrite=True)
+        except WriteError as cause:
+            error = UnsavedFitError(*cause.args)
+            error.fit = result
+            error.add_note("The run is this error's `fit`: in a notebook, sys.last_value.fit.")
+            raise error from cause
 
     interval = math.inf if options.checkpoint is None else options.checkpoint_seconds
     done = sum(record.num_sweeps for record in result.records)
     with (
+        nullcontext() if options.checkpoint is None else sole_writer(options.checkpoint),
         hold_ctrl_c() as heed_ctrl_c,
         progress_bar(options.progress, desc="Sampling", unit="sweep", initial=done) as bar,
     ):
-        save(options.overwrite)
+        if options.checkpoint is not None:
+            if options.overwrite:
+                clear_drafts(options.checkpoint)
+            result.save(options.checkpoint, options.overwrite)
         began = time.monotonic()
         try:
             Runner(recorder, result.records, workers, heed_ctrl_c).run(bar, save, interval)
-            while plan := _longer_plan(result, time.monotonic() - began, options.max_seconds):
+            while plan := _longer_plan(result, time.monotonic() - began, done):
                 bar.set_description(f"Extending ({result.diagnose().status})")
                 recorder = replace(recorder, plan=plan)
                 result = Fit(recorder, [recorder.new_record(record) for record in result.records])
@@ -157,14 +177,16 @@ def progress_bar(progress: bool | None, **options: object) -> tqdm:
     return tqdm(disable=not shown, leave=False, **options)
 
 
-def _longer_plan(result: Fit, seconds_spent: float, max_seconds: float | None) -> Plan | None:
+def _longer_plan(result: Fit, seconds: float, earlier_sweeps: int) -> Plan | None:
+    """`seconds` is what the sweeps took, without those that were made before a resume."""
     plan = result.recorder.plan
     if plan.max_draws is None or plan.num_draws >= plan.max_draws:
         return None
     longer = replace(plan, num_draws=min(2 * plan.num_draws, plan.max_draws))
+    timed = plan.num_chains * plan.num_sweeps - earlier_sweeps
     if (
-        max_seconds is not None
-        and seconds_spent * longer.num_sweeps / plan.num_sweeps > max_seconds
+        plan.max_seconds
+        and seconds * plan.num_chains * longer.num_sweeps > plan.max_seconds * timed
     ):
         return None
     status = result.diagnose().status

@@ -3,39 +3,32 @@
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from sttm.posterior import Posterior
 from sttm.scoring import log_likelihood_draws
 from sttm.validation.convergence import load_arviz
 
-_DIMENSIONS = {
-    "occupancy": ("rank",),
-    "s": ("document",),
-    "z": ("token",),
-    "pi": ("context", "previous_state", "state"),
-    "theta": ("state", "topic"),
-    "phi": ("topic", "word"),
-    "log_phi": ("topic", "word"),
-}
 
-
-def posterior_dataset(posterior: Posterior) -> xr.Dataset:
+def posterior_variables(posterior: Posterior) -> dict[str, Any]:
     """Every draw of the label-free quantities, and of the kept sites in their raw labels."""
+    recorder, leading = posterior.recorder, ("chain", "draw")
     sizes = np.sort(posterior.series("trace", "occupancy"))[..., ::-1]
-    arrays = posterior.scalars | {"occupancy": sizes / posterior.corpus.num_documents}
-    arrays |= {site: posterior.series("trace", site) for site in posterior.recorder.plan.keep}
-    # Counting from the right leaves out the context of a plain model's pi.
-    variables = {
-        name: (("chain", "draw", *_DIMENSIONS.get(name, ())[2 - values.ndim :]), values)
-        for name, values in arrays.items()
+    variables: dict[str, Any] = {
+        name: (leading, values) for name, values in posterior.scalars.items()
     }
-    dataset = xr.Dataset(variables, attrs={"inference_library": "sttm"})
-    return dataset.assign_coords({name: np.arange(size) for name, size in dataset.sizes.items()})
+    variables["occupancy"] = (*leading, "rank"), sizes / posterior.corpus.num_documents
+    for site in recorder.plan.keep:
+        axes = recorder.fields["trace"][site].axes
+        variables[site] = (*leading, *axes), posterior.series("trace", site)
+    lengths = {a: n for axes, x in variables.values() for a, n in zip(axes, x.shape, strict=True)}
+    return {axis: ((axis,), np.arange(size)) for axis, size in lengths.items()} | variables
 
 
 def to_arviz(posterior: Posterior, log_likelihood: bool) -> Any:
-    corpus, draws = posterior.corpus, posterior_dataset(posterior)
+    import xarray as xr
+
+    corpus = posterior.corpus
+    draws = xr.Dataset(posterior_variables(posterior), attrs={"inference_library": "sttm"})
     names = {"word": corpus.vocabulary, "context": corpus.context_names}
     draws = draws.assign_coords(
         {axis: np.array(names[axis], object) for axis in names if axis in draws.dims}

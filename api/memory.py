@@ -16,9 +16,10 @@ def estimate(recorder: Recorder, workers: int) -> dict[str, int]:
     stored = {name: rows[name] * size for name, size in recorder.bytes_each.items()}
     snapshots = plan.num_chains * 4 * (corpus.num_tokens + corpus.num_documents)
     return {
-        # Handing draws to ArviZ, or to a longer run, copies them once.
-        "kept draws": 2 * stored["trace"],
-        "thinned draws": 4 * stored["sketch"] + stored["full"],
+        # A save copies them once for ArviZ, and builds the file, which holds both, in memory.
+        "kept draws": 4 * stored["trace"],
+        "thinned draws": 4 * stored["watched"] + stored["full"],
+        "the compressed file": (stored["watched"] + stored["full"]) // 2,
         "chains": workers * _live_chain(recorder) + snapshots,
         "summaries": _summaries(recorder, rows),
     }
@@ -46,9 +47,9 @@ def _summaries(recorder: Recorder, rows: dict[str, int]) -> int:
     corpus, chains = recorder.corpus, recorder.plan.num_chains
     states, topics = recorder.model.num_states, recorder.model.num_topics
     cells = corpus.num_contexts * (states + 1) * states + states * topics
-    compared = 32 * len(recorder.probe.documents) * states + 8 * chains * states**2
+    compared = 32 * len(recorder.watchlist.documents) * states + 8 * chains * states**2
     # The verdict, and then the intervals, hold a few float copies of the stored count tables.
-    verdict = 16 * rows["sketch"] * states * (states + topics)
+    verdict = 16 * rows["watched"] * states * (states + topics)
     intervals = (24 * rows["full"] + 32 * num_interval_draws(cells)) * cells
     return (
         16 * corpus.num_documents * states

@@ -1,13 +1,13 @@
 """What a run was asked to do. With the model and the corpus, this decides every draw."""
 
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 
 from sttm.defaults import SAMPLERS
 from sttm.model.errors import InputError, require_count
 
-KEEPABLE = ("s", "z", "pi", "theta", "phi", "log_phi")
 MAX_CHAINS = 256
 MAX_SWEEPS = 10**8
 
@@ -20,6 +20,7 @@ class Plan:
         num_draws: Sweeps of each chain after its warm-up.
         num_dropped: How many of the first of those were drifting, and so count as warm-up.
         max_draws: How far the run may extend itself, or None if it is not to.
+        max_seconds: The time by which an extension must be expected to end.
     """
 
     sampler: str
@@ -30,6 +31,7 @@ class Plan:
     keep: tuple[str, ...] = ()
     num_dropped: int = 0
     max_draws: int | None = None
+    max_seconds: float | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.sampler, str) or self.sampler not in SAMPLERS:
@@ -43,11 +45,10 @@ class Plan:
         }
         if self.max_draws is not None:
             checked["max_draws"] = require_count("max_samples", self.max_draws, most=MAX_SWEEPS)
+        if self.max_seconds is not None:
+            checked["max_seconds"] = require_seconds("max_seconds", self.max_seconds)
         for name, value in checked.items():
             object.__setattr__(self, name, value)
-        for site in self.keep:
-            if site not in KEEPABLE:
-                raise InputError(f"keep can list {', '.join(KEEPABLE)}, but not {site!r}.")
 
     @property
     def num_sweeps(self) -> int:
@@ -57,3 +58,9 @@ class Plan:
         """A seed below 2^63 that depends on neither the number of chains nor that of workers."""
         entropy = np.random.SeedSequence(self.seed, spawn_key=(chain,))
         return int(entropy.generate_state(1, np.uint64)[0]) >> 1
+
+
+def require_seconds(name: str, value: object) -> float:
+    if not (isinstance(value, Real) and float(value) > 0):
+        raise InputError(f"{name} must be a positive number, not {value!r}.")
+    return float(value)

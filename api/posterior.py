@@ -8,9 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sttm.model.counts import Counts, log_dirichlet
-from sttm.model.likelihood import sequence_log_likelihoods
-from sttm.model.parameters import Parameters, Priors
+from sttm.model.corpus import Corpus
+from sttm.model.counts import draw_parameters, log_dirichlet, mean_parameters, normalised
+from sttm.model.hmm.arrays import HiddenMarkovModel
+from sttm.model.hmm.forward import log_likelihoods
+from sttm.model.likelihood import under_parameters
+from sttm.model.parameters import Priors
+from sttm.model.parts.part import Arrays, CountTable
+from sttm.model.parts.text import STATE_TOPICS, TextPart
+from sttm.model.parts.transitions import TRANSITIONS
 from sttm.recording import Recorder
 from sttm.storage import Record
 from sttm.validation import alignment
@@ -30,8 +36,12 @@ class MeanParameters(NamedTuple):
     pi: Floats
     emissions: Floats
 
+    @classmethod
+    def of(cls, means: Arrays) -> "MeanParameters":
+        return cls(means["pi"], means["emissions"])
 
-class Topics(NamedTuple):
+
+class AlignedTopics(NamedTuple):
     """One chain's aligned topics, numbered by falling share."""
 
     state_topics: NDArray[np.int32]  # (draws, S, K) counts
@@ -48,29 +58,29 @@ class StoredChain:
     """The full draws of one chain, in raw labels."""
 
     def __init__(self, recorder: Recorder, record: Record) -> None:
-        span = recorder.plan.num_dropped, recorder.plan.num_draws
-        rows, stored = record.full.rows(*span), record.full.between(*span)
-        self.draws = np.arange(rows.start, rows.stop) * record.full.stride
-        self.states, self.transitions = stored["states"], stored["transitions"]
-        self.state_topics = stored["state_topics"]
-        self.priors = record.trace.arrays["priors"][self.draws]
-        self._word_topics, self._num_words = record.word_topics[rows], recorder.corpus.num_words
+        self.tables, self.fields = recorder.model.tables, recorder.fields["full"]
+        span, full = (recorder.plan.num_dropped, recorder.plan.num_draws), record.series["full"]
+        rows, self.arrays = full.rows(*span), full.between(*span)
+        self.draws = np.arange(rows.start, rows.stop) * full.stride
+        self.states, trace = self.arrays["states"], record.series["trace"].arrays
+        self.priors = {table.prior: trace[table.prior][self.draws] for table in self.tables}
 
     def topic_words(self, row: int) -> sparse.csc_array:
-        cells, counts = self._word_topics[row]
-        topics = self.state_topics.shape[-1]
+        cells, counts = self.arrays["topic_words"][row]
+        topics, num_words = self.fields["topic_words"].shape
         words, indices = np.divmod(cells.astype(np.int64), topics)
-        starts = np.concatenate([[0], np.cumsum(np.bincount(words, minlength=self._num_words))])
-        return sparse.csc_array((counts.astype(float), indices, starts), (topics, self._num_words))
+        starts = np.concatenate([[0], np.cumsum(np.bincount(words, minlength=num_words))])
+        return sparse.csc_array((counts.astype(float), indices, starts), (topics, num_words))
 
-    def counts(self, row: int) -> Counts:
-        return Counts(
-            self.transitions[row], self.state_topics[row], self.topic_words(row).toarray()
-        )
+    def counts_and_priors(self, row: int) -> tuple[Arrays, dict[str, float]]:
+        counts = {}
+        for table in self.tables:
+            field, stored = self.fields[table.name], self.arrays[table.name][row]
+            counts[table.name] = stored.to_dense(field.shape) if field.is_sparse else stored
+        return counts, {name: values[row] for name, values in self.priors.items()}
 
-    def draw_parameters(self, row: int, generator: np.random.Generator) -> Parameters:
-        logs = self.counts(row).draw_log_parameters(Priors(*self.priors[row]), generator)
-        return Parameters(*map(np.exp, logs))
+    def draw_parameters(self, row: int, generator: np.random.Generator) -> Arrays:
+        return draw_parameters(self.tables, *self.counts_and_priors(row), generator)
 
 
 @dataclass(frozen=True)
@@ -85,29 +95,36 @@ class AlignedChain:
         return alignment.align_states(self.stored.states, self.reference)
 
     @cached_property
-    def transitions(self) -> NDArray[np.int32]:
-        """(draws, C, S + 1, S) counts."""
-        return relabel(self.stored.transitions, self.labels, 2, 3)
+    def counts(self) -> Arrays:
+        """(draws, ...) each table that has states. Topics are still in raw labels."""
+        return {
+            name: relabel(self.stored.arrays[name], self.labels, *(n + 1 for n in axes))
+            for name, axes in ((table.name, table.state_axes) for table in self.stored.tables)
+            if axes
+        }
+
+    def concentrations(self, table: CountTable) -> Floats:
+        """(draws, ...) the counts of a table that has states, with each draw's prior added."""
+        return (self.counts[table.name].T + self.stored.priors[table.prior]).T
 
     @cached_property
-    def state_topics(self) -> NDArray[np.int32]:
-        """(draws, S, K) counts, with topics still in raw labels."""
-        return relabel(self.stored.state_topics, self.labels, 1)
-
-    @cached_property
-    def mean(self) -> MeanParameters:
-        """The average over draws of the posterior mean given each draw's counts."""
-        alpha, beta, gamma = self.stored.priors.T[..., None, None]
-        theta = normalised(self.state_topics + alpha)
-        num_words = self.stored.topic_words(0).shape[1]
-        weights = theta / (self.state_topics.sum(axis=1, keepdims=True) + num_words * beta)
+    def means(self) -> Arrays:
+        """The average over draws of each posterior mean, with `emissions` for theta and phi."""
+        means = {
+            table.parameter: normalised(self.concentrations(table)).mean(axis=0)
+            for table in set(self.stored.tables) - set(TextPart.tables)
+        }
+        theta, beta = normalised(self.concentrations(STATE_TOPICS)), self.stored.priors["beta"]
+        num_words, beta = self.stored.fields["topic_words"].shape[1], beta[:, None, None]
+        weights = theta / (
+            self.counts["state_topics"].sum(axis=1, keepdims=True) + num_words * beta
+        )
         emissions = np.zeros((num_words, theta.shape[1])) + (weights * beta).sum(axis=(0, 2))
         for row, weight in enumerate(weights):
             emissions += self.stored.topic_words(row).T @ weight.T
-        pi = normalised(self.transitions + gamma[..., None]).mean(axis=0)
-        return MeanParameters(pi, emissions.T / len(weights))
+        return means | {"emissions": emissions.T / len(weights)}
 
-    def topics(self, most_draws: int) -> Topics:
+    def topics(self, most_draws: int) -> AlignedTopics:
         rows = evenly_spaced(len(self.labels), most_draws)
         tables = [self.stored.topic_words(row) for row in rows]
         labels = alignment.align_topics(tables)
@@ -115,9 +132,9 @@ class AlignedChain:
         for label, table in zip(labels, map(sparse.coo_array, tables), strict=True):
             total[label[table.row], table.col] += table.data
         order = np.argsort(-total.sum(axis=1), kind="stable")
-        alpha, beta, _ = self.stored.priors[rows].T
-        state_topics = relabel(self.state_topics[rows], labels, 2)[..., order]
-        return Topics(state_topics, alpha, total[order] / len(rows), beta.mean())
+        alpha, beta = self.stored.priors["alpha"][rows], self.stored.priors["beta"][rows]
+        state_topics = relabel(self.counts["state_topics"][rows], labels, 2)[..., order]
+        return AlignedTopics(state_topics, alpha, total[order] / len(rows), beta.mean())
 
 
 class Posterior:
@@ -131,22 +148,22 @@ class Posterior:
     def series(self, name: str, array: str) -> NDArray[Any]:
         """(chains, draws, ...) one array of one series."""
         span = self.recorder.plan.num_dropped, self.recorder.plan.num_draws
-        return np.array([getattr(record, name).between(*span)[array] for record in self.records])
+        return np.array([record.series[name].between(*span)[array] for record in self.records])
 
     @cached_property
     def scalars(self) -> dict[str, Floats]:
-        priors = Priors(*np.moveaxis(self.series("trace", "priors"), -1, 0))
-        return {name: self.series("trace", name) for name in ("log_joint", "log_likelihood")} | {
-            name: getattr(priors, name) for name in self.model.learned_priors
-        }
+        names = "log_joint", "log_likelihood", *self.model.learned_priors
+        return {name: self.series("trace", name) for name in names}
+
+    def hmm(self, corpus: Corpus, parameters: Arrays | None = None) -> HiddenMarkovModel:
+        """A corpus in the fit's word ids, by default under the summary chains' means."""
+        return under_parameters(self.model, corpus, parameters or self.means)
 
     @cached_property
     def leader(self) -> int:
         """The chain whose last full draw gives the whole corpus the highest likelihood."""
-        scores = []
-        for chain in self.stored:
-            mean = chain.counts(-1).posterior_mean(Priors(*chain.priors[-1]))
-            scores.append(sequence_log_likelihoods(self.corpus, mean.pi, mean.emissions).sum())
+        means = (mean_parameters(c.tables, *c.counts_and_priors(-1)) for c in self.stored)
+        scores = [log_likelihoods(self.hmm(self.corpus, mean)).sum() for mean in means]
         return int(np.argmax(scores))
 
     @cached_property
@@ -164,16 +181,18 @@ class Posterior:
 
     @cached_property
     def diagnosis(self) -> Diagnosis:
-        probe, plan, stride = self.recorder.probe, self.recorder.plan, self.records[0].sketch.stride
+        watchlist, plan = self.recorder.watchlist, self.recorder.plan
+        stride = self.records[0].series["watched"].stride
+        priors = np.stack([self.series("trace", name) for name in Priors._fields], axis=-1)
         draws = Draws(
             scalars=self.scalars,
-            **{name: self.series("sketch", name) for name in self.recorder.layouts["sketch"]},
-            priors=self.series("trace", "priors")[:, -plan.num_dropped % stride :: stride],
-            documents=probe.documents,
-            words=tuple(self.corpus.vocabulary[word] for word in probe.words),
+            **{name: self.series("watched", name) for name in self.recorder.fields["watched"]},
+            priors=priors[:, -plan.num_dropped % stride :: stride],
+            documents=watchlist.documents,
+            words=tuple(self.corpus.vocabulary[word] for word in watchlist.words),
             num_words=self.corpus.num_words,
         )
-        reference = self.reference._replace(states=self.reference.states[probe.documents])
+        reference = self.reference._replace(states=self.reference.states[watchlist.documents])
         diagnosis = diagnose(draws, self.leader, reference)
         others = [
             chain.topics(_TOPIC_DRAWS // 4).topic_words
@@ -188,18 +207,25 @@ class Posterior:
         return [self.chains[number] for number in self.diagnosis.summary_chains]
 
     @cached_property
-    def topics(self) -> Topics:
+    def topics(self) -> AlignedTopics:
         return self.chains[self.leader].topics(_TOPIC_DRAWS)
 
     @cached_property
+    def means(self) -> Arrays:
+        names = self.pooled[0].means
+        return {name: np.mean([chain.means[name] for chain in self.pooled], 0) for name in names}
+
+    @property
     def mean(self) -> MeanParameters:
-        tables = zip(*(chain.mean for chain in self.pooled), strict=True)
-        return MeanParameters(*(np.mean(table, axis=0) for table in tables))
+        return MeanParameters.of(self.means)
 
     @cached_property
     def transitions(self) -> Floats:
         """(C, S + 1, S) mean counts."""
-        return np.mean([chain.transitions.mean(axis=0) for chain in self.pooled], axis=0)
+        return self._mean_counts("transitions")
+
+    def _mean_counts(self, name: str) -> Floats:
+        return np.mean([chain.counts[name].mean(axis=0) for chain in self.pooled], axis=0)
 
     def frequent_transitions(self, most: int) -> NDArray[np.int64]:
         """The most frequent transitions, each as from * S + to."""
@@ -208,13 +234,12 @@ class Posterior:
     @cached_property
     def state_tokens(self) -> Floats:
         """(S,) mean numbers of tokens."""
-        return np.mean([chain.state_topics.sum(axis=2).mean(axis=0) for chain in self.pooled], 0)
+        return self._mean_counts("state_topics").sum(axis=1)
 
     @cached_property
     def pi_draws(self) -> Floats:
         """(draws, C, S + 1, S) aligned draws, for intervals."""
-        tables = [c.transitions + c.stored.priors[:, 2, None, None, None] for c in self.pooled]
-        return interval_draws(np.concatenate(tables))
+        return interval_draws(np.concatenate([c.concentrations(TRANSITIONS) for c in self.pooled]))
 
     def memberships(self) -> Floats:
         """(D, S) how often each document is in each state. It is large, so it is not cached."""
@@ -234,7 +259,3 @@ def interval_draws(concentrations: Floats) -> Floats:
     size = num_interval_draws(concentrations[0].size)
     rows = np.arange(size) * len(concentrations) // size
     return np.exp(log_dirichlet(concentrations[rows], np.random.default_rng(0)))
-
-
-def normalised(table: NDArray[Any]) -> Floats:
-    return table / table.sum(axis=-1, keepdims=True)

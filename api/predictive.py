@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from sttm.model.corpus import Corpus
 from sttm.model.counts import count_transitions
 from sttm.model.errors import require_count
+from sttm.model.parameters import Parameters
 from sttm.model.simulation import generate
 from sttm.posterior import Posterior
 from sttm.tables import interval
@@ -28,7 +29,10 @@ def predictive_check(posterior: Posterior, num_replicates: int, prob: float) -> 
     for replicate in range(num_replicates):
         chain = posterior.pooled[replicate % len(posterior.pooled)]
         row = replicate * len(chain.labels) // num_replicates
-        copy, s, _ = generate(chain.stored.draw_parameters(row, generator), corpus, generator)
+        drawn = chain.stored.draw_parameters(row, generator)
+        copy, s, _ = generate(
+            Parameters(*(drawn[name] for name in Parameters._fields)), corpus, generator
+        )
         actual, simulated = chain.labels[row][chain.stored.states[row]], chain.labels[row][s]
         observed.append(_of_states(corpus, actual, states, common) | _of_words(corpus, frequent))
         replicated.append(_of_states(copy, simulated, states, common) | _of_words(copy, frequent))

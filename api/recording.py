@@ -1,7 +1,8 @@
 """What is measured of each draw. It must cost far less than a sweep, and mostly free the GIL."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,38 +11,37 @@ from numpy.typing import NDArray
 
 from sttm.model.compiling import compiled
 from sttm.model.corpus import Corpus
-from sttm.model.counts import Counts, log_dirichlet
-from sttm.model.likelihood import sequence_log_likelihoods
-from sttm.model.parameters import Priors
+from sttm.model.counts import PLAIN_TABLES, log_dirichlet, log_joint, mean_parameters
+from sttm.model.dirichlet import log_hyperprior
+from sttm.model.errors import InputError
+from sttm.model.hmm.forward import log_likelihoods
+from sttm.model.likelihood import under_parameters
+from sttm.model.parts.part import Arrays, CountTable
+from sttm.model.parts.text import TextPart
 from sttm.plan import Plan
-from sttm.samplers.chain import Chain
-from sttm.samplers.prior_update import log_evidence, log_hyperprior
+from sttm.samplers.chain import TabledChain
 from sttm.storage import (
-    SERIES,
-    Layout,
+    Field,
     Record,
     Series,
     SparseCounts,
     full_capacity,
-    layout_bytes,
-    sketch_capacity,
     stride_for,
+    watched_capacity,
 )
 
 if TYPE_CHECKING:
     from sttm.model.declaration import STTM
 
 # Saved fits depend on these: changing one needs a new format.
-PROBE_DOCUMENTS = 4096
-PROBE_WORDS = 16
+WATCHED_DOCUMENTS = 4096
+WATCHED_WORDS = 16
 EXCERPT_TOKENS = 12_000
 EXCERPT_SEQUENCE_LENGTH = 256
 
-_TABLE_OF = {"pi": 0, "theta": 1, "phi": 2, "log_phi": 2}
-
 
 @dataclass(frozen=True)
-class Probe:
+class Watchlist:
     """The bounded parts of a corpus that are watched at every draw.
 
     Attributes:
@@ -55,10 +55,10 @@ class Probe:
     excerpt: NDArray[np.int64]
 
     @classmethod
-    def of(cls, corpus: Corpus, num_states: int) -> "Probe":
+    def of(cls, corpus: Corpus, num_states: int) -> "Watchlist":
         generator = np.random.default_rng(0)
         documents = generator.permutation(corpus.num_documents)
-        documents = np.sort(documents[: max(PROBE_DOCUMENTS, 40 * num_states)])
+        documents = np.sort(documents[: max(WATCHED_DOCUMENTS, 40 * num_states)])
         words = np.argsort(-corpus.word_counts, kind="stable")
         openings = [
             np.arange(*corpus.sequence_offsets[sequence : sequence + 2])[:EXCERPT_SEQUENCE_LENGTH]
@@ -67,7 +67,7 @@ class Probe:
         excerpt = np.concatenate(openings)
         costs = corpus.document_lengths[excerpt] + 4  # A transition costs as much as a few tokens.
         excerpt = excerpt[np.cumsum(costs) - costs < EXCERPT_TOKENS]
-        return cls(documents, words[:PROBE_WORDS], np.sort(excerpt))
+        return cls(documents, words[:WATCHED_WORDS], np.sort(excerpt))
 
 
 @dataclass(frozen=True)
@@ -77,106 +77,116 @@ class Recorder:
     model: "STTM"
     corpus: Corpus
     plan: Plan
-    probe: Probe
+    watchlist: Watchlist
+
+    def __post_init__(self) -> None:
+        for site in self.plan.keep:
+            if site not in self._site_axes:
+                raise InputError(f"keep can list {', '.join(self._site_axes)}, but not {site!r}.")
+
+    @property
+    def _site_axes(self) -> dict[str, tuple[str, ...]]:
+        axes = self.model.site_axes(self.corpus)
+        return axes | {"log_phi": axes["phi"]}
 
     @cached_property
-    def layouts(self) -> dict[str, Layout]:
-        model, corpus = self.model, self.corpus
-        states, topics = model.num_states, model.num_topics
-        state_type = np.min_scalar_type(states - 1)
-        sites: Layout = {
-            # Signed, and wide enough that a user's arithmetic on labels does not wrap round.
-            "s": ((corpus.num_documents,), np.int32),
-            "z": ((corpus.num_tokens,), np.int32),
-            "pi": (model.pi_shape(corpus), float),
-            "theta": ((states, topics), float),
-            "phi": ((topics, corpus.num_words), float),
-            "log_phi": ((topics, corpus.num_words), float),
-        }
-        return {
-            "trace": {
-                "log_joint": ((), float),
-                "log_likelihood": ((), float),
-                "priors": ((3,), float),
-                "occupancy": ((states,), np.int32),
-                **{site: sites[site] for site in self.plan.keep},
-            },
-            "sketch": {
-                "states": (self.probe.documents.shape, state_type),
-                "transitions": ((states + 1, states), np.int32),
-                "state_topics": ((states, topics), np.int32),
-                "topic_words": ((topics, len(self.probe.words)), np.int32),
-            },
-            "full": {
-                "states": ((corpus.num_documents,), state_type),
-                "transitions": ((corpus.num_contexts, states + 1, states), np.int32),
-                "state_topics": ((states, topics), np.int32),
-            },
-        }
+    def fields(self) -> dict[str, dict[str, Field]]:
+        """What each series holds of a draw."""
+        model, sizes = self.model, self.model.sizes(self.corpus)
+        few = {"document": len(self.watchlist.documents), "word": len(self.watchlist.words)}
+
+        def field(axes: Iterable[str], dtype: Any, sizes: dict[str, int] = sizes) -> Field:
+            return Field(tuple(axes), tuple(sizes[axis] for axis in axes), dtype)
+
+        state_type = np.min_scalar_type(model.num_states - 1)
+        trace = dict.fromkeys(("log_joint", "log_likelihood", *model.prior_names), field([], float))
+        trace["occupancy"] = field(["state"], np.int32)
+        for site in self.plan.keep:
+            # Labels are signed, and wide enough that a user's arithmetic does not wrap round.
+            trace[site] = field(self._site_axes[site], np.int32 if site in ("s", "z") else float)
+        watched = {"states": field(["document"], state_type, sizes | few)}
+        for table in PLAIN_TABLES:
+            axes = [axis for axis in table.axes if axis != "context"]
+            watched[table.name] = field(axes, np.int32, sizes | few)
+        full = {"states": field(["document"], state_type)}
+        for table in model.tables:
+            full[table.name] = field(table.axes, np.int32)._replace(is_sparse="word" in table.axes)
+        return {"trace": trace, "watched": watched, "full": full}
 
     @cached_property
     def bytes_each(self) -> dict[str, int]:
         """The most that one draw takes in each series."""
-        sizes = {name: layout_bytes(layout) for name, layout in self.layouts.items()}
-        cells = np.minimum(self.corpus.word_counts, self.model.num_topics).sum()
-        sizes["full"] += 8 * int(cells)
-        return sizes
+
+        def most(field: Field) -> int:
+            if field.is_sparse:
+                return 8 * int(
+                    np.minimum(self.corpus.word_counts, math.prod(field.shape[:-1])).sum()
+                )
+            return math.prod(field.shape) * np.dtype(field.dtype).itemsize
+
+        return {name: sum(map(most, fields.values())) for name, fields in self.fields.items()}
 
     @cached_property
     def capacities(self) -> dict[str, int]:
         return {
             "trace": self.plan.max_draws or self.plan.num_draws,
-            "sketch": sketch_capacity(self.bytes_each["sketch"]),
+            "watched": watched_capacity(self.bytes_each["watched"]),
             "full": full_capacity(self.bytes_each["full"]),
         }
 
     def new_record(self, earlier: Record | None = None) -> Record:
         """Room for the planned draws, holding those of `earlier` that are still to be kept."""
         draws, series = self.plan.num_draws, {}
-        for name in SERIES:
-            least = 1 if earlier is None else getattr(earlier, name).stride
+        for name, fields in self.fields.items():
+            least = 1 if earlier is None else earlier.series[name].stride
             stride = max(stride_for(draws, self.capacities[name]), least)
-            series[name] = Series.empty(self.layouts[name], draws, stride)
-        record = Record(series["trace"], series["sketch"], series["full"])
-        return record if earlier is None else record.continuing(earlier, self.plan.num_warmup)
+            series[name] = Series.empty(fields, draws, stride)
+            if earlier is not None:
+                series[name].copy_from(earlier.series[name], earlier.num_draws(self.plan))
+        return Record(series) if earlier is None else replace(earlier, series=series)
 
-    def record(self, chain: Chain, number: int, draw: int, record: Record) -> None:
+    def record(self, chain: TabledChain, number: int, draw: int, record: Record) -> None:
         """File the current state of chain `number` as this draw."""
-        counts, priors, states = chain.counts(), chain.priors(), chain.states()
-        transitions, state_topics = map(np.ascontiguousarray, counts[:2])
-        word_topics = np.ascontiguousarray(counts.topic_words.T)
-        words, excerpt = self._excerpt
-        log_joint, pi, emissions = _measure(transitions, state_topics, word_topics, words, *priors)
-        pooled = transitions.sum(axis=0)
-        record.trace.put(
-            draw,
-            {
-                "log_joint": log_joint + self._log_hyperprior(priors),
-                "log_likelihood": sequence_log_likelihoods(excerpt, pi, emissions.T).sum(),
-                "priors": priors,
-                "occupancy": pooled.sum(axis=0),
-            },
-        )
+        counts, priors, states = chain.tables(), chain.concentrations, chain.states()
+        trace, watched, full = (record.series[name] for name in self.fields)
+        logs = [math.log(priors[name]) for name in self.model.learned_priors]
+        hyperprior = sum(log_hyperprior(x) - x for x in logs)  # -x is the Jacobian of the log.
+        measured = {
+            "log_joint": log_joint(self.model.tables, counts, priors) + hyperprior,
+            "log_likelihood": self._excerpt_log_likelihood(counts, priors),
+            "occupancy": counts["transitions"].sum(axis=(0, 1)),
+        }
+        trace.put(draw, measured | priors)
         for site in self.plan.keep:
-            if site in _TABLE_OF:
-                value = self._draw_parameter(site, counts, priors, number, draw)
+            if site in ("s", "z"):
+                trace.put(draw, {site: states if site == "s" else chain.topics()})
             else:
-                value = states if site == "s" else chain.topics()
-            record.trace.put(draw, {site: value})
-        if draw % record.sketch.stride == 0:
-            sketch = {"states": states[self.probe.documents], "transitions": pooled}
-            listed = word_topics[self.probe.words].T
-            record.sketch.put(draw, sketch | {"state_topics": state_topics, "topic_words": listed})
-        if draw % record.full.stride == 0:
-            full = {"states": states, "transitions": transitions, "state_topics": state_topics}
-            record.full.put(draw, full)
-            cells = np.flatnonzero(word_topics > 0).astype(np.min_scalar_type(word_topics.size))
-            record.word_topics.append(SparseCounts(cells, word_topics.ravel()[cells]))
+                trace.put(draw, {site: self._draw_parameter(site, counts, priors, number, draw)})
+        if draw % watched.stride == 0:
+            watched.put(draw, {"states": states[self.watchlist.documents]})
+            watched.put(draw, {t.name: self._watched(t, counts[t.name]) for t in PLAIN_TABLES})
+        if draw % full.stride == 0:
+            for name, values in (counts | {"states": states}).items():
+                is_sparse = self.fields["full"][name].is_sparse
+                full.put(draw, {name: SparseCounts.of(values) if is_sparse else values})
+
+    def _watched(self, table: CountTable, counts: NDArray[Any]) -> NDArray[Any]:
+        """A table over all contexts together, and for the watched words alone."""
+        counts = counts.sum(axis=0) if "context" in table.axes else counts
+        return counts[..., self.watchlist.words] if "word" in table.axes else counts
+
+    def _excerpt_log_likelihood(self, counts: Arrays, priors: dict[str, float]) -> float:
+        """Under the posterior means of the parameters, given these counts."""
+        (words, excerpt), model = self._excerpt, self.model
+        means = mean_parameters(set(model.tables) - set(TextPart.tables), counts, priors)
+        text = np.ascontiguousarray(counts["state_topics"]), counts["topic_words"].T
+        means["emissions"] = _mean_emissions(*text, words, priors["alpha"], priors["beta"]).T
+        return log_likelihoods(under_parameters(model, excerpt, means)).sum()
 
     @cached_property
     def _excerpt(self) -> tuple[NDArray[np.int64], Corpus]:
         """The words in the excerpt, and the excerpt as a corpus over those alone."""
-        corpus, documents = self.corpus, self.probe.excerpt
+        corpus, documents = self.corpus, self.watchlist.excerpt
         tokens, offsets = corpus.words_of(documents)
         words = np.union1d(tokens, [0]).astype(np.int64)
         excerpt = Corpus(
@@ -191,45 +201,31 @@ class Recorder:
         )
         return words, excerpt
 
-    def _log_hyperprior(self, priors: Priors) -> float:
-        logs = (math.log(getattr(priors, name)) for name in self.model.learned_priors)
-        return sum(log_hyperprior(x) - x for x in logs)  # -x is the Jacobian of the log.
-
     def _draw_parameter(
-        self, site: str, counts: Counts, priors: Priors, number: int, draw: int
+        self, site: str, counts: Arrays, priors: dict[str, float], number: int, draw: int
     ) -> NDArray[Any]:
+        place = [table.parameter for table in self.model.tables].index(site.removeprefix("log_"))
+        table = self.model.tables[place]
         # A stream of its own, so that keeping a site changes no other draw.
-        key = number, draw, _TABLE_OF[site]
-        generator = np.random.default_rng(np.random.SeedSequence(self.plan.seed, spawn_key=key))
-        table, prior = counts.with_priors(priors)[_TABLE_OF[site]]
-        logs = log_dirichlet(table + prior, generator).reshape(self.layouts["trace"][site][0])
-        return logs if site == "log_phi" else np.exp(logs)
+        entropy = np.random.SeedSequence(self.plan.seed, spawn_key=(number, draw, place))
+        logs = log_dirichlet(
+            counts[table.name] + priors[table.prior], np.random.default_rng(entropy)
+        )
+        logs = logs.reshape(self.fields["trace"][site].shape)
+        return np.exp(logs) if site == table.parameter else logs
 
 
 @compiled
-def _measure(
-    transitions: NDArray[np.int32],
+def _mean_emissions(
     state_topics: NDArray[np.int32],
     word_topics: NDArray[np.int32],
     words: NDArray[np.int64],
     alpha: float,
     beta: float,
-    gamma: float,
-) -> tuple[float, NDArray[np.float64], NDArray[np.float64]]:
-    """log p(s, z, w | priors), and the posterior means of pi and of (theta @ phi).T[words]."""
+) -> NDArray[np.float64]:
+    """The posterior mean of (theta @ phi).T[words]. BLAS would start threads among the chains'."""
     (states, topics), vocabulary = state_topics.shape, len(word_topics)
-    leaving, state_totals, topic_totals = (
-        transitions.sum(2),
-        state_topics.sum(1),
-        state_topics.sum(0),
-    )
-    log_joint = (
-        log_evidence(gamma, transitions.ravel(), leaving.ravel(), states)
-        + log_evidence(alpha, state_topics.ravel(), state_totals, topics)
-        + log_evidence(beta, word_topics.ravel(), topic_totals, vocabulary)
-    )
-    pi = (transitions + gamma) / (np.expand_dims(leaving, 2) + states * gamma)
-
+    state_totals, topic_totals = state_topics.sum(1), state_topics.sum(0)
     # What one token of a word in a topic adds to the word's probability in each state.
     weights, smoothing = np.empty((topics, states)), np.zeros(states)
     for topic in range(topics):
@@ -246,4 +242,4 @@ def _measure(
             if count > 0:
                 for state in range(states):
                     emissions[row, state] += count * weights[topic, state]
-    return log_joint, pi, emissions
+    return emissions

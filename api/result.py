@@ -21,7 +21,6 @@ from sttm.storage import Record
 from sttm.tables import FitTables
 from sttm.validation.alignment import summarise
 from sttm.validation.verdict import Diagnosis, listed
-from sttm.writing import clear_drafts
 
 
 class Fit(FitTables, NewData):
@@ -73,11 +72,9 @@ class Fit(FitTables, NewData):
     @property
     def priors(self) -> Priors:
         """The fixed priors, and the posterior means of the learned ones."""
-        means = self.posterior.series("trace", "priors")[list(self.summary_chains)].mean(
-            axis=(0, 1)
-        )
-        named = zip(Priors._fields, means.tolist(), strict=True)
-        return Priors(*(getattr(self.model, name) or mean for name, mean in named))
+        chains = list(self.summary_chains)
+        means = (self.posterior.series("trace", name)[chains].mean() for name in Priors._fields)
+        return self.model.with_fixed_priors(Priors(*means))
 
     @property
     def summary_chains(self) -> tuple[int, ...]:
@@ -101,12 +98,12 @@ class Fit(FitTables, NewData):
 
     def parameters(self, chain: int | None = None) -> MeanParameters:
         """Posterior-mean pi and theta @ phi of one chain or, by default, of the summary chains."""
-        return self.posterior.mean if chain is None else self._chain(chain).mean
+        return MeanParameters.of((self.posterior if chain is None else self._chain(chain)).means)
 
     def modal_states(self, chain: int | None = None) -> NDArray[np.int64]:
-        """Each document's most frequent state in one chain, or else in the summary chains."""
+        """Each document's most frequent state in one chain, or else its state in `states()`."""
         if chain is None:
-            return self.posterior.memberships().argmax(axis=1)
+            return self._probabilities.argmax(axis=1)
         aligned = self._chain(chain)
         return summarise(aligned.stored.states, aligned.labels).states.astype(np.int64)
 
@@ -121,7 +118,7 @@ class Fit(FitTables, NewData):
 
     def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
         """Write one netCDF file, whole or not at all, that `sttm.load` and ArviZ both open."""
-        from sttm.saving import save
+        from sttm.saving.files import save
 
         save(self, path, overwrite)
 
@@ -146,8 +143,6 @@ class Fit(FitTables, NewData):
             more = require_count("num_samples", num_samples)
             plan = replace(plan, num_draws=plan.num_draws + more, max_draws=None)
         options = RunOptions(workers, progress, checkpoint, checkpoint_seconds, overwrite)
-        if checkpoint is not None and overwrite:
-            clear_drafts(checkpoint)
         return carry_out(replace(self.recorder, plan=plan), self.records, options)
 
     def _chain(self, number: int) -> AlignedChain:

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from sttm import samplers
 from sttm.defaults import SAMPLERS
 from sttm.recording import Recorder
-from sttm.samplers.chain import Chain, Sampler
+from sttm.samplers.chain import TabledChain
 from sttm.storage import Record
 
 _REFRESH_SECONDS = 0.2
@@ -24,8 +24,8 @@ class Runner:
         self, recorder: Recorder, records: list[Record], workers: int, poll: Callable[[], None]
     ) -> None:
         self.recorder, self.records, self.workers, self.poll = recorder, records, workers, poll
-        self.sampler: Sampler = getattr(samplers, SAMPLERS[recorder.plan.sampler])(recorder.model)
-        self.live: dict[int, Chain] = {}
+        self.sampler = getattr(samplers, SAMPLERS[recorder.plan.sampler])(recorder.model)
+        self.live: dict[int, TabledChain] = {}
         self.sweeps = [record.num_sweeps for record in records]
 
     def run(self, bar: tqdm, checkpoint: Callable[[], None], interval: float) -> None:
@@ -65,8 +65,6 @@ class Runner:
             chain = self.sampler.start(corpus, plan.chain_seed(number), plan.num_warmup)
         else:
             chain = self.sampler.restore(corpus, record.snapshot)
-        # The copy replaces the record in one step, so that a save at any moment is consistent.
-        record = replace(record, word_topics=record.word_topics.copy())
         for sweep in range(record.num_sweeps, plan.num_sweeps):
             chain.sweep()
             if sweep >= plan.num_warmup:
@@ -76,6 +74,7 @@ class Runner:
                 break
         if self.sweeps[number] < plan.num_sweeps:
             self.live[number] = chain
+        # The record is replaced in one step, so that a save at any moment is consistent.
         self.records[number] = replace(
             record, num_sweeps=self.sweeps[number], snapshot=chain.snapshot()
         )

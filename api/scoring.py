@@ -13,7 +13,9 @@ from scipy.special import logsumexp
 from sttm.endings import IfNoEnd, end_shares, with_endings
 from sttm.model.corpus import Corpus
 from sttm.model.errors import InputError, require_count
-from sttm.model.likelihood import most_probable_path, sequence_log_likelihoods, state_probabilities
+from sttm.model.hmm import backward
+from sttm.model.hmm.forward import log_likelihoods
+from sttm.model.hmm.viterbi import best_paths
 from sttm.posterior import Floats, Posterior
 from sttm.tables import likeliest_states, listed_contexts, sequence_index, transition_table
 
@@ -89,8 +91,8 @@ class NewData:
         given = self.corpus if corpus is None else corpus
         known = self._match(given)
         if method == "mean":
-            means = [chain.mean for chain in self.posterior.chains]
-            logs = np.array([sequence_log_likelihoods(known, *mean) for mean in means])
+            means = [chain.means for chain in self.posterior.chains]
+            logs = np.array([log_likelihoods(self.posterior.hmm(known, mean)) for mean in means])
         elif method == "draws":
             logs = np.concatenate(log_likelihood_draws(self.posterior, known))
         else:
@@ -109,11 +111,12 @@ class NewData:
 
     def predict(self, corpus: Corpus, filtered: bool = False) -> pd.DataFrame:
         """Each document's state, given its whole sequence or, if `filtered`, no later document."""
-        known, mean = self._match(corpus), self.posterior.mean
-        probabilities = state_probabilities(known, *mean, filtered=filtered)
+        known = self._match(corpus)
+        hmm = self.posterior.hmm(known)
+        probabilities = backward.probabilities(hmm, filtered)
         table = likeliest_states(corpus, probabilities)
         if not filtered:
-            table["path"] = most_probable_path(known, *mean)
+            table["path"] = best_paths(hmm)
         table["unknown"] = corpus.document_lengths - known.document_lengths
         return table.join(pd.DataFrame(probabilities).add_prefix("p_"))
 
@@ -135,7 +138,7 @@ class NewData:
         """
         known, matrix = self._match(corpus), transition_table(self.posterior, context)[:-1]
         require_count("steps", steps, most=_MAX_STEPS)
-        filtered = state_probabilities(known, *self.posterior.mean, filtered=True)
+        filtered = backward.probabilities(self.posterior.hmm(known), filtered=True)
         last, states = filtered[known.sequence_offsets[1:] - 1], len(matrix)
         # The end is one more state, which is never left.
         ending = np.eye(states + 1)
@@ -154,8 +157,9 @@ class NewData:
         of the sequence's steps that go from a to b on its most probable path, for the 400
         transitions that were most frequent in training.
         """
-        known, mean = self._match(corpus), self.posterior.mean
-        probabilities, offsets = state_probabilities(known, *mean), known.sequence_offsets
+        known = self._match(corpus)
+        probabilities = backward.probabilities(self.posterior.hmm(known))
+        offsets = known.sequence_offsets
         blocks = {
             "share_": np.add.reduceat(probabilities, offsets[:-1]) / np.diff(offsets)[:, None],
             "first_": probabilities[offsets[:-1]],
@@ -169,7 +173,7 @@ class NewData:
         return pd.concat(frames, axis=1).set_index(sequence_index(known))
 
     def _step_shares(self, known: Corpus) -> pd.DataFrame:
-        path = most_probable_path(known, *self.posterior.mean)
+        path = best_paths(self.posterior.hmm(known))
         states = self.posterior.model.num_states
         cells = np.sort(self.posterior.frequent_transitions(_TRANSITION_FEATURES))
         later = np.flatnonzero(~known.is_first)
@@ -206,7 +210,7 @@ def log_likelihood_draws(posterior: Posterior, corpus: Corpus) -> Floats:
     logs = np.empty((len(posterior.stored), len(posterior.stored[0].draws), corpus.num_sequences))
     for chain, row in np.ndindex(logs.shape[:2]):
         drawn = posterior.stored[chain].draw_parameters(row, generator)
-        logs[chain, row] = sequence_log_likelihoods(corpus, drawn.pi, drawn.emissions)
+        logs[chain, row] = log_likelihoods(posterior.hmm(corpus, drawn))
     return logs
 
 

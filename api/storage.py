@@ -1,31 +1,54 @@
 """Where a chain's draws are kept.
 
 Draws go into three series. `trace` has every draw of a few numbers, and of the sites in `keep`.
-`sketch` has what the verdict needs, and `full` what summaries need. Those two keep every draw
+`watched` has what the verdict needs, and `full` what summaries need. Those two keep every draw
 whose number is a multiple of a stride, which doubles as a run grows so that they stay bounded.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from math import prod
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from sttm.model.parts.part import Arrays
+from sttm.plan import Plan
 from sttm.samplers.chain import Snapshot
 
 MEGABYTE = 2**20
 
-# The shape and type of one draw of each array.
-Layout = Mapping[str, tuple[tuple[int, ...], DTypeLike]]
+
+class Field(NamedTuple):
+    """One draw of one array. A sparse one is kept as `SparseCounts`."""
+
+    axes: tuple[str, ...]
+    shape: tuple[int, ...]
+    dtype: DTypeLike
+    is_sparse: bool = False
+
+    def empty(self, rows: int) -> NDArray[Any]:
+        return (
+            np.empty(rows, object) if self.is_sparse else np.zeros((rows, *self.shape), self.dtype)
+        )
 
 
 class SparseCounts(NamedTuple):
-    """The positive cells of a (V, K) table: their flat positions, and their counts."""
+    """The positive cells of a table: their flat positions in its transpose, and their counts."""
 
     cells: NDArray[Any]
     counts: NDArray[np.int32]
+
+    @classmethod
+    def of(cls, table: NDArray[np.int32]) -> "SparseCounts":
+        flat = table.T.ravel()
+        cells = np.flatnonzero(flat > 0)
+        return cls(cells.astype(np.min_scalar_type(flat.size)), flat[cells])
+
+    def to_dense(self, shape: tuple[int, ...]) -> NDArray[np.int32]:
+        transposed = np.zeros(shape[::-1], np.int32)
+        transposed.flat[self.cells] = self.counts
+        return transposed.T
 
 
 @dataclass(frozen=True)
@@ -33,20 +56,17 @@ class Series:
     """Arrays whose row r holds draw r * stride."""
 
     stride: int
-    arrays: dict[str, NDArray[Any]]
+    arrays: Arrays
 
     @classmethod
-    def empty(cls, layout: Layout, num_draws: int, stride: int) -> "Series":
-        rows = -(-num_draws // stride)
-        return cls(
-            stride, {name: np.zeros((rows, *shape), kind) for name, (shape, kind) in layout.items()}
-        )
+    def empty(cls, fields: Mapping[str, Field], num_draws: int, stride: int) -> "Series":
+        return cls(stride, {name: x.empty(-(-num_draws // stride)) for name, x in fields.items()})
 
     def rows(self, first_draw: int, stop_draw: int) -> slice:
         """The rows that hold draws in this range."""
         return slice(-(-first_draw // self.stride), -(-stop_draw // self.stride))
 
-    def between(self, first_draw: int, stop_draw: int) -> dict[str, NDArray[Any]]:
+    def between(self, first_draw: int, stop_draw: int) -> Arrays:
         return {name: x[self.rows(first_draw, stop_draw)] for name, x in self.arrays.items()}
 
     def put(self, draw: int, values: Mapping[str, Any]) -> None:
@@ -59,35 +79,16 @@ class Series:
             self.arrays[name][: len(kept)] = kept
 
 
-@dataclass
+@dataclass(frozen=True)
 class Record:
-    """All that is kept of one chain. `word_topics` has an entry for each row of `full`."""
+    """All that is kept of one chain. Rows past `num_sweeps` mean nothing."""
 
-    trace: Series
-    sketch: Series
-    full: Series
-    word_topics: list[SparseCounts] = field(default_factory=list)
+    series: dict[str, Series]
     num_sweeps: int = 0
     snapshot: Snapshot | None = None
 
-    def continuing(self, earlier: "Record", num_warmup: int) -> "Record":
-        """Fill this empty record from that of a run that was planned to be no longer."""
-        for name in SERIES:
-            getattr(self, name).copy_from(getattr(earlier, name), earlier.num_draws(num_warmup))
-        word_topics = earlier.word_topics[:: self.full.stride // earlier.full.stride]
-        return replace(
-            self, word_topics=word_topics, num_sweeps=earlier.num_sweeps, snapshot=earlier.snapshot
-        )
-
-    def num_draws(self, num_warmup: int) -> int:
-        return max(self.num_sweeps - num_warmup, 0)
-
-
-SERIES = ("trace", "sketch", "full")
-
-
-def layout_bytes(layout: Layout) -> int:
-    return sum(prod(shape) * np.dtype(kind).itemsize for shape, kind in layout.values())
+    def num_draws(self, plan: Plan) -> int:
+        return max(self.num_sweeps - plan.num_warmup, 0)
 
 
 def stride_for(num_draws: int, capacity: int) -> int:
@@ -95,7 +96,7 @@ def stride_for(num_draws: int, capacity: int) -> int:
     return 1 << (-(-num_draws // capacity) - 1).bit_length()
 
 
-def sketch_capacity(bytes_each: int) -> int:
+def watched_capacity(bytes_each: int) -> int:
     return int(np.clip(32 * MEGABYTE // bytes_each, 128, 1024))
 
 

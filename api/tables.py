@@ -12,9 +12,10 @@ from sttm.defaults import INTERVAL
 from sttm.documents import document_probabilities
 from sttm.endings import IfNoEnd, end_shares, with_endings
 from sttm.model.corpus import Corpus
+from sttm.model.counts import normalised
 from sttm.model.errors import InputError, require_count
-from sttm.model.likelihood import most_probable_path
-from sttm.posterior import Floats, Posterior, interval_draws, normalised
+from sttm.model.hmm.viterbi import best_paths
+from sttm.posterior import Floats, Posterior, interval_draws
 from sttm.ranking import distinctive, text_of, typical
 
 
@@ -32,7 +33,7 @@ class FitTables:
     def states(self) -> pd.DataFrame:
         """Each document's most probable state, and its state on the most probable whole path."""
         table = likeliest_states(self.corpus, self._probabilities)
-        return table.assign(path=most_probable_path(self.corpus, *self.posterior.mean))
+        return table.assign(path=best_paths(self.posterior.hmm(self.corpus)))
 
     def state_summary(self, num_words: int = 8) -> pd.DataFrame:
         """A row for each state. `agreed` says whether every chain found it."""
@@ -86,8 +87,8 @@ class FitTables:
         sequences. `run_length` is the mean in this corpus, where an `end` also ends a run.
         """
         # Pooling counts, not probabilities, keeps the doubt about which context comes next.
-        counts = [c.transitions.sum(axis=1)[:, :-1] for c in self.posterior.pooled]
-        gamma = [c.stored.priors[:, 2, None, None] for c in self.posterior.pooled]
+        counts = [c.counts["transitions"].sum(axis=1)[:, :-1] for c in self.posterior.pooled]
+        gamma = [c.stored.priors["gamma"][:, None, None] for c in self.posterior.pooled]
         rows = interval_draws(np.concatenate(counts) + np.concatenate(gamma))
         leaving = (rows * (1 - np.eye(rows.shape[-1]))).sum(axis=-1)
         with np.errstate(divide="ignore", over="ignore"):

@@ -1,13 +1,19 @@
 """The count tables, which are all that the parameters see of s, z and w."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
-from scipy.special import gammaln
 
 from sttm.model.corpus import Corpus
 from sttm.model.parameters import Parameters, Priors
+from sttm.model.parts.part import Arrays, Cells, CountTable, Part
+from sttm.model.parts.text import TextPart
+from sttm.model.parts.transitions import TRANSITIONS, TransitionPart
+
+PLAIN_TABLES = (*TransitionPart.tables, *TextPart.tables)
 
 
 class Counts(NamedTuple):
@@ -19,57 +25,86 @@ class Counts(NamedTuple):
 
     def with_priors(self, priors: Priors) -> list[tuple[NDArray[np.int32], float]]:
         """Each table beside its own concentration."""
-        return list(zip(self, (priors.gamma, priors.alpha, priors.beta), strict=True))
+        return [(getattr(self, table.name), getattr(priors, table.prior)) for table in PLAIN_TABLES]
 
     def posterior_mean(self, priors: Priors) -> Parameters:
         """E[pi, theta, phi | s, z, w]."""
-        tables = [table + prior for table, prior in self.with_priors(priors)]
-        return Parameters(*(table / table.sum(axis=-1, keepdims=True) for table in tables))
+        return Parameters(**mean_parameters(PLAIN_TABLES, self._asdict(), priors._asdict()))
 
-    def draw_log_parameters(self, priors: Priors, generator: np.random.Generator) -> Parameters:
+    def draw_log_parameters(self, priors: Priors, generator: Generator) -> Parameters:
         """The logs of one draw of pi, theta and phi given the counts."""
-        return Parameters(
-            *(log_dirichlet(table + prior, generator) for table, prior in self.with_priors(priors))
-        )
+        pairs = self.with_priors(priors)
+        return Parameters(*(log_dirichlet(table + prior, generator) for table, prior in pairs))
 
     def log_joint(self, priors: Priors) -> float:
         """log p(s, z, w | priors), with the parameters integrated out."""
-        return sum(_log_evidence(table, prior) for table, prior in self.with_priors(priors))
+        return log_joint(PLAIN_TABLES, self._asdict(), priors._asdict())
+
+
+def log_joint(tables: Iterable[CountTable], counts: Arrays, priors: Mapping[str, float]) -> float:
+    """The log probability of all that these tables count, with their parameters integrated out."""
+    from sttm.model.dirichlet import log_evidence, tally  # Only this needs Numba.
+
+    return sum(log_evidence(tally(counts[table.name]), priors[table.prior]) for table in tables)
+
+
+def mean_parameters(
+    tables: Iterable[CountTable], counts: Arrays, priors: Mapping[str, Any]
+) -> Arrays:
+    """The posterior mean of each table's parameter, given its counts."""
+    return {
+        table.parameter: normalised(counts[table.name] + priors[table.prior]) for table in tables
+    }
+
+
+def draw_parameters(
+    tables: Iterable[CountTable], counts: Arrays, priors: Mapping[str, Any], generator: Generator
+) -> Arrays:
+    """One draw of each table's parameter, given its counts."""
+    return {
+        table.parameter: np.exp(log_dirichlet(counts[table.name] + priors[table.prior], generator))
+        for table in tables
+    }
+
+
+def count_parts(
+    parts: Iterable[Part], sizes: Mapping[str, int], corpus: Corpus, s: Any, z: Any = None
+) -> Arrays:
+    """Fill the tables of these parts, by name."""
+    return {
+        table.name: tabulate(cells, table.shape(sizes))
+        for part in parts
+        for table, cells in zip(part.tables, part.cells(corpus, s, z), strict=True)
+    }
 
 
 def count(corpus: Corpus, s: NDArray[Any], z: NDArray[Any], states: int, topics: int) -> Counts:
     """Tabulate a configuration of `states` states and `topics` topics."""
-    return Counts(
-        count_transitions(corpus, s, states),
-        tabulate((s[corpus.token_documents], z), (states, topics)),
-        tabulate((z, corpus.words), (topics, corpus.num_words)),
-    )
+    chain, text = TransitionPart(states), TextPart(topics)
+    sizes = chain.sizes(corpus) | text.sizes(corpus)
+    return Counts(**count_parts((chain, text), sizes, corpus, s, z))
 
 
 def count_transitions(corpus: Corpus, s: NDArray[Any], states: int) -> NDArray[np.int32]:
     """(C, S + 1, S) transitions by context, previous state (S for the start) and next state."""
-    previous = np.where(corpus.is_first, states, np.roll(s, 1).astype(np.int32))
-    return tabulate((corpus.contexts, previous, s), (corpus.num_contexts, states + 1, states))
+    part = TransitionPart(states)
+    return tabulate(part.cells(corpus, s)[0], TRANSITIONS.shape(part.sizes(corpus)))
 
 
-def tabulate(indices: tuple[NDArray[Any], ...], shape: tuple[int, ...]) -> NDArray[np.int32]:
+def tabulate(indices: Cells, shape: tuple[int, ...]) -> NDArray[np.int32]:
     """How often each cell of a table of this shape is indexed."""
     cells = np.ravel_multi_index(indices, shape)
     return np.bincount(cells, minlength=int(np.prod(shape))).reshape(shape).astype(np.int32)
 
 
-def log_dirichlet(concentration: NDArray[Any], generator: np.random.Generator) -> NDArray[Any]:
+def normalised(table: NDArray[Any]) -> NDArray[np.float64]:
+    return table / table.sum(axis=-1, keepdims=True)
+
+
+def log_dirichlet(concentration: NDArray[Any], generator: Generator) -> NDArray[Any]:
     """The log of a Dirichlet draw for each row. At 0.001, half of a plain draw underflows to 0."""
     # Gamma(a) has the distribution of Gamma(a + 1) * Uniform^(1 / a).
     logs = np.log(generator.standard_gamma(concentration + 1))
     logs -= generator.standard_exponential(concentration.shape) / concentration
     logs -= logs.max(axis=-1, keepdims=True)
     return logs - np.log(np.exp(logs).sum(axis=-1, keepdims=True))
-
-
-def _log_evidence(table: NDArray[np.int32], prior: float) -> float:
-    cells, row_prior = table[table > 0], prior * table.shape[-1]
-    return float(
-        (gammaln(cells + prior) - gammaln(prior)).sum()
-        - (gammaln(table.sum(axis=-1) + row_prior) - gammaln(row_prior)).sum()
-    )

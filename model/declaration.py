@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -15,6 +16,9 @@ from sttm.model.corpus import Corpus
 from sttm.model.distributions import CategoricalRow
 from sttm.model.errors import InputError, require_count
 from sttm.model.parameters import HYPERPRIOR_LOCATION, HYPERPRIOR_SCALE, Priors
+from sttm.model.parts.part import AddedPart, CountTable, Part
+from sttm.model.parts.text import TextPart
+from sttm.model.parts.transitions import TransitionPart
 
 MAX_STATES = 1_000
 MAX_TOPICS = 2_000
@@ -46,8 +50,8 @@ class STTM:
     def __post_init__(self) -> None:
         for name, most in (("num_states", MAX_STATES), ("num_topics", MAX_TOPICS)):
             object.__setattr__(self, name, require_count(name, getattr(self, name), most=most))
-        for name in Priors._fields:
-            if (value := getattr(self, name)) is None:
+        for name in self.prior_names:
+            if (value := getattr(self, name, None)) is None:
                 continue
             if not isinstance(value, Real) or not SMALLEST_PRIOR <= float(value) <= LARGEST_PRIOR:
                 raise InputError(
@@ -72,6 +76,10 @@ class STTM:
             with numpyro.plate("token", corpus.num_tokens):
                 z = numpyro.sample("z", CategoricalRow(theta, s[corpus.token_documents]))
                 numpyro.sample("w", CategoricalRow(phi, z), obs=corpus.words)
+
+        for part in self.added_parts:
+            priors = {table.prior: self._prior(table.prior) for table in part.tables}
+            part.declare(corpus, s, self.num_states, priors)
 
     def sample_parameters(self, corpus: Corpus) -> tuple[jax.Array, jax.Array, jax.Array]:
         """Declare pi, theta and phi. They return as (C, S + 1, S), (S, K) and (K, V)."""
@@ -98,20 +106,59 @@ class STTM:
         return getattr(self, name)
 
     @property
+    def added_parts(self) -> tuple[AddedPart, ...]:
+        """What a state emits beside its text. The plain model has none."""
+        return ()
+
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        return TransitionPart(self.num_states), TextPart(self.num_topics), *self.added_parts
+
+    @cached_property
+    def tables(self) -> tuple[CountTable, ...]:
+        return tuple(table for part in self.parts for table in part.tables)
+
+    @cached_property
+    def prior_names(self) -> tuple[str, ...]:
+        return tuple(sorted(table.prior for table in self.tables))
+
+    @cached_property
+    def fixed_priors(self) -> dict[str, float]:
+        return {name: value for name in self.prior_names if (value := getattr(self, name, None))}
+
+    @property
     def learned_priors(self) -> tuple[str, ...]:
         """The names of the priors that were left out."""
-        return tuple(name for name in Priors._fields if getattr(self, name) is None)
+        return tuple(name for name in self.prior_names if name not in self.fixed_priors)
 
     def with_fixed_priors(self, given: Priors) -> Priors:
         """The model's own values, and for learned priors those given."""
-        return Priors(
-            *(float(getattr(self, name) or getattr(given, name)) for name in Priors._fields)
-        )
+        return Priors(*(float(self.fixed_priors.get(*pair)) for pair in given._asdict().items()))
+
+    def sizes(self, corpus: Corpus) -> dict[str, int]:
+        """The length of every axis."""
+        sizes = {axis: size for part in self.parts for axis, size in part.sizes(corpus).items()}
+        return sizes | {"document": corpus.num_documents, "token": corpus.num_tokens}
+
+    def site_axes(self, corpus: Corpus) -> dict[str, tuple[str, ...]]:
+        """The axes of s, z and each parameter. Without contexts, pi has no axis for them."""
+        return {"s": ("document",), "z": ("token",)} | {
+            table.parameter: tuple(a for a in table.axes if a != "context" or corpus.context_names)
+            for table in self.tables
+        }
+
+    def site_shapes(self, corpus: Corpus) -> dict[str, tuple[int, ...]]:
+        size = self.sizes(corpus).__getitem__
+        return {site: tuple(map(size, axes)) for site, axes in self.site_axes(corpus).items()}
 
     def pi_shape(self, corpus: Corpus) -> tuple[int, ...]:
         """The shape of the site pi, which has no context axis in the plain model."""
-        table = (self.num_states + 1, self.num_states)
-        return (corpus.num_contexts, *table) if corpus.context_names else table
+        return self.site_shapes(corpus)["pi"]
+
+    def require_plain(self, user: str) -> None:
+        """Refuse added parts, for code that would leave them out of the posterior."""
+        if self.added_parts:
+            raise InputError(f"{user} covers transitions and text alone, and this model has more.")
 
     def check(self, corpus: Corpus) -> None:
         """Refuse anything that the model cannot be declared on."""

@@ -20,6 +20,7 @@ def marginal_model(model: STTM) -> Callable[[Corpus], None]:
     float32 rounds those of a real corpus too coarsely. Priors as small as 0.001 make NUTS diverge,
     so use a Gibbs kernel for those.
     """
+    model.require_plain("marginal_model")
 
     def marginal(corpus: Corpus) -> None:
         pi, theta, phi = model.sample_parameters(corpus)

@@ -21,6 +21,8 @@ from sttm.model.simd import (
     store,
 )
 
+# With no transition rarer than this, a state that underflows in the filter cannot matter later.
+SMALLEST_PROBABILITY = 1e-100
 # The rows of a table of products.
 VALUE, POWER = 0, 1
 

@@ -55,6 +55,7 @@ def simulate(
 
 def simulate_like(model: "STTM", layout: Corpus, seed: Seed = 0) -> Simulation:
     """Draw from the prior a corpus with the lengths, contexts and vocabulary of `layout`."""
+    model.require_plain("Simulation")
     generator = _generator(seed)
     priors = Priors(
         *(
@@ -62,9 +63,8 @@ def simulate_like(model: "STTM", layout: Corpus, seed: Seed = 0) -> Simulation:
             for name in Priors._fields
         )
     )
-    states, topics = model.num_states, model.num_topics
-    shapes = (layout.num_contexts, states + 1, states), (states, topics), (topics, layout.num_words)
-    no_data = Counts(*(np.zeros(shape, np.int32) for shape in shapes))
+    sizes = model.sizes(layout)
+    no_data = Counts(*(np.zeros(table.shape(sizes), np.int32) for table in model.tables))
     parameters = Parameters(*map(np.exp, no_data.draw_log_parameters(priors, generator)))
     return Simulation(*generate(parameters, layout, generator), parameters, priors)
 

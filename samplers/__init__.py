@@ -3,11 +3,12 @@
 from sttm.model.lazy import lazy_names
 
 _MODULE_OF = {
-    "BlockedGibbs": ".blocked",
-    "CollapsedGibbs": ".collapsed",
+    "BlockedGibbs": ".kernels",
+    "CollapsedGibbs": ".kernels",
+    "ReferenceGibbs": ".kernels",
     "UncollapsedGibbs": ".uncollapsed",
-    "state_conditional": ".probes",
-    "topic_conditional": ".probes",
+    "state_conditional": ".factors",
+    "topic_conditional": ".factors",
 }
 
 __all__ = sorted(_MODULE_OF)

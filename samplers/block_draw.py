@@ -9,16 +9,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sttm.model.compiling import as_int, compiled
-from sttm.model.forward import HiddenMarkovModel, Text, filter_sequence, longest
+from sttm.model.compiling import compiled
+from sttm.model.counts import draw_parameters
+from sttm.model.gammas import draw_gammas, normaliser
+from sttm.model.hmm.arrays import Floats, HiddenMarkovModel
+from sttm.model.hmm.backward import draw_paths
+from sttm.model.likelihood import on_corpus, with_parts
 from sttm.model.parameters import Priors
 from sttm.model.simd import WIDTH, load, repeated, store, table
-from sttm.samplers.gammas import draw_gammas, normaliser
-from sttm.samplers.groups import Groups
-from sttm.samplers.tables import TopicTables
-from sttm.samplers.variates import Stream, accumulate, pick, running_sums
-
-Floats = NDArray[np.float64]
+from sttm.model.variates import Stream, accumulate, pick, running_sums, spawn_generator
+from sttm.samplers.counted_chain import CountedChain
+from sttm.samplers.groups import Groups, recount
+from sttm.samplers.tables import TopicCounts
 
 
 class Drawn(NamedTuple):
@@ -29,19 +31,42 @@ class Drawn(NamedTuple):
     word_topics: Floats  # [word, topic]: phi, not normalised
 
     @classmethod
-    def empty(cls, contexts: int, states: int, topics: int, words: int) -> "Drawn":
-        rows = contexts * (states + 1), contexts * states, words
+    def empty(cls, chain: CountedChain) -> "Drawn":
+        states, topics, corpus = chain.model.num_states, chain.model.num_topics, chain.corpus
+        emissions = table(corpus.num_words, states, np.float64)
         return cls(
-            HiddenMarkovModel(states, *(table(size, states, np.float64) for size in rows)),
+            on_corpus(corpus, np.zeros(chain.transitions.shape), emissions),
             table(states, topics, np.float64),
-            table(words, topics, np.float64),
+            table(corpus.num_words, topics, np.float64),
         )
 
 
+def draw_block(chain: CountedChain, source: CountedChain | None = None) -> float:
+    """Draw s and z given parameters drawn from the counts of `source`, by default this chain.
+
+    Returns the log likelihood of the corpus under those parameters.
+    """
+    source, stream = source or chain, chain.stream
+    drawn = chain.scratch = chain.scratch or Drawn.empty(chain)
+    chain.concentrations |= source.concentrations
+    _draw_plain_parameters(source.transitions, source.topic_counts, chain.priors(), drawn, stream)
+    hmm = drawn.hmm
+    if parts := chain.model.added_parts:
+        tables = [table for part in parts for table in part.tables]
+        counts, generator = source.added_counts, spawn_generator(stream)
+        parameters = draw_parameters(tables, counts, chain.concentrations, generator)
+        hmm = with_parts(hmm, parts, chain.corpus, parameters)
+    log_likelihood = draw_paths(hmm, chain.s, chain.transitions, stream)
+    chain.follow_states()
+    draw_topics(chain.groups, drawn, chain.model.num_topics, stream)
+    recount(chain.groups, chain.topic_counts)
+    return log_likelihood
+
+
 @compiled
-def draw_parameters(
+def _draw_plain_parameters(
     transitions: NDArray[np.int32],
-    tables: TopicTables,
+    tables: TopicCounts,
     priors: Priors,
     drawn: Drawn,
     stream: Stream,
@@ -87,40 +112,6 @@ def draw_parameters(
             for topic in range(topics):
                 emission += load(topic_states, topic, first) * drawn.word_topics[word, topic]
             store(hmm.emissions, word, first, emission)
-
-
-@compiled
-def draw_paths(
-    text: Text,
-    hmm: HiddenMarkovModel,
-    s: NDArray[np.int32],
-    transitions: NDArray[np.int32],
-    stream: Stream,
-) -> float:
-    """Draw s by forward filtering and backward sampling, and count its transitions.
-
-    Returns log p(w | pi, theta, phi).
-    """
-    states = hmm.num_states
-    filtered = table(longest(text.sequence_offsets), states, np.float64)
-    products, running = table(2, states, np.float64), running_sums(states)
-    transitions[:] = 0
-    log_likelihood = 0.0
-    for sequence in range(len(text.sequence_offsets) - 1):
-        start, stop = text.sequence_offsets[sequence], text.sequence_offsets[sequence + 1]
-        log_likelihood += filter_sequence(text, sequence, hmm, filtered, products)
-        state = pick(accumulate(filtered, stop - start - 1, running), running, states, stream)
-        for document in range(stop - 1, start, -1):
-            s[document], context = state, as_int(text.contexts[document])
-            for first in range(0, states, WIDTH):
-                step = load(hmm.incoming, context * states + state, first)
-                store(products, 0, first, step * load(filtered, document - start - 1, first))
-            previous = pick(accumulate(products, 0, running), running, states, stream)
-            transitions[context, previous, state] += 1
-            state = previous
-        s[start] = state
-        transitions[text.contexts[start], states, state] += 1
-    return log_likelihood
 
 
 @compiled

@@ -1,13 +1,19 @@
 """What `sttm.fit` and the sampler tests need of a sampler, whatever it runs on."""
 
-from typing import Any, NamedTuple, Protocol
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sttm.model.corpus import Corpus
-from sttm.model.counts import Counts
+from sttm.model.counts import Counts, log_joint
+from sttm.model.errors import InputError
 from sttm.model.parameters import Priors
+from sttm.model.parts.part import Arrays
+
+if TYPE_CHECKING:
+    from sttm.model.declaration import STTM
 
 Snapshot = dict[str, NDArray[Any]]
 
@@ -56,3 +62,33 @@ class Sampler(Protocol):
 
     def restore(self, corpus: Corpus, snapshot: Snapshot) -> Chain:
         """Carry on from where a snapshot was taken."""
+
+
+class TabledChain(Chain):
+    """Our own chains, which give the tables and priors of every part of their model by name."""
+
+    model: "STTM"
+    concentrations: dict[str, float]
+
+    @abstractmethod
+    def tables(self) -> Arrays:
+        """The counts. These are no copies, and hold only until the next move."""
+
+    def priors(self) -> Priors:
+        return Priors(*(self.concentrations[name] for name in Priors._fields))
+
+    def counts(self) -> Counts:
+        tables = self.tables()
+        return Counts(*(np.array(tables[name]) for name in Counts._fields))
+
+    def log_joint(self) -> float:
+        """log p(s, z, w | priors)."""
+        return log_joint(self.model.tables, self.tables(), self.concentrations)
+
+
+def checked(name: str, values: NDArray[Any], length: int, size: int) -> NDArray[Any]:
+    """Compiled loops do not check bounds, and these labels come from a user or a file."""
+    values = np.asarray(values)
+    if values.shape != (length,) or (length and not 0 <= values.min() <= values.max() < size):
+        raise InputError(f"{name} must hold {length:,} values from 0 to {size - 1}.")
+    return values

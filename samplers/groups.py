@@ -10,10 +10,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sttm.model.compiling import compiled, inlined
-from sttm.model.forward import Text
-from sttm.samplers.tables import TopicTables
+from sttm.model.corpus import Corpus
+from sttm.samplers.tables import TopicCounts
 
-Topics = NDArray[np.uint16]
+TopicLabels = NDArray[np.uint16]
+
+
+class Tokens(NamedTuple):
+    """The arrays of a corpus that compiled passes read."""
+
+    words: NDArray[np.uint32]
+    documents: NDArray[np.uint32]  # [token]
+    document_offsets: NDArray[np.int64]
+    sequence_offsets: NDArray[np.int64]
+    contexts: NDArray[np.uint32]
+
+    @classmethod
+    def of(cls, corpus: Corpus) -> "Tokens":
+        # Unsigned indices spare Numba a test for negative ones at every token.
+        return cls(
+            corpus.words.view(np.uint32),
+            corpus.token_documents.view(np.uint32),
+            corpus.document_offsets,
+            corpus.sequence_offsets,
+            corpus.contexts.view(np.uint32),
+        )
 
 
 class Groups(NamedTuple):
@@ -23,7 +44,7 @@ class Groups(NamedTuple):
     words: NDArray[np.uint32]  # [group]
     states: NDArray[np.uint32]  # [group]
     offsets: NDArray[np.uint32]  # [group], and one past the last
-    topics: Topics  # z, in this order
+    topics: TopicLabels  # z, in this order
     cursors: NDArray[np.uint32]  # [word, state], scratch
 
     @classmethod
@@ -40,17 +61,17 @@ class Groups(NamedTuple):
 
 
 @compiled
-def count_state_words(text: Text, s: NDArray[np.int32], counts: NDArray[np.uint32]) -> None:
+def count_state_words(tokens: Tokens, s: NDArray[np.int32], counts: NDArray[np.uint32]) -> None:
     """Fill counts[word, state]."""
     counts[:] = 0
-    for token in range(len(text.words)):
-        counts[_cell(text, s, token)] += np.uint32(1)
+    for token in range(len(tokens.words)):
+        counts[_cell(tokens, s, token)] += np.uint32(1)
 
 
 @compiled
-def regroup(text: Text, s: NDArray[np.int32], groups: Groups) -> None:
+def regroup(tokens: Tokens, s: NDArray[np.int32], groups: Groups) -> None:
     """Find the groups of s. Their topics are left for the caller to fill."""
-    count_state_words(text, s, groups.cursors)
+    count_state_words(tokens, s, groups.cursors)
     group, offset = np.uint64(0), np.uint32(0)
     for word in range(groups.cursors.shape[0]):
         for state in range(groups.cursors.shape[1]):
@@ -62,13 +83,13 @@ def regroup(text: Text, s: NDArray[np.int32], groups: Groups) -> None:
 
 @compiled
 def copy_topics(
-    text: Text, s: NDArray[np.int32], groups: Groups, z: Topics, to_groups: bool
+    tokens: Tokens, s: NDArray[np.int32], groups: Groups, z: TopicLabels, to_groups: bool
 ) -> None:
     """Copy z from the corpus's order to the groups', or back."""
     for group in range(groups.size[0]):
         groups.cursors[groups.words[group], groups.states[group]] = groups.offsets[group]
-    for token in range(len(text.words)):
-        cell = _cell(text, s, token)
+    for token in range(len(tokens.words)):
+        cell = _cell(tokens, s, token)
         place = groups.cursors[cell]
         groups.cursors[cell] = place + np.uint32(1)
         if to_groups:
@@ -78,7 +99,7 @@ def copy_topics(
 
 
 @compiled
-def recount(groups: Groups, tables: TopicTables) -> None:
+def recount(groups: Groups, tables: TopicCounts) -> None:
     """Fill the tables from the groups' topics."""
     tables.state_topics[:] = 0
     tables.word_topics[:] = 0
@@ -93,6 +114,6 @@ def recount(groups: Groups, tables: TopicTables) -> None:
 
 
 @inlined
-def _cell(text: Text, s: NDArray[np.int32], token: int) -> tuple[np.uint32, np.uint64]:
+def _cell(tokens: Tokens, s: NDArray[np.int32], token: int) -> tuple[np.uint32, np.uint64]:
     """A token's word and state. A loop over documents would mispredict the end of each."""
-    return text.words[token], np.uint64(s[text.token_documents[token]])
+    return tokens.words[token], np.uint64(s[tokens.documents[token]])

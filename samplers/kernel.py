@@ -1,7 +1,8 @@
-"""A compiled chain as a NumPyro `MCMCKernel`: one callback into Numba for each sweep."""
+"""A counted chain as a NumPyro `MCMCKernel`: one callback out of JAX for each sweep."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from math import prod
 from typing import Any, ClassVar
 
 import jax
@@ -10,18 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sttm.model.corpus import Corpus
+from sttm.model.counts import draw_parameters
 from sttm.model.declaration import STTM
-from sttm.model.parameters import Parameters
+from sttm.model.variates import new_stream
 from sttm.samplers.chain import Configuration, Snapshot
-from sttm.samplers.counted_chain import CountedChain
+from sttm.samplers.counted_chain import CountedChain, Move, snapshot_dtype
 from sttm.samplers.mcmc import GibbsKernel, GibbsState, for_each_chain
-from sttm.samplers.variates import new_stream
 
 
-class CompiledKernel(GibbsKernel):
+class CountedKernel(GibbsKernel):
     """A `Sampler` for `sttm.fit`, and a kernel for MCMC. Kept parameters come from counts."""
 
-    chain_type: ClassVar[type[CountedChain]]
+    moves: ClassVar[tuple[Move, ...]]
 
     def __init__(self, model: STTM, keep: Iterable[str] = ("s",)) -> None:
         super().__init__(model, keep)
@@ -29,12 +30,16 @@ class CompiledKernel(GibbsKernel):
         self._live: dict[bytes, CountedChain] = {}
 
     def start(
-        self, corpus: Corpus, seed: int, num_warmup: int, initial: Configuration | None = None
+        self, corpus: Corpus, seed: Any, num_warmup: int, initial: Configuration | None = None
     ) -> CountedChain:
-        return self.chain_type.start(self.model, corpus, seed, num_warmup, initial)
+        chain = CountedChain(self.model, corpus, self.moves, new_stream(seed), num_warmup)
+        chain.move_to(chain.scattered() if initial is None else initial)
+        return chain
 
     def restore(self, corpus: Corpus, snapshot: Snapshot) -> CountedChain:
-        return self.chain_type.restore(self.model, corpus, snapshot)
+        chain = CountedChain(self.model, corpus, self.moves, new_stream(0))
+        chain.restore(snapshot)
+        return chain
 
     def init(
         self,
@@ -47,80 +52,78 @@ class CompiledKernel(GibbsKernel):
         corpus = self.corpus_of(model_args, model_kwargs, init_params)
         self._live.clear()
 
-        def begin(bits: NDArray[np.uint32]) -> Any:
-            return self._report(
-                self.chain_type.start(self.model, corpus, np.asarray(bits), num_warmup, None)
-            )
+        def begin(bits: NDArray[np.uint32]) -> CountedChain:
+            return self.start(corpus, np.asarray(bits), num_warmup)
 
         return for_each_chain(partial(self._call, begin, corpus), rng_key)
 
     def sample(self, state: GibbsState, model_args: Any, model_kwargs: Any) -> GibbsState:
         corpus = self.corpus_of(model_args, model_kwargs)
-        layout = self.chain_type.snapshot_layout(corpus)
-        self.check_state(state, corpus, state.snapshot["bytes"].shape[-1] == layout.itemsize)
+        dtype = snapshot_dtype(self.model, corpus)
+        self.check_state(state, corpus, state.snapshot["bytes"].shape[-1] == dtype.itemsize)
 
-        def sweep(bits: NDArray[np.uint32], packed: dict[str, NDArray[np.uint8]]) -> Any:
-            record = np.asarray(packed["bytes"]).view(layout)[0]
+        def sweep(bits: NDArray[np.uint32], packed: dict[str, NDArray[np.uint8]]) -> CountedChain:
+            record = np.asarray(packed["bytes"]).view(dtype)[0]
             snapshot = {name: record[name] for name in record.dtype.names}
             chain = self._live.pop(snapshot["stream"].tobytes(), None)
             if chain is None or chain.corpus is not corpus or not _same(chain.snapshot(), snapshot):
                 chain = self.restore(corpus, snapshot)
             chain.stream[:] = new_stream(np.asarray(bits))
             chain.sweep()
-            return self._report(chain)
+            return chain
 
         advanced = for_each_chain(partial(self._call, sweep, corpus), state.rng_key, state.snapshot)
         return advanced._replace(i=state.i + 1)
 
     def _call(
-        self, callback: Callable[..., Any], corpus: Corpus, key: jax.Array, *rest: Any
+        self, step: Callable[..., CountedChain], corpus: Corpus, key: jax.Array, *rest: Any
     ) -> GibbsState:
         key, used = jax.random.split(key)
-        bits = jax.random.bits(used, (4,), jnp.uint32)
-        shapes = self._report_shapes(corpus)
-        sites, log_joint, snapshot = jax.pure_callback(
-            callback, shapes, bits, *rest, vmap_method="sequential"
+        model, real = self.model, jnp.result_type(float)
+        shapes = model.site_shapes(corpus)
+        shapes = {
+            name: shapes.get(name, ()) for name in (*self.keep, *model.learned_priors, "joint")
+        }
+        types = {name: np.dtype(np.int32 if name in ("s", "z") else real) for name in shapes}
+
+        # `jax.enable_x64()` holds for one thread, and JAX may narrow a callback's results on
+        # another. So they cross as 32-bit words, and the snapshot, which is one record, as bytes.
+        def callback(*arguments: Any) -> Any:
+            chain = step(*arguments)
+            values = self._values(chain, np.finfo(real).tiny)
+            words = {
+                name: np.ravel(values[name]).astype(types[name]).view(np.uint32) for name in shapes
+            }
+            record = np.empty(1, snapshot_dtype(model, corpus))
+            for name, array in chain.snapshot().items():
+                record[name] = array
+            self._live[chain.stream.tobytes()] = chain
+            return words, {"bytes": record.view(np.uint8)}
+
+        sizes = {name: prod(shapes[name]) * types[name].itemsize // 4 for name in shapes}
+        expected = (
+            {name: jax.ShapeDtypeStruct((size,), np.uint32) for name, size in sizes.items()},
+            {"bytes": jax.ShapeDtypeStruct((snapshot_dtype(model, corpus).itemsize,), np.uint8)},
         )
+        bits = jax.random.bits(used, (4,), jnp.uint32)
+        words, snapshot = jax.pure_callback(
+            callback, expected, bits, *rest, vmap_method="sequential"
+        )
+        sites = {name: words[name].view(types[name]).reshape(shapes[name]) for name in shapes}
+        log_joint = sites.pop("joint")
         return GibbsState(jnp.zeros((), int), sites, log_joint, snapshot, key)
 
-    def _report(self, chain: CountedChain) -> Any:
-        sites: dict[str, Any] = {
-            name: getattr(chain.priors(), name) for name in self.model.learned_priors
-        }
-        if "s" in self.keep:
-            sites["s"] = chain.states()
+    def _values(self, chain: CountedChain, tiny: float) -> dict[str, Any]:
+        """The kept sites, the priors and the log joint."""
+        values: dict[str, Any] = {"s": chain.s, "joint": chain.log_joint(), **chain.concentrations}
         if "z" in self.keep:
-            sites["z"] = chain.topics()
-        if kept := set(self.keep) & set(Parameters._fields):
+            values["z"] = chain.topics()
+        if kept := [table for table in self.model.tables if table.parameter in self.keep]:
             # The stream is only read, so what is kept does not change the chain.
             generator = np.random.default_rng(chain.stream)
-            logs = chain.counts().draw_log_parameters(chain.priors(), generator)
-            logs = logs._replace(pi=logs.pi.reshape(self.model.pi_shape(chain.corpus)))
-            sites |= {name: np.maximum(np.exp(getattr(logs, name)), self._tiny) for name in kept}
-        # Bytes keep float64 whole in JAX's 32-bit mode, and each array passed costs time.
-        record = np.empty(1, chain.snapshot_layout(chain.corpus))
-        for name, array in chain.snapshot().items():
-            record[name] = array
-        report = sites, chain.log_joint(), {"bytes": record.view(np.uint8)}
-        self._live[chain.stream.tobytes()] = chain
-        return report
-
-    def _report_shapes(self, corpus: Corpus) -> Any:
-        model, real = self.model, jnp.result_type(float)
-        self._tiny = np.finfo(real).tiny
-        sites = {
-            "s": ((corpus.num_documents,), np.int32),
-            "z": ((corpus.num_tokens,), np.int32),
-            "pi": (model.pi_shape(corpus), real),
-            "theta": ((model.num_states, model.num_topics), real),
-            "phi": ((model.num_topics, corpus.num_words), real),
-        } | dict.fromkeys(model.learned_priors, ((), real))
-        layout = self.chain_type.snapshot_layout(corpus)
-        return (
-            {name: jax.ShapeDtypeStruct(*sites[name]) for name in self.keep + model.learned_priors},
-            jax.ShapeDtypeStruct((), real),
-            {"bytes": jax.ShapeDtypeStruct((layout.itemsize,), np.uint8)},
-        )
+            drawn = draw_parameters(kept, chain.tables(), chain.concentrations, generator)
+            values |= {name: np.maximum(x, tiny) for name, x in drawn.items()}
+        return values
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_live": {}}

@@ -11,13 +11,6 @@ from numpyro.infer.mcmc import MCMCKernel
 from sttm.model.corpus import Corpus
 from sttm.model.declaration import STTM
 from sttm.model.errors import InputError
-from sttm.model.parameters import Parameters
-
-# ArviZ 1.x loads NumPyro lazily. After `import arviz; from numpyro.infer import MCMC`, the package
-# has lost this attribute, which `arviz.from_numpyro` needs.
-numpyro.infer.initialization = import_module("numpyro.infer.initialization")
-
-SITES = ("s", "z", *Parameters._fields)
 
 
 class GibbsState(NamedTuple):
@@ -41,14 +34,19 @@ class GibbsKernel(MCMCKernel):
 
     sample_field = "sites"
     default_fields = ("sites",)
+    takes_added_parts = False
 
     def __init__(self, model: STTM, keep: Iterable[str] = ("s",)) -> None:
         if not isinstance(model, STTM):
             raise InputError(f"{type(self).__name__} takes an STTM, not {type(model).__name__}.")
+        if not self.takes_added_parts:
+            model.require_plain(type(self).__name__)
         self.model = model
         self.keep = (keep,) if isinstance(keep, str) else tuple(keep)
-        if unknown := set(self.keep) - set(SITES):
-            raise InputError(f"Cannot keep {sorted(unknown)}: choose from {', '.join(SITES)}.")
+        sites = ("s", "z", *(table.parameter for table in model.tables))
+        if unknown := set(self.keep) - set(sites):
+            raise InputError(f"Cannot keep {sorted(unknown)}: choose from {', '.join(sites)}.")
+        _restore_lost_submodule()
 
     def corpus_of(self, model_args: Any, model_kwargs: Any, init_params: Any = None) -> Corpus:
         """The corpus among the arguments of `MCMC.run`, which may hold nothing else."""
@@ -75,3 +73,13 @@ def for_each_chain(step: Callable[..., GibbsState], key: jax.Array, *rest: Any) 
     """With chain_method="vectorized", NumPyro passes a batch of keys and leaves the rest to us."""
     is_batch = jax.random.key_data(key).ndim > 1
     return (jax.vmap(step) if is_batch else step)(key, *rest)
+
+
+def _restore_lost_submodule() -> None:
+    """Undo a fault of ArviZ 1.x, which breaks `arviz.from_numpyro` for every kernel.
+
+    It loads NumPyro lazily, so that `import arviz; from numpyro.infer import MCMC` runs
+    `numpyro.infer` twice. The second copy lacks an attribute that ArviZ then asks for.
+    """
+    if not hasattr(numpyro.infer, "initialization"):
+        numpyro.infer.initialization = import_module("numpyro.infer.initialization")

@@ -9,15 +9,22 @@ from dataclasses import replace
 import numpy as np
 
 from sttm.model.corpus import Corpus, numbered_words
-from sttm.samplers.blocked_chain import BlockedChain
+from sttm.model.variates import spawn_generator
+from sttm.samplers.block_draw import draw_block
 from sttm.samplers.chain import Configuration
+from sttm.samplers.counted_chain import CountedChain
 from sttm.samplers.groups import recount
 from sttm.samplers.merging import Merges
+from sttm.samplers.prior_update import update_priors
 from sttm.samplers.state_search import StateSearch
-from sttm.samplers.tables import TopicTables
-from sttm.samplers.topic_pass import LARGE_GROUP, update_topics
-from sttm.samplers.variates import spawn_generator
+from sttm.samplers.tables import TopicCounts
+from sttm.samplers.topic_pass import LARGE_GROUP, pass_over_topics, update_topics
 
+SWEEPS_BETWEEN_SEARCHES = 25
+# The rest of warm-up is plain sweeps, which forget what the search's choices favoured.
+SEARCHING_SHARE = 0.6
+# With fewer, the sweeps cross between modes by themselves.
+LEAST_DOCUMENTS_PER_STATE = 5
 # A round works on a sample of sequences, just large enough to give each state both of these.
 DOCUMENTS_PER_STATE, TOKENS_PER_STATE = 300, 20_000
 # Passes over z: from a topic for each state, from scattered topics, and after a batch of merges.
@@ -26,12 +33,23 @@ SEEDED_PASSES, SCATTERED_PASSES, MERGED_PASSES = 20, 180, 25
 ADAPTING_SWEEPS, SCORED_SWEEPS = 15, 10
 
 
-def run_round(chain: BlockedChain, number: int) -> None:
+def search_in_warmup(chain: CountedChain) -> None:
+    """Run a round now and then, early in warm-up."""
+    number, offset = divmod(chain.iteration, SWEEPS_BETWEEN_SEARCHES)
+    if (
+        offset == 0
+        and chain.iteration < SEARCHING_SHARE * chain.num_warmup
+        and chain.corpus.num_documents >= LEAST_DOCUMENTS_PER_STATE * chain.model.num_states
+    ):
+        run_round(chain, number)
+
+
+def run_round(chain: CountedChain, number: int) -> None:
     """Give the chain a first solution, or move it to a rival that fits better."""
     trial = _on_sample(chain)
     if number == 0:
         _start_afresh(trial, generations=0)
-        chain.draw_block(trial)
+        draw_block(chain, trial)
         return
     incumbent = _score(trial)
     if number == 1:
@@ -43,10 +61,10 @@ def run_round(chain: BlockedChain, number: int) -> None:
     else:
         _cross_states(trial, _with_topics_as_words(trial), generations=1)
     if _score(trial) > incumbent:
-        chain.draw_block(trial)
+        draw_block(chain, trial)
 
 
-def _on_sample(chain: BlockedChain) -> BlockedChain:
+def _on_sample(chain: CountedChain) -> CountedChain:
     """A copy of the chain on some of its sequences."""
     corpus, states = chain.corpus, chain.model.num_states
     order = spawn_generator(chain.stream).permutation(corpus.num_sequences)
@@ -58,23 +76,25 @@ def _on_sample(chain: BlockedChain) -> BlockedChain:
     chosen = np.zeros(corpus.num_sequences, np.bool_)
     chosen[order[: last + 1]] = True
     s, z, priors = chain.configuration()
-    trial = BlockedChain(chain.model, corpus.select(chosen), chain.stream)
+    trial = CountedChain(chain.model, corpus.select(chosen), (), chain.stream)
+    trial.concentrations |= chain.concentrations
     trial.move_to(
         Configuration(s[chosen[corpus.document_sequences]], z[np.repeat(chosen, tokens)], priors)
     )
     return trial
 
 
-def _score(trial: BlockedChain) -> float:
+def _score(trial: CountedChain) -> float:
     """The mean likelihood with s and z summed out. The log joint would favour tidy z instead."""
     likelihoods = []
     for _ in range(ADAPTING_SWEEPS + SCORED_SWEEPS):
-        trial.sweep()
-        likelihoods.append(trial.log_likelihood)
+        likelihoods.append(draw_block(trial))
+        update_topics(trial)
+        update_priors(trial)
     return float(np.mean(likelihoods[ADAPTING_SWEEPS:]))
 
 
-def _start_afresh(trial: BlockedChain, generations: int) -> None:
+def _start_afresh(trial: CountedChain, generations: int) -> None:
     """New states, each with half of its tokens in a topic of its own, which settles quickly."""
     corpus, topics = trial.corpus, trial.model.num_topics
     s = StateSearch(corpus, trial.model.num_states, trial.stream).bred(generations)
@@ -83,37 +103,37 @@ def _start_afresh(trial: BlockedChain, generations: int) -> None:
     z = np.where(generator.random(len(z)) < 0.5, s[corpus.token_documents] % topics, z)
     trial.move_to(Configuration(s, z, trial.priors()))
     for _ in range(SEEDED_PASSES):
-        trial.update_topics()
+        update_topics(trial)
 
 
-def _cross_states(trial: BlockedChain, corpus: Corpus, generations: int) -> None:
+def _cross_states(trial: CountedChain, corpus: Corpus, generations: int) -> None:
     search = StateSearch(corpus, trial.model.num_states, trial.stream)
     s = search.crossed(trial.s, search.bred(generations))
     trial.move_to(trial.configuration()._replace(s=s))
 
 
-def _with_topics_as_words(trial: BlockedChain) -> Corpus:
+def _with_topics_as_words(trial: CountedChain) -> Corpus:
     """States that mix a few topics in similar shares are too close to tell apart word by word."""
-    words = trial.tables.word_topics.argmax(axis=1).astype(np.int32)[trial.corpus.words]
+    words = trial.topic_counts.word_topics.argmax(axis=1).astype(np.int32)[trial.corpus.words]
     return replace(trial.corpus, words=words, vocabulary=numbered_words(trial.model.num_topics))
 
 
-def _restart_topics(trial: BlockedChain) -> None:
+def _restart_topics(trial: CountedChain) -> None:
     """Hold the states, scatter z over more topics than there are, and merge down."""
     groups, priors, topics = trial.groups, trial.priors(), trial.model.num_topics
     size, passes = topics + topics // 3 + 3, SCATTERED_PASSES
     groups.topics[:] = spawn_generator(trial.stream).integers(size, size=len(groups.topics))
     while size > topics:
-        wider = TopicTables.empty(trial.model.num_states, size, trial.corpus.num_words)
+        wider = TopicCounts.empty(trial.model.num_states, size, trial.corpus.num_words)
         recount(groups, wider)
         for _ in range(passes):
-            update_topics(groups, wider, priors, LARGE_GROUP, trial.stream)
+            pass_over_topics(groups, wider, priors, LARGE_GROUP, trial.stream)
         merges = Merges(size)
         merges.pool_rows(wider.word_topics[:, :size], priors.beta)
         merges.pool_cells(wider.state_topics[:, :size], priors.alpha)
         labels = merges.choose(topics)
         groups.topics[:] = labels[groups.topics]
         size, passes = int(labels.max()) + 1, MERGED_PASSES
-    recount(groups, trial.tables)
+    recount(groups, trial.topic_counts)
     for _ in range(MERGED_PASSES):
-        trial.update_topics()
+        update_topics(trial)

@@ -7,20 +7,21 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from sttm.model.compiling import as_int, compiled, inlined
-from sttm.model.forward import Text, longest
+from sttm.model.hmm.arrays import longest
 from sttm.model.parameters import Priors
 from sttm.model.products import POWER, VALUE, multiply, share_power
 from sttm.model.simd import WIDTH, load, numbered, repeated, store, table, total
+from sttm.model.variates import Stream, accumulate, pick, running_sums, uniform
 from sttm.samplers.conditionals import enters_state, leaves_state, state_draws_topic
-from sttm.samplers.groups import Topics
-from sttm.samplers.variates import Stream, accumulate, pick, running_sums, uniform
+from sttm.samplers.counted_chain import CountedChain
+from sttm.samplers.groups import Tokens, TopicLabels, copy_topics
 
 NONE = -1
 # The limits on priors and tokens keep each term of (1) above 4e-19, so these cannot underflow.
 _TERMS_AT_ONCE = 16
 
 
-class StateTables(NamedTuple):
+class StateCounts(NamedTuple):
     """NSS and NSZ, with the states along a padded last axis."""
 
     num_states: int
@@ -46,11 +47,20 @@ class Place(NamedTuple):
     next: int
 
 
+def update_states(chain: CountedChain) -> None:
+    """Draw each s given all else. Tokens keep their topics, and follow their documents."""
+    (_, z, priors), tokens = chain.configuration(), chain.tokens
+    tables = chain.transitions, chain.topic_counts.state_topics
+    _pass_over_states(tokens, chain.s, z, *tables, chain.model.num_topics, priors, chain.stream)
+    chain.follow_states()
+    copy_topics(tokens, chain.s, chain.groups, z, True)
+
+
 @compiled
-def update_states(
-    text: Text,
+def _pass_over_states(
+    tokens: Tokens,
     s: NDArray[np.int32],
-    z: Topics,
+    z: TopicLabels,
     transitions: NDArray[np.int32],
     state_topics: NDArray[np.int32],
     num_topics: int,
@@ -58,12 +68,13 @@ def update_states(
     stream: Stream,
 ) -> None:
     """Draw each s from its conditional, in order, and bring both count tables up to date."""
-    tables = arrange(text, transitions, state_topics, num_topics)
+    tables = arrange(tokens, transitions, state_topics, num_topics)
     states = tables.num_states
     products, running = table(2, states, np.float64), running_sums(states)
-    for sequence in range(len(text.sequence_offsets) - 1):
-        for document in range(text.sequence_offsets[sequence], text.sequence_offsets[sequence + 1]):
-            place = locate(text, s, sequence, document, states)
+    offsets = tokens.sequence_offsets
+    for sequence in range(len(offsets) - 1):
+        for document in range(offsets[sequence], offsets[sequence + 1]):
+            place = locate(tokens, s, sequence, document, states)
             link(tables, place, place.state, -1)
             weigh_topics_drawn(tables, z, place, priors.alpha, products)
             mass = repeated(0.0)
@@ -90,11 +101,11 @@ def update_states(
 
 @register_jitable
 def arrange(
-    text: Text, transitions: NDArray[np.int32], state_topics: NDArray[np.int32], num_topics: int
-) -> StateTables:
+    tokens: Tokens, transitions: NDArray[np.int32], state_topics: NDArray[np.int32], num_topics: int
+) -> StateCounts:
     """Lay the counts out for a pass over s."""
     contexts, _, states = transitions.shape
-    tables = StateTables(
+    tables = StateCounts(
         states,
         table(contexts * (states + 1), states, np.float64),
         table(contexts * states, states + 1, np.float64),
@@ -102,7 +113,7 @@ def arrange(
         table(num_topics, states, np.float64),
         table(1, states, np.float64),
         np.zeros(num_topics, np.int64),
-        np.zeros(longest(text.document_offsets)),
+        np.zeros(longest(tokens.document_offsets)),
     )
     tables.state_totals[0, states:] = np.inf  # This gives the padding no weight.
     for state in range(states):
@@ -118,23 +129,25 @@ def arrange(
 
 
 @inlined
-def locate(text: Text, s: NDArray[np.int32], sequence: int, document: int, states: int) -> Place:
-    is_first = document == text.sequence_offsets[sequence]
-    is_last = document + 1 == text.sequence_offsets[sequence + 1]
+def locate(
+    tokens: Tokens, s: NDArray[np.int32], sequence: int, document: int, states: int
+) -> Place:
+    is_first = document == tokens.sequence_offsets[sequence]
+    is_last = document + 1 == tokens.sequence_offsets[sequence + 1]
     return Place(
-        text.document_offsets[document],
-        text.document_offsets[document + 1],
+        tokens.document_offsets[document],
+        tokens.document_offsets[document + 1],
         as_int(s[document]),
-        as_int(text.contexts[document]),
+        as_int(tokens.contexts[document]),
         states if is_first else as_int(s[document - 1]),
-        NONE if is_last else as_int(text.contexts[document + 1]),
+        NONE if is_last else as_int(tokens.contexts[document + 1]),
         NONE if is_last else as_int(s[document + 1]),
     )
 
 
 @inlined
 def weigh_topics_drawn(
-    tables: StateTables, z: Topics, place: Place, alpha: float, products: NDArray[np.float64]
+    tables: StateCounts, z: TopicLabels, place: Place, alpha: float, products: NDArray[np.float64]
 ) -> None:
     """Put factor (1) for every state, over a shared power of two, in products[VALUE].
 
@@ -170,7 +183,7 @@ def weigh_topics_drawn(
 
 
 @inlined
-def weigh_transitions(tables: StateTables, place: Place, gamma: float, first: int) -> Any:
+def weigh_transitions(tables: StateCounts, place: Place, gamma: float, first: int) -> Any:
     """Factors (2) and (3) for the states from `first` on."""
     states, candidates = tables.num_states, numbered(first)
     weight = (candidates < states) * enters_state(
@@ -192,7 +205,7 @@ def weigh_transitions(tables: StateTables, place: Place, gamma: float, first: in
 
 
 @inlined
-def _move_tokens(tables: StateTables, z: Topics, place: Place, state: Any) -> None:
+def _move_tokens(tables: StateCounts, z: TopicLabels, place: Place, state: Any) -> None:
     tables.state_totals[0, place.state] -= place.stop - place.start
     tables.state_totals[0, state] += place.stop - place.start
     for token in range(place.start, place.stop):
@@ -201,7 +214,7 @@ def _move_tokens(tables: StateTables, z: Topics, place: Place, state: Any) -> No
 
 
 @inlined
-def link(tables: StateTables, place: Place, state: Any, change: int) -> None:
+def link(tables: StateCounts, place: Place, state: Any, change: int) -> None:
     """Add or remove both transitions of a document in `state`."""
     _count_transition(tables, place.context, place.previous, as_int(state), change)
     if place.next != NONE:
@@ -210,7 +223,7 @@ def link(tables: StateTables, place: Place, state: Any, change: int) -> None:
 
 @inlined
 def _count_transition(
-    tables: StateTables, context: int, source: int, target: int, change: int
+    tables: StateCounts, context: int, source: int, target: int, change: int
 ) -> None:
     states = tables.num_states
     tables.outgoing[np.uint64(context * (states + 1) + source), np.uint64(target)] += change

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from sttm.model.corpus import Corpus
 from sttm.model.counts import tabulate
+from sttm.model.variates import Stream, spawn_generator
 from sttm.samplers.merging import split_labels
-from sttm.samplers.sketch import Sketch, States
-from sttm.samplers.variates import Stream, spawn_generator
+from sttm.samplers.topic_free import States, TopicFreeModel
 
 MOST_SPARE_STATES = 40
-# Sweeps of the sketch: from a fresh start, after crossing, after a batch of merges, and last.
+# Topic-free sweeps: from a fresh start, after crossing, after a batch of merges, and last.
 FRESH_SWEEPS, CROSSED_SWEEPS, MERGED_SWEEPS, FINAL_SWEEPS = 20, 8, 2, 5
 
 
@@ -47,7 +47,7 @@ class StateSearch:
         return min(2 * self.num_states, MOST_SPARE_STATES)
 
     def _merged_down(self, s: NDArray[Any], sweeps: int) -> States:
-        sketch = Sketch(self.corpus, s, self.num_states + self._spare, self.stream)
-        sketch.settle(sweeps)
-        sketch.shrink(self.num_states, MERGED_SWEEPS)
-        return sketch.usual_states(FINAL_SWEEPS)
+        model = TopicFreeModel(self.corpus, s, self.num_states + self._spare, self.stream)
+        model.settle(sweeps)
+        model.shrink(self.num_states, MERGED_SWEEPS)
+        return model.usual_states(FINAL_SWEEPS)

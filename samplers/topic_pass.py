@@ -12,10 +12,7 @@ from numpy.typing import NDArray
 from sttm.model.compiling import compiled, inlined
 from sttm.model.parameters import Priors
 from sttm.model.simd import WIDTH, Lanes, load, repeated, store, table, total
-from sttm.samplers.conditionals import state_picks_topic, topic_picks_word
-from sttm.samplers.groups import Groups, Topics
-from sttm.samplers.tables import TopicTables
-from sttm.samplers.variates import (
+from sttm.model.variates import (
     Stream,
     accumulate,
     find,
@@ -24,6 +21,10 @@ from sttm.samplers.variates import (
     running_sums,
     uniform,
 )
+from sttm.samplers.conditionals import state_picks_topic, topic_picks_word
+from sttm.samplers.counted_chain import CountedChain
+from sttm.samplers.groups import Groups, TopicLabels
+from sttm.samplers.tables import TopicCounts
 
 LARGE_GROUP = 16
 # A difference smaller than this share of its terms has lost digits.
@@ -36,7 +37,7 @@ _MOST_TRIES = 3
 class _Group(NamedTuple):
     word: int
     state: int
-    topics: Topics  # z of the whole corpus
+    topics: TopicLabels  # z of the whole corpus
     stop: int  # where this group ends in it
 
 
@@ -45,9 +46,14 @@ class _Scratch(NamedTuple):
     running: NDArray[np.float64]
 
 
+def update_topics(chain: CountedChain, large_group: int = LARGE_GROUP) -> None:
+    """Draw each z given all else."""
+    pass_over_topics(chain.groups, chain.topic_counts, chain.priors(), large_group, chain.stream)
+
+
 @compiled
-def update_topics(
-    groups: Groups, tables: TopicTables, priors: Priors, large_group: int, stream: Stream
+def pass_over_topics(
+    groups: Groups, tables: TopicCounts, priors: Priors, large_group: int, stream: Stream
 ) -> None:
     """Draw each z from its conditional, a group at a time."""
     scratch = _Scratch(table(1, tables.num_topics, np.float64), running_sums(tables.num_topics))
@@ -63,7 +69,7 @@ def update_topics(
 def _stay_or_move(
     group: _Group,
     start: int,
-    tables: TopicTables,
+    tables: TopicCounts,
     priors: Priors,
     scratch: _Scratch,
     stream: Stream,
@@ -99,7 +105,7 @@ def _stay_or_move(
 def _propose_and_accept(
     group: _Group,
     start: int,
-    tables: TopicTables,
+    tables: TopicCounts,
     priors: Priors,
     scratch: _Scratch,
     stream: Stream,
@@ -132,7 +138,7 @@ def _propose_and_accept(
 
 @inlined
 def weigh_topics(
-    tables: TopicTables, priors: Priors, state: int, word: int, weights: NDArray[np.float64]
+    tables: TopicCounts, priors: Priors, state: int, word: int, weights: NDArray[np.float64]
 ) -> Lanes:
     """Put every topic's weight under the present counts in weights[0]; return each lane's sum."""
     mass = repeated(0.0)
@@ -151,7 +157,7 @@ def weigh_topics(
 
 @inlined
 def _weight(
-    tables: TopicTables, priors: Priors, state: int, word: int, topic: Any, left_out: int
+    tables: TopicCounts, priors: Priors, state: int, word: int, topic: Any, left_out: int
 ) -> float:
     return _product(
         tables.state_topics[state, topic] - left_out,
@@ -172,7 +178,7 @@ def _product(
 
 
 @inlined
-def _add(tables: TopicTables, state: int, word: int, topic: Any, change: int) -> None:
+def _add(tables: TopicCounts, state: int, word: int, topic: Any, change: int) -> None:
     tables.state_topics[state, topic] += change
     tables.word_topics[word, topic] += change
     tables.topic_totals[0, topic] += change

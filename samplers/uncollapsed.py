@@ -12,12 +12,12 @@ from sttm.model.corpus import Corpus
 from sttm.model.declaration import STTM
 from sttm.model.errors import InputError
 from sttm.model.parameters import Priors
-from sttm.samplers.chain import STARTING_PRIORS, Configuration, Snapshot
+from sttm.samplers.chain import STARTING_PRIORS, Configuration, Snapshot, checked
 from sttm.samplers.mcmc import GibbsKernel, GibbsState, for_each_chain
 from sttm.samplers.uncollapsed_chain import UncollapsedChain
-from sttm.samplers.uncollapsed_layout import lay_out
+from sttm.samplers.uncollapsed_layout import shard_corpus
 from sttm.samplers.uncollapsed_steps import Run, advance, begin
-from sttm.samplers.uncollapsed_sweep import AXIS, Plan, by_table
+from sttm.samplers.uncollapsed_sweep import AXIS, SweepSpec, by_table
 
 
 class UncollapsedGibbs(GibbsKernel):
@@ -66,13 +66,8 @@ class UncollapsedGibbs(GibbsKernel):
         return self.restore(corpus, snapshot)
 
     def restore(self, corpus: Corpus, snapshot: Snapshot) -> UncollapsedChain:
-        for name, size, values in (
-            ("s", corpus.num_documents, self.model.num_states),
-            ("z", corpus.num_tokens, self.model.num_topics),
-        ):
-            given = np.asarray(snapshot[name])
-            if given.shape != (size,) or ((given < 0) | (given >= values)).any():
-                raise InputError(f"{name} must hold {size:,} numbers from 0 to {values - 1}.")
+        checked("s", snapshot["s"], corpus.num_documents, self.model.num_states)
+        checked("z", snapshot["z"], corpus.num_tokens, self.model.num_topics)
         priors = np.array(self.model.with_fixed_priors(Priors(*snapshot["priors"])))
         if not (np.isfinite(priors) & (priors > 0)).all():
             raise InputError(f"Priors must be positive numbers, not {priors.tolist()}.")
@@ -103,16 +98,17 @@ class UncollapsedGibbs(GibbsKernel):
         run, chain_axes = self._run(corpus), np.ndim(state.i)
         shapes = tuple(table.shape[chain_axes:] for table in state.snapshot["counts"])
         self.check_state(state, corpus, shapes == run.table_shapes)
-        layout = lay_out(corpus, self.model.num_states, 1 if self.mesh is None else self.mesh.size)
-        step = partial(advance, run, layout)
+        sharded = shard_corpus(
+            corpus, self.model.num_states, 1 if self.mesh is None else self.mesh.size
+        )
+        step = partial(advance, run, sharded)
         return for_each_chain(step, state.rng_key, state.i, state.snapshot)
 
     def _run(self, corpus: Corpus) -> Run:
-        model, states, topics = self.model, self.model.num_states, self.model.num_topics
-        transitions = corpus.num_contexts, states + 1, states
+        model = self.model
         return Run(
-            plan=Plan.of(model, corpus, self.mesh),
-            table_shapes=(transitions, (states, topics), (topics, corpus.num_words)),
+            spec=SweepSpec.of(model, corpus, self.mesh),
+            table_shapes=tuple(table.shape(model.sizes(corpus)) for table in model.tables),
             pi_shape=model.pi_shape(corpus),
             sites=self.keep + model.learned_priors,
         )

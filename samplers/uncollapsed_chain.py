@@ -15,21 +15,29 @@ from sttm.model.corpus import Corpus
 from sttm.model.counts import Counts, count
 from sttm.model.declaration import STTM
 from sttm.model.parameters import Priors
-from sttm.samplers.chain import Snapshot
-from sttm.samplers.uncollapsed_layout import Layout, Shard, lay_out
-from sttm.samplers.uncollapsed_sweep import AXIS, TABLE_PRIORS, Plan, by_table, is_learning, sweep
+from sttm.model.parts.part import Arrays
+from sttm.samplers.chain import Snapshot, TabledChain
+from sttm.samplers.uncollapsed_layout import Shard, ShardedCorpus, shard_corpus
+from sttm.samplers.uncollapsed_sweep import (
+    AXIS,
+    TABLE_PRIORS,
+    SweepSpec,
+    by_table,
+    is_learning,
+    sweep,
+)
 
 # Two threads that launch collective programs at once can each wait for the other's devices.
 _ONE_COLLECTIVE_AT_A_TIME = Lock()
-_LAYOUTS: WeakKeyDictionary[Corpus, dict[Any, Layout]] = WeakKeyDictionary()
+_PLACED: WeakKeyDictionary[Corpus, dict[Any, ShardedCorpus]] = WeakKeyDictionary()
 
 
-class UncollapsedChain:
-    """A `Chain`. Over several hosts, every host must make the same calls in the same order."""
+class UncollapsedChain(TabledChain):
+    """Over several hosts, every host must make the same calls in the same order."""
 
     def __init__(self, model: STTM, corpus: Corpus, mesh: Mesh | None, snapshot: Snapshot) -> None:
-        self._plan = Plan.of(model, corpus, mesh)
-        self._layout = _place(corpus, model.num_states, mesh)
+        self.model, self._spec = model, SweepSpec.of(model, corpus, mesh)
+        self._sharded = _place(corpus, model.num_states, mesh)
         self._alone = nullcontext() if mesh is None else _ONE_COLLECTIVE_AT_A_TIME
         self._key = np.array(snapshot["key"], np.uint32)
         self._sweeps, self._num_warmup = (int(number) for number in snapshot["progress"])
@@ -48,22 +56,23 @@ class UncollapsedChain:
         with self._alone, jax.enable_x64(True):
             self._counts, self._priors, self._s, self._z = jax.block_until_ready(
                 _advance(
-                    self._plan, counter, self._counts, self._priors, learning, self._layout.shards
+                    self._spec, counter, self._counts, self._priors, learning, self._sharded.shards
                 )
             )
         self._sweeps += 1
 
     def states(self) -> NDArray[np.int32]:
-        return self._gather(self._s, self._layout.document_places)
+        return self._gather(self._s, self._sharded.document_places)
 
     def topics(self) -> NDArray[np.int32]:
-        return self._gather(self._z, self._layout.token_places)
+        return self._gather(self._z, self._sharded.token_places)
 
-    def priors(self) -> Priors:
-        return Priors(**dict(zip(TABLE_PRIORS, np.asarray(self._priors).tolist(), strict=True)))
+    @property
+    def concentrations(self) -> dict[str, float]:  # type: ignore[override]
+        return dict(zip(TABLE_PRIORS, np.asarray(self._priors).tolist(), strict=True))
 
-    def counts(self) -> Counts:
-        return Counts(*(np.array(table) for table in self._counts))
+    def tables(self) -> Arrays:
+        return dict(zip(Counts._fields, map(np.array, self._counts), strict=True))
 
     def snapshot(self) -> Snapshot:
         return {
@@ -85,14 +94,14 @@ class UncollapsedChain:
 
 @jax.jit(static_argnums=0)
 def _advance(
-    plan: Plan, counter: Any, counts: Any, priors: Any, learning: Any, shards: Shard
+    spec: SweepSpec, counter: Any, counts: Any, priors: Any, learning: Any, shards: Shard
 ) -> tuple[Any, ...]:
     key = jax.random.fold_in(jax.random.wrap_key_data(counter[:2], impl="threefry2x32"), counter[2])
-    draw = sweep(plan, key, counts, priors, learning, shards)
+    draw = sweep(spec, key, counts, priors, learning, shards)
     return draw.counts, draw.priors, draw.s, draw.z
 
 
-def _place(corpus: Corpus, num_states: int, mesh: Mesh | None) -> Layout:
+def _place(corpus: Corpus, num_states: int, mesh: Mesh | None) -> ShardedCorpus:
     """The corpus on its devices. All chains on it share one copy."""
 
     def put(array: NDArray[Any]) -> jax.Array:
@@ -101,8 +110,8 @@ def _place(corpus: Corpus, num_states: int, mesh: Mesh | None) -> Layout:
         sharding = NamedSharding(mesh, PartitionSpec(AXIS))
         return jax.make_array_from_callback(array.shape, sharding, array.__getitem__)
 
-    layouts = _LAYOUTS.setdefault(corpus, {})
-    if (num_states, mesh) not in layouts:
-        layout = lay_out(corpus, num_states, 1 if mesh is None else mesh.size)
-        layouts[num_states, mesh] = layout._replace(shards=Shard(*map(put, layout.shards)))
-    return layouts[num_states, mesh]
+    placed = _PLACED.setdefault(corpus, {})
+    if (num_states, mesh) not in placed:
+        sharded = shard_corpus(corpus, num_states, 1 if mesh is None else mesh.size)
+        placed[num_states, mesh] = sharded._replace(shards=Shard(*map(put, sharded.shards)))
+    return placed[num_states, mesh]

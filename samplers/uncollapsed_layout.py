@@ -22,7 +22,7 @@ class Shard(NamedTuple):
     slots: Any  # (blocks, block size) each token's document; past the last slot for padding
 
 
-class Layout(NamedTuple):
+class ShardedCorpus(NamedTuple):
     """All shards, stacked on a leading axis, and the way back to the order of the corpus."""
 
     shards: Shard
@@ -30,7 +30,7 @@ class Layout(NamedTuple):
     token_places: NDArray[np.int64]  # (N,) flat positions in (shards, blocks, block size)
 
 
-def lay_out(corpus: Corpus, num_states: int, num_shards: int) -> Layout:
+def shard_corpus(corpus: Corpus, num_states: int, num_shards: int) -> ShardedCorpus:
     """Deal sequences to shards so that each gets about as many tokens and documents."""
     lengths = corpus.sequence_lengths
     tokens_in_sequence = np.diff(corpus.document_offsets[corpus.sequence_offsets])
@@ -61,7 +61,7 @@ def lay_out(corpus: Corpus, num_states: int, num_shards: int) -> Layout:
         words=_take(corpus.words, tokens, 0),
         slots=_take(slots, tokens, num_slots),
     )
-    return Layout(shards, document_places, _places(tokens))
+    return ShardedCorpus(shards, document_places, _places(tokens))
 
 
 def _take(values: NDArray[Any], items: NDArray[np.int32], padding: int) -> NDArray[Any]:

@@ -8,14 +8,14 @@ import jax.numpy as jnp
 
 from sttm.model.parameters import Parameters
 from sttm.samplers.mcmc import GibbsState
-from sttm.samplers.uncollapsed_layout import Layout
-from sttm.samplers.uncollapsed_sweep import TABLE_PRIORS, Plan, evidence, is_learning, sweep
+from sttm.samplers.uncollapsed_layout import ShardedCorpus
+from sttm.samplers.uncollapsed_sweep import TABLE_PRIORS, SweepSpec, evidence, is_learning, sweep
 
 
 class Run(NamedTuple):
     """What a run is compiled for."""
 
-    plan: Plan
+    spec: SweepSpec
     table_shapes: tuple[tuple[int, ...], ...]
     pi_shape: tuple[int, ...]
     sites: tuple[str, ...]
@@ -41,13 +41,13 @@ def begin(run: Run, text: Any, priors: Any, num_warmup: Any, key: jax.Array) -> 
 
 
 @jax.jit(static_argnums=0)
-def advance(run: Run, layout: Layout, key: jax.Array, i: Any, snapshot: Any) -> GibbsState:
+def advance(run: Run, sharded: ShardedCorpus, key: jax.Array, i: Any, snapshot: Any) -> GibbsState:
     """One sweep."""
     key, used = jax.random.split(key)
     # MCMC closes over the corpus, and XLA would spend long folding it as a constant.
-    shards, documents, tokens = jax.lax.optimization_barrier(layout)
+    shards, documents, tokens = jax.lax.optimization_barrier(sharded)
     learning = is_learning(i, snapshot["num_warmup"])
-    draw = sweep(run.plan, used, snapshot["counts"], snapshot["priors"], learning, shards)
+    draw = sweep(run.spec, used, snapshot["counts"], snapshot["priors"], learning, shards)
     snapshot = snapshot | {"counts": draw.counts, "priors": draw.priors}
     s, z = draw.s.ravel()[documents], draw.z.ravel()[tokens]
     return _state(run, i + 1, snapshot, key, draw.log_parameters, s, z)
@@ -68,7 +68,7 @@ def _state(
         # An exact 0 would lie outside the support of the model's Dirichlet.
         sites[name] = jnp.maximum(jnp.exp(logs), jnp.finfo(logs.dtype).tiny)
     sites["pi"] = sites["pi"].reshape(run.pi_shape)
-    tables = evidence(run.plan, snapshot["counts"])
+    tables = evidence(run.spec, snapshot["counts"])
     log_joint = sum(table.log_density(prior) for table, prior in zip(tables, priors, strict=True))
     kept = {name: sites[name] for name in run.sites}
     return GibbsState(i, kept, jnp.asarray(log_joint), snapshot, key)

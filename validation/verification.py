@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 from sttm.model.corpus import Corpus
 from sttm.model.declaration import STTM
 from sttm.model.simulation import simulate
-from sttm.samplers.blocked import BlockedGibbs
-from sttm.samplers.collapsed import CollapsedGibbs
-from sttm.samplers.probes import state_conditional, topic_conditional
+from sttm.samplers.factors import state_conditional, topic_conditional
+from sttm.samplers.kernels import BlockedGibbs, CollapsedGibbs
 from sttm.samplers.uncollapsed import UncollapsedGibbs
 from sttm.validation.checking import check_conditionals
 from sttm.validation.corpora import tiny_corpora

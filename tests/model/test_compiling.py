@@ -15,9 +15,10 @@ import sttm.model
 # One slice-sampling step with no data, which follows the hyperprior alone.
 PROGRAM = """
 import numpy as np
-from sttm.samplers.prior_update import update_prior
-print(update_prior(1.0, np.zeros(1, np.int32), np.zeros(1), 1, np.ones(1, np.uint64)))
-print(sum(update_prior.stats.cache_hits.values()))
+from sttm.model.dirichlet import Tally
+from sttm.samplers.prior_update import slice_step
+empty = Tally(*np.zeros((3, 0), np.int64), 1)
+print(slice_step(empty, 1.0, np.ones(1, np.uint64)), sum(slice_step.stats.cache_hits.values()))
 """
 
 

@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 from numpyro.infer import MCMC
 
 from sttm import STTM, Corpus, InputError, simulate
+from sttm.model import Priors
 from sttm.model.counts import count
-from sttm.samplers import BlockedGibbs, CollapsedGibbs
+from sttm.samplers import BlockedGibbs, CollapsedGibbs, ReferenceGibbs
 from sttm.samplers.chain import Configuration
 from sttm.validation import exact_posterior, judge_draws
 
@@ -31,7 +32,7 @@ def run(kernel, key=0, **options):
     return mcmc
 
 
-@KERNELS
+@pytest.mark.parametrize("kernel", [CollapsedGibbs, BlockedGibbs, ReferenceGibbs])
 def test_draws_under_mcmc_match_enumeration(kernel):
     """False-alarm rate: 1e-5."""
     mcmc = run(
@@ -64,6 +65,36 @@ for kernel in (CollapsedGibbs, BlockedGibbs):
 """
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
     subprocess.run([sys.executable, "-c", program], env=environment, check=True)
+
+
+def test_float64_holds_when_jax_runs_the_callback_on_a_thread_of_its_own():
+    """It does so for large computations, and `enable_x64` does not reach that thread."""
+    model = STTM(3, 3, alpha=1, beta=1, gamma=1)
+    sizes = {"num_words": 20, "num_sequences": 2000, "sequence_length": 10, "document_length": 5}
+    corpus, kernel = simulate(model, **sizes).corpus, BlockedGibbs(model, keep=("s", "z", "phi"))
+    options = {"num_chains": 2, "chain_method": "vectorized", "progress_bar": False}
+    with jax.enable_x64():
+        mcmc = MCMC(kernel, num_warmup=0, num_samples=5, **options)
+        mcmc.run(jax.random.key(0), corpus, extra_fields=("log_joint",))
+        draws, extra = jax.device_get((mcmc.get_samples(), mcmc.get_extra_fields()))
+    counts = count(corpus, draws["s"][-1], draws["z"][-1], 3, 3)
+    assert extra["log_joint"][-1] == pytest.approx(counts.log_joint(Priors(1, 1, 1)), rel=1e-12)
+    np.testing.assert_allclose(draws["phi"].sum(axis=-1), 1, rtol=1e-12)
+
+
+def test_importing_the_kernels_leaves_numpyro_alone_and_arviz_still_reads_their_runs():
+    program = """
+import arviz
+from numpyro.infer import MCMC
+import jax, numpyro, sttm
+before = set(vars(numpyro.infer))
+from sttm.samplers import CollapsedGibbs
+assert set(vars(numpyro.infer)) == before
+mcmc = MCMC(CollapsedGibbs(sttm.STTM(2, 2)), num_warmup=0, num_samples=2, progress_bar=False)
+mcmc.run(jax.random.key(0), sttm.Corpus.from_ids([[[0]]], 1))
+assert "s" in arviz.from_numpyro(mcmc, log_likelihood=False).posterior
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 @KERNELS

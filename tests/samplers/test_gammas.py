@@ -4,9 +4,9 @@ import pytest
 from scipy import stats
 
 from sttm.model.forward import SMALLEST_PROBABILITY
+from sttm.model.gammas import draw_gammas, exp2, log2
 from sttm.model.simd import WIDTH, load, store
-from sttm.samplers.gammas import draw_gammas, exp2, log2
-from sttm.samplers.variates import new_stream
+from sttm.model.variates import new_stream
 
 
 @pytest.mark.parametrize("prior", [0.001, 0.02, 0.5, 0.999, 1.0, 30.0])

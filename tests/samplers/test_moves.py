@@ -4,7 +4,7 @@ A move is applied once to independent exact draws from the posterior. If it is r
 are again independent exact draws, so a chi-squared test applies. False-alarm rate: 1e-5.
 """
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -14,8 +14,19 @@ from sttm import STTM, Corpus
 from sttm.model import Priors
 from sttm.model.counts import count
 from sttm.model.parameters import HYPERPRIOR_LOCATION, HYPERPRIOR_SCALE
-from sttm.samplers import BlockedGibbs, CollapsedGibbs, state_conditional, topic_conditional
+from sttm.samplers import (
+    BlockedGibbs,
+    CollapsedGibbs,
+    reference,
+    state_conditional,
+    topic_conditional,
+)
+from sttm.samplers.block_draw import draw_block
 from sttm.samplers.chain import Configuration
+from sttm.samplers.kernels import reference_sweep
+from sttm.samplers.prior_update import update_priors
+from sttm.samplers.state_pass import update_states
+from sttm.samplers.topic_pass import update_topics
 from sttm.validation import exact_posterior
 
 FALSE_ALARM_RATE = 1e-5
@@ -34,10 +45,10 @@ CASES = {
     "small priors": (STTM(2, 3, 1e-3, 1e-3, 1e-3), Corpus.from_ids([[[0, 0], [1], [0]]], 2)),
 }
 MOVES = {
-    "topics": (CollapsedGibbs, lambda chain: chain.update_topics()),
-    "topics by rejection": (CollapsedGibbs, lambda chain: chain.update_topics(large_group=0)),
-    "states": (CollapsedGibbs, lambda chain: chain.update_states()),
-    "block": (BlockedGibbs, lambda chain: chain.draw_block(chain)),
+    "topics": (CollapsedGibbs, update_topics),
+    "topics by rejection": (CollapsedGibbs, partial(update_topics, large_group=0)),
+    "states": (CollapsedGibbs, update_states),
+    "block": (BlockedGibbs, draw_block),
 }
 
 
@@ -117,6 +128,41 @@ def test_a_pass_is_exactly_its_conditionals_in_turn(site, move, prior):
     assert p_value(posterior.index(moved), expected) > FALSE_ALARM_RATE
 
 
+@pytest.mark.parametrize("case", ["ragged, with contexts", "one word repeated", "a small gamma"])
+def test_the_reference_sweep_leaves_the_posterior_invariant(case):
+    posterior = posterior_of(case)
+    moved = after_move(CollapsedGibbs, reference_sweep, *CASES[case], exact_draws(posterior, 5000))
+    assert p_value(posterior.index(moved), posterior.probabilities) > FALSE_ALARM_RATE
+
+
+class Recording:
+    """A generator that notes each distribution that it is asked to draw from, and the draw."""
+
+    def __init__(self):
+        self.generator, self.draws = np.random.default_rng(0), []
+
+    def choice(self, size, p):
+        self.draws.append((p, self.generator.choice(size, p=p)))
+        return self.draws[-1][1]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_reference_sweep_draws_from_each_exact_conditional_in_turn(case):
+    (model, corpus), posterior = CASES[case], posterior_of(case)
+    sizes, priors = (model.num_states, model.num_topics), Priors(**model.fixed_priors)
+    for number in np.random.default_rng(0).integers(posterior.num_configurations, size=20):
+        values = {site: np.array(x) for site, x in posterior.configurations(number).items()}
+        s, z, recording = values["s"].copy(), values["z"].copy(), Recording()
+        counts = count(corpus, s, z, *sizes)
+        reference.sweep(corpus, s, z, counts, priors, recording)
+        order = [(site, index) for site in "sz" for index in range(len(values[site]))]
+        for (site, index), (weights, drawn) in zip(order, recording.draws, strict=True):
+            np.testing.assert_allclose(weights, posterior.conditional(values, site, index), 1e-9)
+            values[site][index] = drawn
+        np.testing.assert_equal({"s": s, "z": z}, values)
+        np.testing.assert_equal(tuple(counts), tuple(count(corpus, s, z, *sizes)))
+
+
 def test_a_pass_over_a_large_group_is_exactly_its_conditionals_in_turn():
     """Only here do stale weights last for many tokens. The count of topic 0 is a Markov chain."""
     size, others, alpha, beta = 80, 15, 0.5, 0.3
@@ -168,7 +214,7 @@ def test_a_prior_update_leaves_its_conditional_invariant(name):
     before, after = np.interp(generator.random(5000), cumulative, logs), []
     for value in np.exp(before):
         chain.move_to(Configuration(s, z, UNUSED_PRIORS._replace(**{name: value})))
-        chain.update_priors()
+        update_priors(chain)
         after.append(np.log(getattr(chain.priors(), name)))
     assert stats.kstest(np.interp(after, logs, cumulative), "uniform").pvalue > FALSE_ALARM_RATE
     assert np.corrcoef(before, after)[0, 1] < 0.5

@@ -16,7 +16,7 @@ from sttm.model.counts import count
 from sttm.model.parameters import Priors
 from sttm.samplers import CollapsedGibbs, UncollapsedGibbs
 from sttm.samplers.chain import Configuration
-from sttm.samplers.uncollapsed_layout import Shard, lay_out
+from sttm.samplers.uncollapsed_layout import Shard, shard_corpus
 from sttm.samplers.uncollapsed_sequences import filter_forward, sum_over_documents
 from sttm.validation import (
     check_against_enumeration,
@@ -34,7 +34,7 @@ FIXED, LEARNED = STTM(3, 2, alpha=0.5, beta=0.25, gamma=0.3), STTM(3, 2)
 
 
 def only_shard(corpus):
-    return Shard(*(jnp.asarray(array[0]) for array in lay_out(corpus, 2, 1).shards))
+    return Shard(*(jnp.asarray(array[0]) for array in shard_corpus(corpus, 2, 1).shards))
 
 
 def run(chain, sweeps):
@@ -170,7 +170,7 @@ def test_filtering_keeps_a_state_whose_probability_underflows():
 )
 def test_a_layout_keeps_each_token_with_its_document(sequences, num_shards):
     corpus = Corpus.from_ids(sequences, 5)
-    shards, documents, tokens = lay_out(corpus, 3, num_shards)
+    shards, documents, tokens = shard_corpus(corpus, 3, num_shards)
     num_slots = shards.is_real[0].size
     slots = shards.slots + num_slots * np.arange(num_shards)[:, None, None]
     np.testing.assert_array_equal(slots.ravel()[tokens], documents[corpus.token_documents])

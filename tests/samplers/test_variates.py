@@ -3,7 +3,7 @@ import numpy as np
 from scipy import stats
 
 from sttm.model.simd import table
-from sttm.samplers.variates import (
+from sttm.model.variates import (
     accumulate,
     fill_uniform,
     new_stream,

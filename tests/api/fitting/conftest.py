@@ -49,12 +49,15 @@ def with_contexts(truth):
 def assert_same():
     """Everything that two fits hold is equal, bit for bit."""
 
+    def listed(series):
+        return {name: list(x) if x.dtype == object else x for name, x in series.arrays.items()}
+
     def check(first, second):
         assert (first.num_warmup, first.num_samples) == (second.num_warmup, second.num_samples)
         for one, other in zip(first.records, second.records, strict=True):
-            for series in ("trace", "sketch", "full"):
-                np.testing.assert_equal(vars(getattr(one, series)), vars(getattr(other, series)))
-            np.testing.assert_equal(one.word_topics, other.word_topics)
+            for name, series in one.series.items():
+                assert series.stride == other.series[name].stride
+                np.testing.assert_equal(listed(series), listed(other.series[name]))
             np.testing.assert_equal(one.snapshot, other.snapshot)
 
     return check

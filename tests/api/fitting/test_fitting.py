@@ -8,13 +8,13 @@ from scipy.special import digamma, polygamma
 from scipy.stats import lognorm
 
 import sttm
-from sttm import memory, storage
+from sttm import memory
 from sttm.model import Priors
 from sttm.model.counts import count
 from sttm.model.likelihood import sequence_log_likelihoods
 from sttm.plan import Plan
 from sttm.posterior import Posterior
-from sttm.recording import Probe, Recorder
+from sttm.recording import Recorder, Watchlist
 from sttm.validation import exact_posterior
 from sttm.validation.convergence import load_arviz
 
@@ -61,7 +61,9 @@ def test_recorded_numbers_are_those_of_the_kept_draws(with_contexts):
     assert float(draw["log_likelihood"]) == pytest.approx(likelihood, 1e-12)
     sizes = np.sort(np.bincount(draw["s"].values, minlength=3))[::-1]
     assert draw["occupancy"].values == pytest.approx(sizes / corpus.num_documents)
-    np.testing.assert_equal(tuple(fit.posterior.stored[2].counts(7)), tuple(counts))
+    np.testing.assert_equal(
+        fit.posterior.stored[2].counts_and_priors(7), (counts._asdict(), priors._asdict())
+    )
 
 
 @pytest.mark.parametrize("sampler", ["blocked", "collapsed", "uncollapsed"])
@@ -84,7 +86,7 @@ def test_resuming_past_a_doubling_of_the_stride_changes_no_draw(assert_same):
     run = partial(short_fit, MODEL, TINY, num_chains=1)
     start = run(num_samples=301)
     resumed = start.resume(400).resume(400)
-    assert (resumed.records[0].sketch.stride, resumed.records[0].full.stride) == (2, 4)
+    assert [series.stride for series in resumed.records[0].series.values()] == [1, 2, 4]
     assert_same(resumed, run(num_samples=1101))
     assert_same(start, run(num_samples=301))
 
@@ -117,6 +119,14 @@ def test_a_run_extends_itself_while_that_can_help(
     assert Posterior(fit.recorder, fit.records).diagnosis.status == "not assessable"
 
 
+def test_a_limit_on_time_outlives_a_save(fitted, tmp_path, monkeypatch):
+    verdict = replace(fitted.diagnose(), status="too few draws")
+    monkeypatch.setattr(sttm.Fit, "diagnose", lambda _: verdict)
+    stopped = sttm.fit(MODEL, TINY, num_chains=2, num_warmup=5, max_seconds=1e-6)
+    stopped.save(tmp_path / "fit.nc")
+    assert sttm.load(tmp_path / "fit.nc").resume().num_samples == 500
+
+
 @pytest.mark.parametrize("options", [{"num_samples": 5}, {"num_chains": 1}])
 def test_five_draws_or_one_chain_never_pass(options, corpus):
     assert not sttm.fit(MODEL, corpus, num_warmup=100, **options).diagnose().converged
@@ -140,8 +150,8 @@ def test_z_is_not_kept_by_default(fitted):
 
 
 def test_a_run_that_cannot_fit_in_memory_is_refused_with_the_figure(corpus):
-    # 4 chains, 1,600 tokens of 4 bytes, and one copy.
-    with pytest.raises(sttm.InputError, match=r"needs about 5,1\d\d\.\d GB.*leave some of z out"):
+    # 4 chains, 1,600 tokens of 4 bytes, and what a save copies.
+    with pytest.raises(sttm.InputError, match=r"needs about 10,3\d\d\.\d GB.*leave some of z out"):
         sttm.fit(MODEL, corpus, num_samples=10**8, keep="z")
 
 
@@ -149,8 +159,8 @@ def test_the_estimate_covers_what_is_stored(fitted):
     stored = sum(
         array.nbytes
         for record in fitted.records
-        for name in storage.SERIES
-        for array in getattr(record, name).arrays.values()
+        for series in record.series.values()
+        for array in series.arrays.values()
     )
     plan = replace(fitted.recorder.plan, max_draws=None)
     needs = memory.estimate(replace(fitted.recorder, plan=plan), workers=2)
@@ -176,9 +186,9 @@ def test_many_words_and_states_do_not_mean_dense_tables_for_each_draw():
         np.arange(100_000), np.arange(0, 100_001, 10), [0, 10_000], list(map(str, range(100_000)))
     )
     plan = Plan("blocked", 4, 500, 4000, 0)
-    recorder = Recorder(sttm.STTM(100, 200), corpus, plan, Probe.of(corpus, 100))
+    recorder = Recorder(sttm.STTM(100, 200), corpus, plan, Watchlist.of(corpus, 100))
     assert memory.estimate(recorder, workers=2)["thinned draws"] < 1.1e9
-    assert len(recorder.probe.excerpt) < 1000
+    assert len(recorder.watchlist.excerpt) < 1000
 
 
 @pytest.mark.parametrize(

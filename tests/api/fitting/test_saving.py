@@ -9,18 +9,20 @@ from functools import partial
 from pathlib import Path
 
 import h5netcdf
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 import sttm
-from sttm import saving
 from sttm.samplers.counted_chain import CountedChain
+from sttm.saving import files as saving
 from sttm.validation.convergence import load_arviz
 from sttm.writing import atomic
 
 MODEL = sttm.STTM(2, 2)
-FIXTURE = Path(__file__).with_name("format_1.nc")
+HERE = Path(__file__).parent
 
 short_fit = partial(sttm.fit, MODEL, num_chains=3, num_warmup=30, num_samples=30, keep="s")
 
@@ -60,6 +62,10 @@ def test_a_saved_fit_opens_whole_in_sttm_and_in_arviz(saved, with_contexts, asse
         np.array([0.5, 2]),
         np.array(["2024-01-01", "2025-01-01"], "M8[us]"),
         np.array(["9:00", "10:00"], object),
+        np.array([1, "b"], object),
+        np.array(["a", "bc"]),
+        np.array([True, False]),
+        np.array([1, 2], "m8[ms]"),
     ],
 )
 def test_the_corpus_survives_as_it_was(times, tmp_path):
@@ -180,7 +186,7 @@ def test_a_failed_save_leaves_the_old_fit(fitted, saved, monkeypatch):
     before = saved.read_bytes()
     with pytest.raises(sttm.InputError, match="already exists"):
         fitted.save(saved)
-    monkeypatch.setattr(saving, "posterior_dataset", full_disk)
+    monkeypatch.setattr(saving, "posterior_variables", full_disk)
     with pytest.raises(sttm.InputError, match="No space left"):
         fitted.save(saved, overwrite=True)
     assert saved.read_bytes() == before
@@ -191,9 +197,12 @@ def test_files_that_are_not_whole_fits_get_a_clear_error(saved, tmp_path):
     whole, path = saved.read_bytes(), tmp_path / "bad.nc"
     with pytest.raises(sttm.InputError, match="no file"):
         sttm.load(path)
-    middle = whole.index(b"sketch/states.npy") + 1000
+    with h5py.File(saved) as file:
+        middle = file["sttm/chain_0/full/states"].id.get_chunk_info(0).byte_offset + 20
     flipped = whole[:middle] + bytes([whole[middle] ^ 1]) + whole[middle + 1 :]
-    for content in (b"", b"a,b\n", whole[:100], whole[: len(whole) // 2], whole[:-1], flipped):
+    reworded = whole.replace(b"welcome", b"wellcom")
+    cut = whole[:100], whole[: len(whole) // 2], whole[:-1]
+    for content in (b"", b"a,b\n", *cut, flipped, reworded):
         path.write_bytes(content)
         with pytest.raises(sttm.InputError, match="truncated, damaged or not a saved fit"):
             sttm.load(path)
@@ -204,8 +213,10 @@ def test_files_that_are_not_whole_fits_get_a_clear_error(saved, tmp_path):
         sttm.load(path)
 
 
-def test_a_fit_saved_in_format_1_opens_whole():
-    fit, expected = sttm.load(FIXTURE), json.loads(FIXTURE.with_suffix(".json").read_text())
+@pytest.mark.parametrize("number", range(1, saving.FORMAT + 1))
+def test_a_fit_saved_in_any_released_format_opens_whole(number):
+    fit = sttm.load(HERE / f"format_{number}.nc")
+    expected = json.loads((HERE / f"format_{number}.json").read_text())
     assert fit.model == sttm.STTM(2, 3, beta=0.1)
     assert fit.corpus.texts[2] == "Café, please?"
     assert fit.corpus.context_names == ("a", "b")
@@ -217,3 +228,69 @@ def test_a_fit_saved_in_format_1_opens_whole():
     new = pd.DataFrame({"sequence": [1], "time": [0], "text": ["CAFÉ"], "speaker": ["b"]})
     assert fit.score(sttm.read_corpus(new, like=fit.corpus)).num_tokens == 1
     assert fit.resume(2).num_samples == 10
+
+
+@pytest.mark.parametrize("name", ["finished", "interrupted"])
+def test_format_1_resumes_to_the_draws_of_its_own_release(name, tmp_path, assert_same):
+    """One chain of the interrupted run has ended, one is in warm-up and one has not begun."""
+    old = sttm.load(HERE / ("format_1.nc" if name == "finished" else "format_1_interrupted.nc"))
+    assert old.finished == (name == "finished")
+    old.save(tmp_path / "new.nc")
+    resumed = old.resume(4)
+    assert_same(sttm.load(tmp_path / "new.nc").resume(4), resumed)
+    expected = json.loads((HERE / "format_1_resumed.json").read_text())[name]
+    np.testing.assert_array_equal(resumed.to_arviz().posterior["s"], expected)
+
+
+def test_xarray_reads_every_array_by_name(tmp_path):
+    fit = sttm.load(HERE / "format_1.nc")
+    fit.save(tmp_path / "fit.nc")
+    with xr.open_datatree(tmp_path / "fit.nc", engine="h5netcdf") as tree:
+        corpus, full = tree["sttm/corpus"], tree["sttm/chain_1/full"]
+        assert corpus["vocabulary"].values.tolist() == list(fit.corpus.vocabulary)
+        assert corpus["texts"].values.tolist() == fit.corpus.texts.tolist()
+        np.testing.assert_array_equal(corpus["times"], fit.corpus.times)
+        assert full["transitions"].dims == ("draw", "context", "previous_state", "state")
+        assert full["states"].encoding["zlib"]
+        np.testing.assert_array_equal(full["states"], tree["posterior"]["s"].sel(chain=1))
+
+
+def test_load_takes_the_folder_that_the_commands_take(saved, with_contexts, assert_same, tmp_path):
+    assert_same(sttm.load(saved.parent), with_contexts)
+    with pytest.raises(sttm.InputError, match="no file at .*fit.nc"):
+        sttm.load(tmp_path)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a limit on the size of files")
+def test_a_full_disk_keeps_the_last_checkpoint_and_the_fit(saved, tmp_path, assert_same):
+    """The limit lets the first, empty checkpoint through. HDF5 on such a disk would crash."""
+    script = """
+import os, resource, sys, pytest, sttm
+old = sttm.load(sys.argv[1])
+_, hard = resource.getrlimit(resource.RLIMIT_FSIZE)
+resource.setrlimit(resource.RLIMIT_FSIZE, (os.path.getsize(sys.argv[1]) // 2, hard))
+with pytest.raises(sttm.InputError, match="Cannot write"):
+    old.save("never.nc")
+with pytest.raises(sttm.UnsavedFitError, match="Cannot write checkpoint.nc") as raised:
+    options = {"num_chains": 2, "num_warmup": 200, "num_samples": 100}
+    sttm.fit(old.model, old.corpus, checkpoint="checkpoint.nc", **options)
+resource.setrlimit(resource.RLIMIT_FSIZE, (hard, hard))
+raised.value.fit.save("elsewhere.nc")
+"""
+    subprocess.run([sys.executable, "-c", script, saved], cwd=tmp_path, check=True)
+    assert {path.name for path in tmp_path.iterdir()} == {"checkpoint.nc", "elsewhere.nc"}
+    assert_same(sttm.load(tmp_path / "elsewhere.nc"), sttm.load(saved))
+    assert_same(sttm.load(tmp_path / "checkpoint.nc").resume(), sttm.load(saved))
+
+
+def test_a_checkpoint_that_another_run_is_writing_is_refused(corpus, tmp_path, monkeypatch):
+    path, refusals = tmp_path / "fit.nc", []
+
+    def intrude():
+        with pytest.raises(sttm.InputError, match="still writing") as refusal:
+            sttm.load(path).resume(checkpoint=path, overwrite=True)
+        refusals.append(refusal)
+
+    after_sweep(monkeypatch, 5, intrude)
+    assert short_fit(corpus, checkpoint=path).finished and refusals
+    assert list(tmp_path.iterdir()) == [path]

@@ -79,7 +79,7 @@ def test_an_emptied_document_keeps_its_id_in_every_table():
 
 def test_labels_permuted_at_every_draw_change_no_table(fitted):
     records, generator = deepcopy(fitted.records), np.random.default_rng(0)
-    for series in (series for record in records for series in (record.sketch, record.full)):
+    for series in (record.series[name] for record in records for name in ("watched", "full")):
         arrays = series.arrays
         labels = np.array([generator.permutation(2) for _ in arrays["states"]])
         arrays["states"][:] = np.take_along_axis(labels, arrays["states"], axis=1)
@@ -94,7 +94,7 @@ def test_labels_permuted_at_every_draw_change_no_table(fitted):
 def test_a_chain_in_another_mode_is_left_out_and_the_note_says_so(fitted):
     records = deepcopy(fitted.records)
     odd = (fitted.summary_chains[0] + 1) % 4
-    for series in (records[odd].sketch, records[odd].full):
+    for series in (records[odd].series["watched"], records[odd].series["full"]):
         series.arrays["states"][:] = np.arange(fitted.corpus.num_documents) % 2
     split = sttm.Fit(fitted.recorder, records)
     assert split.diagnose().status == "different modes"

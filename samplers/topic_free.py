@@ -11,27 +11,26 @@ from numpy.typing import NDArray
 
 from sttm.model.compiling import compiled
 from sttm.model.corpus import Corpus
-from sttm.model.counts import count_transitions
-from sttm.model.forward import HiddenMarkovModel, Text
-from sttm.model.likelihood import arrange_transitions
+from sttm.model.counts import count_transitions, normalised
+from sttm.model.hmm.backward import draw_paths
+from sttm.model.likelihood import on_corpus
 from sttm.model.simd import table
-from sttm.samplers.block_draw import draw_paths
-from sttm.samplers.groups import count_state_words
+from sttm.model.variates import Stream
+from sttm.samplers.chain import STARTING_PRIORS
+from sttm.samplers.groups import Tokens, count_state_words
 from sttm.samplers.merging import Merges
-from sttm.samplers.variates import Stream
 
 States = NDArray[np.int32]
 
-_TRANSITION_PRIOR = 0.3
 # Topics let states share common words. This stands in for that: a prior that follows frequency.
 _MEAN_WORD_PRIOR, _FREQUENCY_POWER = 0.1, 0.75
 
 
-class Sketch:
+class TopicFreeModel:
     """States for a corpus's documents, and the counts that follow from them."""
 
     def __init__(self, corpus: Corpus, s: NDArray[Any], num_states: int, stream: Stream) -> None:
-        self.corpus, self.text, self.stream = corpus, Text.of(corpus), stream
+        self.corpus, self.tokens, self.stream = corpus, Tokens.of(corpus), stream
         weights = (corpus.word_counts + 1.0) ** _FREQUENCY_POWER
         self.word_prior = weights * (_MEAN_WORD_PRIOR / weights.mean())
         self._assign(s, num_states)
@@ -40,21 +39,16 @@ class Sketch:
         self.s, self.num_states = s.astype(np.int32), num_states
         self.transitions = count_transitions(self.corpus, self.s, num_states)
         self.word_states = np.empty((self.corpus.num_words, num_states), np.uint32)
-        count_state_words(self.text, self.s, self.word_states)
-
-    def hmm(self) -> HiddenMarkovModel:
-        """The posterior mean of the parameters."""
-        pi = self.transitions + _TRANSITION_PRIOR
-        emissions = table(self.corpus.num_words, self.num_states, np.float64)
-        _mean_emissions(self.word_states, self.word_prior, emissions)
-        tables = arrange_transitions(pi / pi.sum(axis=-1, keepdims=True))
-        return HiddenMarkovModel(self.num_states, *tables, emissions)
+        count_state_words(self.tokens, self.s, self.word_states)
 
     def settle(self, sweeps: int) -> None:
-        """Stochastic EM: draw paths under the mean parameters, and count again."""
+        """Stochastic EM: draw paths under the posterior mean of the parameters, and count again."""
+        emissions = table(self.corpus.num_words, self.num_states, np.float64)
         for _ in range(sweeps):
-            draw_paths(self.text, self.hmm(), self.s, self.transitions, self.stream)
-            count_state_words(self.text, self.s, self.word_states)
+            _mean_emissions(self.word_states, self.word_prior, emissions)
+            pi = normalised(self.transitions + STARTING_PRIORS.gamma)
+            draw_paths(on_corpus(self.corpus, pi, emissions), self.s, self.transitions, self.stream)
+            count_state_words(self.tokens, self.s, self.word_states)
 
     def usual_states(self, sweeps: int) -> States:
         """Each document's commonest state over more sweeps, which is less noisy than one draw."""
@@ -75,8 +69,8 @@ class Sketch:
     def _merges(self) -> Merges:
         merges, departures = Merges(self.num_states), self.transitions[:, : self.num_states]
         merges.pool_rows(self.word_states, self.word_prior)
-        merges.pool_rows(departures.transpose(0, 2, 1), _TRANSITION_PRIOR)
-        merges.pool_cells(self.transitions, _TRANSITION_PRIOR)
+        merges.pool_rows(departures.transpose(0, 2, 1), STARTING_PRIORS.gamma)
+        merges.pool_cells(self.transitions, STARTING_PRIORS.gamma)
         return merges
 
 

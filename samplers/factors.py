@@ -13,14 +13,13 @@ from sttm.model.compiling import compiled
 from sttm.model.corpus import Corpus
 from sttm.model.counts import Counts, count
 from sttm.model.errors import InputError
-from sttm.model.forward import Text
 from sttm.model.parameters import Priors
 from sttm.model.products import VALUE
 from sttm.model.simd import WIDTH, store, table
 from sttm.samplers import state_pass
 from sttm.samplers.conditionals import state_picks_topic
-from sttm.samplers.groups import Topics
-from sttm.samplers.tables import TopicTables
+from sttm.samplers.groups import Tokens, TopicLabels
+from sttm.samplers.tables import TopicCounts
 from sttm.samplers.topic_pass import weigh_topics
 
 if TYPE_CHECKING:
@@ -35,7 +34,7 @@ def state_conditional(
     """Factor (1) as `theta`, and (2) and (3) as `pi`, for each state of document `index`."""
     s, z, counts, priors = _configure(model, values, corpus)
     sequence = int(corpus.document_sequences[index])
-    factors = _state_factors(Text.of(corpus), s, z, counts, priors, sequence, int(index))
+    factors = _state_factors(Tokens.of(corpus), s, z, counts, priors, sequence, int(index))
     return dict(zip(("theta", "pi"), factors[:, : model.num_states], strict=True))
 
 
@@ -47,7 +46,7 @@ def topic_conditional(
     state, word, topics = s[corpus.token_documents[index]], corpus.words[index], model.num_topics
     counts.state_topics[state, z[index]] -= 1
     counts.topic_words[z[index], word] -= 1
-    tables = TopicTables.empty(model.num_states, topics, corpus.num_words)
+    tables = TopicCounts.empty(model.num_states, topics, corpus.num_words)
     tables.state_topics[:, :topics] = counts.state_topics
     tables.word_topics[:, :topics] = counts.topic_words.T
     tables.topic_totals[0, :topics] = counts.topic_words.sum(axis=1)
@@ -59,27 +58,28 @@ def topic_conditional(
 
 def _configure(
     model: "STTM", values: Mapping[str, Any], corpus: Corpus
-) -> tuple[NDArray[np.int32], Topics, Counts, Priors]:
+) -> tuple[NDArray[np.int32], TopicLabels, Counts, Priors]:
+    model.require_plain("A collapsed conditional")
     if model.learned_priors:
         raise InputError(f"A conditional needs fixed priors: give {model.learned_priors[0]}.")
     s, z = np.array(values["s"], np.int32), np.array(values.get("z", ()), np.uint16)
-    priors = Priors(*(getattr(model, name) for name in Priors._fields))
+    priors = Priors(**model.fixed_priors)
     return s, z, count(corpus, s, z, model.num_states, model.num_topics), priors
 
 
 @compiled
 def _state_factors(
-    text: Text,
+    tokens: Tokens,
     s: NDArray[np.int32],
-    z: Topics,
+    z: TopicLabels,
     counts: Counts,
     priors: Priors,
     sequence: int,
     document: int,
 ) -> NDArray[np.float64]:
     states, topics = counts.state_topics.shape
-    tables = state_pass.arrange(text, counts.transitions, counts.state_topics, topics)
-    place = state_pass.locate(text, s, sequence, document, states)
+    tables = state_pass.arrange(tokens, counts.transitions, counts.state_topics, topics)
+    place = state_pass.locate(tokens, s, sequence, document, states)
     state_pass.link(tables, place, place.state, -1)
     factors = table(2, states, np.float64)
     state_pass.weigh_topics_drawn(tables, z, place, priors.alpha, factors)
@@ -90,7 +90,7 @@ def _state_factors(
 
 
 @compiled
-def _topic_weights(tables: TopicTables, priors: Priors, state: int, word: int) -> NDArray[Any]:
+def _topic_weights(tables: TopicCounts, priors: Priors, state: int, word: int) -> NDArray[Any]:
     weights = table(1, tables.num_topics, np.float64)
     weigh_topics(tables, priors, state, word, weights)
     return weights

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sttm.model.compiling import compiled, inlined
-from sttm.model.forward import SMALLEST_PROBABILITY
+from sttm.model.products import SMALLEST_PROBABILITY
 from sttm.model.simd import (
     WIDTH,
     Lanes,
@@ -18,7 +18,7 @@ from sttm.model.simd import (
     store,
     table,
 )
-from sttm.samplers.variates import Stream, fill_uniform, uniform
+from sttm.model.variates import Stream, fill_uniform, uniform
 
 # Taylor coefficients, highest first, of atanh(t) / t in t^2 and of 2^x, good to 1e-16 where used.
 _ATANH = tuple(1 / (2 * k + 1) for k in range(9, -1, -1))

@@ -1,6 +1,6 @@
-"""Build the saved fit that every later release must open, and a record of what it holds.
+"""Build a fit in the present format, which every later release must open, and a record of it.
 
-Once a release has shipped these two files, never rebuild them: add a pair for the next format.
+Once a release has shipped a format's files, never rebuild them.
 """
 
 import json
@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 import sttm
+from sttm.saving.files import FORMAT
 
 if __name__ == "__main__":
     rows = {
@@ -20,8 +21,8 @@ if __name__ == "__main__":
     corpus = sttm.read_corpus(pd.DataFrame(rows), context="speaker")
     model = sttm.STTM(2, 3, beta=0.1)
     fit = sttm.fit(model, corpus, num_chains=2, num_warmup=5, num_samples=8, keep=("s", "theta"))
-    fit.save(Path(__file__).with_name("format_1.nc"), overwrite=True)
+    fit.save(Path(__file__).with_name(f"format_{FORMAT}.nc"), overwrite=True)
     draws = fit.to_arviz().posterior
     expected = {name: draws[name].values.tolist() for name in ("log_joint", "s")}
     expected["perplexity"] = fit.score().perplexity
-    Path(__file__).with_name("format_1.json").write_text(json.dumps(expected) + "\n")
+    Path(__file__).with_name(f"format_{FORMAT}.json").write_text(json.dumps(expected) + "\n")

@@ -1,0 +1,1 @@
+"""Saved fits: one netCDF file, with no pickle. docs/format.md describes it."""

@@ -1,0 +1,48 @@
+"""The kernels that work on count tables. The sweep of each is a list of moves."""
+
+from sttm.model.variates import spawn_generator
+from sttm.samplers import reference
+from sttm.samplers.block_draw import draw_block
+from sttm.samplers.counted_chain import CountedChain
+from sttm.samplers.kernel import CountedKernel
+from sttm.samplers.prior_update import update_priors, update_priors_once_settled
+from sttm.samplers.search import search_in_warmup
+from sttm.samplers.state_pass import update_states
+from sttm.samplers.topic_pass import update_topics
+
+
+def reference_sweep(chain: CountedChain) -> None:
+    place = chain.configuration()
+    generator = spawn_generator(chain.stream)
+    reference.sweep(chain.corpus, place.s, place.z, chain.counts(), place.priors, generator)
+    chain.move_to(place)
+
+
+class ReferenceGibbs(CountedKernel):
+    """The sweep of `CollapsedGibbs` in plain NumPy, to read and to step through in a debugger.
+
+    It is `sttm.samplers.reference`, and is far too slow for a real corpus.
+    """
+
+    moves = (reference_sweep, update_priors_once_settled)
+
+
+class CollapsedGibbs(CountedKernel):
+    """Each sweep draws every s, then every z, then each learned prior, from its conditional.
+
+    pi, theta and phi are integrated out. A document's topics hold its state in place, so this
+    mixes slowly on real text; `BlockedGibbs` has the same posterior and mixes faster.
+    """
+
+    moves = (update_states, update_topics, update_priors_once_settled)
+
+
+class BlockedGibbs(CountedKernel):
+    """Each sweep draws whole state paths with z summed out, then every z, then each learned prior.
+
+    Warm-up also tries fresh starts, splits and merges, of states and of topics, and keeps what
+    fits better. Each chain searches alone. After warm-up, every move is an exact Gibbs step.
+    """
+
+    moves = (search_in_warmup, draw_block, update_topics, update_priors)
+    takes_added_parts = True
