@@ -16,31 +16,26 @@ from sttm.samplers.counted_chain import CountedChain
 from sttm.samplers.groups import recount
 from sttm.samplers.merging import Merges
 from sttm.samplers.prior_update import update_priors
-from sttm.samplers.state_search import StateSearch
+from sttm.samplers.state_search import SETTLING_SWEEPS, StateSearch
 from sttm.samplers.tables import TopicCounts
 from sttm.samplers.topic_pass import LARGE_GROUP, pass_over_topics, update_topics
 
-SWEEPS_BETWEEN_SEARCHES = 25
-# The rest of warm-up is plain sweeps, which forget what the search's choices favoured.
-SEARCHING_SHARE = 0.6
 # With fewer, the sweeps cross between modes by themselves.
 LEAST_DOCUMENTS_PER_STATE = 5
 # A round works on a sample of sequences, just large enough to give each state both of these.
 DOCUMENTS_PER_STATE, TOKENS_PER_STATE = 300, 20_000
-# Passes over z: from a topic for each state, from scattered topics, and after a batch of merges.
-SEEDED_PASSES, SCATTERED_PASSES, MERGED_PASSES = 20, 180, 25
-# Sweeps that a rival gets to adapt, and sweeps over which its likelihood is averaged.
-ADAPTING_SWEEPS, SCORED_SWEEPS = 15, 10
+# Topics take far longer than anything else to form from nothing.
+SCATTERED_PASSES = 180
 
 
 def search_in_warmup(chain: CountedChain) -> None:
-    """Run a round now and then, early in warm-up."""
-    number, offset = divmod(chain.iteration, SWEEPS_BETWEEN_SEARCHES)
-    if (
-        offset == 0
-        and chain.iteration < SEARCHING_SHARE * chain.num_warmup
-        and chain.corpus.num_documents >= LEAST_DOCUMENTS_PER_STATE * chain.model.num_states
-    ):
+    """Run a round whenever the last has settled, until the middle of warm-up.
+
+    The second half is plain sweeps, which forget what the search's choices favoured.
+    """
+    number, offset = divmod(chain.iteration, SETTLING_SWEEPS)
+    is_large = chain.corpus.num_documents >= LEAST_DOCUMENTS_PER_STATE * chain.model.num_states
+    if offset == 0 and chain.iteration < chain.num_warmup / 2 and is_large:
         run_round(chain, number)
 
 
@@ -55,7 +50,7 @@ def run_round(chain: CountedChain, number: int) -> None:
     if number == 1:
         _start_afresh(trial, generations=3)
     elif number % 2 == 1:
-        _restart_topics(trial)
+        restart_topics(trial)
     elif number % 4 == 2:
         _cross_states(trial, trial.corpus, generations=1)
     else:
@@ -87,11 +82,11 @@ def _on_sample(chain: CountedChain) -> CountedChain:
 def _score(trial: CountedChain) -> float:
     """The mean likelihood with s and z summed out. The log joint would favour tidy z instead."""
     likelihoods = []
-    for _ in range(ADAPTING_SWEEPS + SCORED_SWEEPS):
+    for _ in range(SETTLING_SWEEPS):
         likelihoods.append(draw_block(trial))
         update_topics(trial)
         update_priors(trial)
-    return float(np.mean(likelihoods[ADAPTING_SWEEPS:]))
+    return float(np.mean(likelihoods[SETTLING_SWEEPS // 2 :]))
 
 
 def _start_afresh(trial: CountedChain, generations: int) -> None:
@@ -102,7 +97,7 @@ def _start_afresh(trial: CountedChain, generations: int) -> None:
     z = generator.integers(topics, size=corpus.num_tokens)
     z = np.where(generator.random(len(z)) < 0.5, s[corpus.token_documents] % topics, z)
     trial.move_to(Configuration(s, z, trial.priors()))
-    for _ in range(SEEDED_PASSES):
+    for _ in range(SETTLING_SWEEPS):
         update_topics(trial)
 
 
@@ -118,7 +113,7 @@ def _with_topics_as_words(trial: CountedChain) -> Corpus:
     return replace(trial.corpus, words=words, vocabulary=numbered_words(trial.model.num_topics))
 
 
-def _restart_topics(trial: CountedChain) -> None:
+def restart_topics(trial: CountedChain) -> None:
     """Hold the states, scatter z over more topics than there are, and merge down."""
     groups, priors, topics = trial.groups, trial.priors(), trial.model.num_topics
     size, passes = topics + topics // 3 + 3, SCATTERED_PASSES
@@ -133,7 +128,7 @@ def _restart_topics(trial: CountedChain) -> None:
         merges.pool_cells(wider.state_topics[:, :size], priors.alpha)
         labels = merges.choose(topics)
         groups.topics[:] = labels[groups.topics]
-        size, passes = int(labels.max()) + 1, MERGED_PASSES
+        size, passes = int(labels.max()) + 1, SETTLING_SWEEPS
     recount(groups, trial.topic_counts)
-    for _ in range(MERGED_PASSES):
+    for _ in range(SETTLING_SWEEPS):
         update_topics(trial)

@@ -17,8 +17,10 @@ from sttm.samplers.merging import split_labels
 from sttm.samplers.topic_free import States, TopicFreeModel
 
 MOST_SPARE_STATES = 40
-# Topic-free sweeps: from a fresh start, after crossing, after a batch of merges, and last.
-FRESH_SWEEPS, CROSSED_SWEEPS, MERGED_SWEEPS, FINAL_SWEEPS = 20, 8, 2, 5
+# How long any change that the search makes is given to settle.
+SETTLING_SWEEPS = 20
+# Topic-free sweeps: after a batch of merges, and over which a document's usual state is taken.
+MERGED_SWEEPS, FINAL_SWEEPS = 2, 5
 
 
 @dataclass(frozen=True)
@@ -35,19 +37,19 @@ class StateSearch:
         scattered = generator.integers(
             self.num_states + self._spare, size=self.corpus.num_documents
         )
-        return self._merged_down(scattered, FRESH_SWEEPS)
+        return self._merged_down(scattered)
 
     def crossed(self, first: States, second: States) -> States:
         """Split the first solution's states where the second does, and merge back down."""
         labels = split_labels(tabulate((first, second), (self.num_states,) * 2), self._spare)
-        return self._merged_down(labels[first, second], CROSSED_SWEEPS)
+        return self._merged_down(labels[first, second])
 
     @property
     def _spare(self) -> int:
         return min(2 * self.num_states, MOST_SPARE_STATES)
 
-    def _merged_down(self, s: NDArray[Any], sweeps: int) -> States:
+    def _merged_down(self, s: NDArray[Any]) -> States:
         model = TopicFreeModel(self.corpus, s, self.num_states + self._spare, self.stream)
-        model.settle(sweeps)
+        model.settle(SETTLING_SWEEPS)
         model.shrink(self.num_states, MERGED_SWEEPS)
         return model.usual_states(FINAL_SWEEPS)

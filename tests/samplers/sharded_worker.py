@@ -60,8 +60,8 @@ def step_chains(kernel):
 def crossings(chain):
     """The type of every array that a compiled sweep passes between devices."""
     with jax.enable_x64(True):
-        arguments = np.zeros(3, np.uint32), chain._counts, chain._priors, True, chain._layout.shards
-        program = uncollapsed_chain._advance.lower(chain._plan, *arguments).compile().as_text()
+        arguments = np.zeros(3, np.uint32), chain._counts, chain._priors, True, chain._sharded.shards
+        program = uncollapsed_chain._advance.lower(chain._spec, *arguments).compile().as_text()
     pattern = r"= (.*?) (?:all-\w+|all-to-all|collective-\w+|reduce-scatter)(?:-start)?\("
     return sorted(re.findall(r"\w+\[[\d,]*\]", " ".join(re.findall(pattern, program))))
 

@@ -63,7 +63,7 @@ def test_the_recorded_log_joint_is_the_oracles():
 
 
 def test_a_fit_finds_states_that_only_the_part_shows_and_keeps_them(tmp_path, monkeypatch):
-    is_long = np.arange(240) % 3 == 0
+    is_long = np.arange(240) // 8 % 3 == 0
     corpus = sttm.Corpus.from_ids(
         [[[0] * (1 + 2 * long) for long in row] for row in is_long.reshape(-1, 8)], 1
     )

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sttm.model.forward import SMALLEST_PROBABILITY
 from sttm.model.gammas import draw_gammas, exp2, log2
+from sttm.model.products import SMALLEST_PROBABILITY
 from sttm.model.simd import WIDTH, load, store
 from sttm.model.variates import new_stream
 

@@ -187,7 +187,7 @@ def test_bad_arguments_are_refused():
     with pytest.raises(InputError, match="Expected a Corpus"):
         UncollapsedGibbs(FIXED).start([[[0]]], 0, 0)
     s, z = np.zeros(6, int), np.zeros(6, int)
-    with pytest.raises(InputError, match="s must hold 6 numbers from 0 to 2"):
+    with pytest.raises(InputError, match="s must hold 6 values from 0 to 2"):
         UncollapsedGibbs(FIXED).start(CORPUS, 0, 0, Configuration(s + 3, z, Priors(1, 1, 1)))
     with pytest.raises(InputError, match="positive"):
         UncollapsedGibbs(LEARNED).start(CORPUS, 0, 0, Configuration(s, z, Priors(1, np.nan, 1)))
