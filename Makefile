@@ -11,13 +11,10 @@ demo: $(VENV)/.installed-test
 test: $(VENV)/.installed-test
 	$(BIN)/pytest -n 2
 
-# mypy cannot follow package-dir, so it reads a copy laid out as the wheel is.
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	rm -rf build/types && mkdir -p build/types
-	cp -r api build/types/sttm && cp -r model samplers validation build/types/sttm
-	MYPYPATH=build/types $(BIN)/mypy -p sttm
+	$(BIN)/mypy
 
 notebooks: $(VENV)/.installed-notebooks
 	$(BIN)/jupyter lab notebooks
@@ -33,6 +30,8 @@ docs: $(VENV)/.installed-docs
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
+# pip's editable install is an import hook, which type checkers cannot see. They do read a .pth file.
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	echo "$(CURDIR)/src" > "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/sttm-src.pth"
 	touch $@

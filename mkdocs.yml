@@ -38,15 +38,12 @@ extra_javascript:
   - mathjax.js
   - https://unpkg.com/mathjax@3.2.2/es5/tex-mml-chtml.js
 
-hooks:
-  - docs/hooks.py
-
 plugins:
   - search
   - mkdocstrings:
       handlers:
         python:
-          paths: [build/manual] # written by the hook
+          paths: [src]
           options:
             heading_level: 3
             show_root_heading: true

@@ -13,7 +13,7 @@ import click
 
 from sttm import STTM, defaults, fit, read_corpus, write_csv, write_report
 from sttm.cli.folder import TABLES
-from sttm.validation.libraries import load_arviz
+from sttm.validation.convergence import load_arviz
 
 
 @click.command()

@@ -15,7 +15,7 @@ from sttm.model import marginal_model
 from sttm.model.counts import count
 from sttm.model.likelihood import sequence_log_likelihoods, state_probabilities
 from sttm.samplers import BlockedGibbs, CollapsedGibbs
-from sttm.validation.libraries import load_arviz
+from sttm.validation.convergence import load_arviz
 
 BURN_IN = 100
 

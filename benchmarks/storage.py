@@ -12,7 +12,7 @@ import click
 import numpy as np
 
 from sttm import STTM, defaults, fit, read_corpus
-from sttm.memory import estimate
+from sttm.run.memory import estimate
 
 
 @click.command()

@@ -3,6 +3,7 @@
 import re
 import shutil
 from importlib import import_module
+from inspect import ismodule
 from pathlib import Path
 from textwrap import dedent
 
@@ -37,5 +38,6 @@ def test_examples_run_in_order(page, tmp_path, monkeypatch):
 def test_every_public_name_is_in_the_reference(package):
     text = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     listed = set(re.findall(r"^::: (\S+)", text, re.MULTILINE))
-    names = import_module(package).__all__
+    module = import_module(package)
+    names = [name for name in module.__all__ if not ismodule(getattr(module, name))]
     assert [name for name in names if not {f"{package}.{name}", f"sttm.{name}"} & listed] == []

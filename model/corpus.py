@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sttm.model.errors import InputError, plural, require_count
+from .errors import InputError, plural, require_count
 
 MAX_TOKENS = 2**31 - 1
 

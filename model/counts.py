@@ -7,11 +7,11 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from sttm.model.corpus import Corpus
-from sttm.model.parameters import Parameters, Priors
-from sttm.model.parts.part import Arrays, Cells, CountTable, Part
-from sttm.model.parts.text import TextPart
-from sttm.model.parts.transitions import TRANSITIONS, TransitionPart
+from .corpus import Corpus
+from .parameters import Parameters, Priors
+from .parts.part import Arrays, Cells, CountTable, Part
+from .parts.text import TextPart
+from .parts.transitions import TRANSITIONS, TransitionPart
 
 PLAIN_TABLES = (*TransitionPart.tables, *TextPart.tables)
 
@@ -43,7 +43,7 @@ class Counts(NamedTuple):
 
 def log_joint(tables: Iterable[CountTable], counts: Arrays, priors: Mapping[str, float]) -> float:
     """The log probability of all that these tables count, with their parameters integrated out."""
-    from sttm.model.dirichlet import log_evidence, tally  # Only this needs Numba.
+    from .numerics.dirichlet import log_evidence, tally  # Only this needs Numba.
 
     return sum(log_evidence(tally(counts[table.name]), priors[table.prior]) for table in tables)
 

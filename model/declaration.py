@@ -12,13 +12,13 @@ import numpyro
 import numpyro.distributions as dist
 from numpyro.contrib.control_flow import scan
 
-from sttm.model.corpus import Corpus
-from sttm.model.distributions import CategoricalRow
-from sttm.model.errors import InputError, require_count
-from sttm.model.parameters import HYPERPRIOR_LOCATION, HYPERPRIOR_SCALE, Priors
-from sttm.model.parts.part import AddedPart, CountTable, Part
-from sttm.model.parts.text import TextPart
-from sttm.model.parts.transitions import TransitionPart
+from .corpus import Corpus
+from .distributions import CategoricalRow
+from .errors import InputError, require_count
+from .parameters import HYPERPRIOR_LOCATION, HYPERPRIOR_SCALE, Priors
+from .parts.part import AddedPart, CountTable, Part
+from .parts.text import TextPart
+from .parts.transitions import TransitionPart
 
 MAX_STATES = 1_000
 MAX_TOPICS = 2_000

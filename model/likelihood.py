@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sttm.model.corpus import Corpus
-from sttm.model.errors import InputError
-from sttm.model.hmm import backward, forward
-from sttm.model.hmm.arrays import Floats, HiddenMarkovModel
-from sttm.model.parts.part import AddedPart, Arrays
-from sttm.model.products import SMALLEST_PROBABILITY
-from sttm.model.simd import table
+from .corpus import Corpus
+from .errors import InputError
+from .hmm import backward, forward
+from .hmm.arrays import Floats, HiddenMarkovModel
+from .numerics.products import SMALLEST_PROBABILITY
+from .numerics.simd import table
+from .parts.part import AddedPart, Arrays
 
 if TYPE_CHECKING:
-    from sttm.model.declaration import STTM
+    from .declaration import STTM
 
 
 def sequence_log_likelihoods(corpus: Corpus, pi: Floats, emissions: Floats) -> Floats:

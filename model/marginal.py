@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpyro
 
-from sttm.model.corpus import Corpus
-from sttm.model.declaration import STTM
-from sttm.model.packing import pack
+from .corpus import Corpus
+from .declaration import STTM
+from .hmm.packing import pack
 
 
 def marginal_model(model: STTM) -> Callable[[Corpus], None]:

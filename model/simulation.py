@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sttm.model.corpus import Corpus, numbered_words
-from sttm.model.counts import Counts
-from sttm.model.errors import InputError, require_count
-from sttm.model.parameters import HYPERPRIOR_LOCATION, HYPERPRIOR_SCALE, Parameters, Priors
+from .corpus import Corpus, numbered_words
+from .counts import Counts
+from .errors import InputError, require_count
+from .parameters import HYPERPRIOR_LOCATION, HYPERPRIOR_SCALE, Parameters, Priors
 
 if TYPE_CHECKING:
-    from sttm.model.declaration import STTM
+    from .declaration import STTM
 
 Seed = int | np.random.Generator
 

@@ -1,15 +1,5 @@
 """The conditionals, and the kernels built on them."""
 
-from sttm.model.lazy import lazy_names
+import lazy_loader
 
-_MODULE_OF = {
-    "BlockedGibbs": ".kernels",
-    "CollapsedGibbs": ".kernels",
-    "ReferenceGibbs": ".kernels",
-    "UncollapsedGibbs": ".uncollapsed",
-    "state_conditional": ".factors",
-    "topic_conditional": ".factors",
-}
-
-__all__ = sorted(_MODULE_OF)
-__getattr__ = lazy_names(__name__, _MODULE_OF)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -9,7 +9,7 @@ can pass arrays or fractions.
 
 from typing import Any
 
-from sttm.model.compiling import inlined
+from sttm.model.numerics.compiling import inlined
 
 Number = Any
 

@@ -1,14 +1,15 @@
 """The kernels that work on count tables. The sweep of each is a list of moves."""
 
-from sttm.model.variates import spawn_generator
-from sttm.samplers import reference
-from sttm.samplers.block_draw import draw_block
-from sttm.samplers.counted_chain import CountedChain
-from sttm.samplers.kernel import CountedKernel
-from sttm.samplers.prior_update import update_priors, update_priors_once_settled
-from sttm.samplers.search import search_in_warmup
-from sttm.samplers.state_pass import update_states
-from sttm.samplers.topic_pass import update_topics
+from sttm.model.numerics.variates import spawn_generator
+
+from . import reference
+from .blocked.block_draw import draw_block
+from .collapsed.state_pass import update_states
+from .collapsed.topic_pass import update_topics
+from .counted.chain import CountedChain
+from .counted.kernel import CountedKernel
+from .counted.prior_update import update_priors, update_priors_once_settled
+from .warmup.search import search_in_warmup
 
 
 def reference_sweep(chain: CountedChain) -> None:

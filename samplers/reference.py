@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from sttm.model.corpus import Corpus
 from sttm.model.counts import Counts
 from sttm.model.parameters import Priors
-from sttm.samplers import conditionals as factor
+
+from . import conditionals as factor
 
 Labels = NDArray[np.integer]
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sttm.model.compiling import inlined
-from sttm.model.products import POWER, SMALLEST_PROBABILITY, VALUE, multiply, share_power
-from sttm.model.simd import WIDTH, load, store, table
+from ..numerics.compiling import inlined
+from ..numerics.products import POWER, SMALLEST_PROBABILITY, VALUE, multiply, share_power
+from ..numerics.simd import WIDTH, load, store, table
 
 Floats = NDArray[np.float64]
 

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sttm.model.compiling import as_int, compiled, inlined
-from sttm.model.hmm.arrays import Floats, HiddenMarkovModel, longest
-from sttm.model.hmm.forward import filter_sequence
-from sttm.model.simd import WIDTH, load, repeated, store, table, total
-from sttm.model.variates import Stream, accumulate, pick, running_sums
+from ..numerics.compiling import as_int, compiled, inlined
+from ..numerics.simd import WIDTH, load, repeated, store, table, total
+from ..numerics.variates import Stream, accumulate, pick, running_sums
+from .arrays import Floats, HiddenMarkovModel, longest
+from .forward import filter_sequence
 
 
 def probabilities(hmm: HiddenMarkovModel, filtered: bool = False) -> Floats:

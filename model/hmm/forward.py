@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from sttm.model.compiling import as_int, compiled, inlined
-from sttm.model.hmm.arrays import Floats, HiddenMarkovModel, emit, longest
-from sttm.model.products import VALUE, multiply
-from sttm.model.simd import WIDTH, load, repeated, store, table, total
+from ..numerics.compiling import as_int, compiled, inlined
+from ..numerics.products import VALUE, multiply
+from ..numerics.simd import WIDTH, load, repeated, store, table, total
+from .arrays import Floats, HiddenMarkovModel, emit, longest
 
 
 @compiled

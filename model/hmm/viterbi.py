@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sttm.model.compiling import as_int, compiled, inlined
-from sttm.model.hmm.arrays import Floats, HiddenMarkovModel, emit, longest
-from sttm.model.products import VALUE
-from sttm.model.simd import table
+from ..numerics.compiling import as_int, compiled, inlined
+from ..numerics.products import VALUE
+from ..numerics.simd import table
+from .arrays import Floats, HiddenMarkovModel, emit, longest
 
 
 @compiled

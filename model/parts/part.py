@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
-from sttm.model.corpus import Corpus
+from ..corpus import Corpus
 
 Arrays = dict[str, NDArray[Any]]
 # Where each draw falls in a table: an array of indices for each axis.

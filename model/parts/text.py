@@ -9,8 +9,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from sttm.model.corpus import Corpus
-from sttm.model.parts.part import Cells, CountTable
+from ..corpus import Corpus
+from .part import Cells, CountTable
 
 # NSZ and NZW of the derivation.
 STATE_TOPICS = CountTable("state_topics", ("state", "topic"), "theta", "alpha")

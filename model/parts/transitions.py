@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sttm.model.corpus import Corpus
-from sttm.model.parts.part import Cells, CountTable
+from ..corpus import Corpus
+from .part import Cells, CountTable
 
 # NSS of the derivation. The last previous state is the start of a sequence.
 TRANSITIONS = CountTable("transitions", ("context", "previous_state", "state"), "pi", "gamma")

@@ -1,7 +1,7 @@
 import psutil
 import pytest
 
-from sttm import free_memory
+from sttm.system import free_memory
 
 V2 = {"memory.max": 9000, "memory.current": 7000, "memory.stat": "anon 1\ninactive_file 500\n"}
 V1 = {

@@ -8,7 +8,7 @@ from types import ModuleType
 
 import pytest
 
-from sttm.interrupts import hold_ctrl_c, insist_on_ctrl_c
+from sttm.system.interrupts import hold_ctrl_c, insist_on_ctrl_c
 
 
 def test_a_held_ctrl_c_is_raised_once_where_it_is_heeded(ctrl_c):

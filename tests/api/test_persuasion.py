@@ -9,7 +9,7 @@ import pooch
 import pytest
 
 import sttm
-from sttm import persuasion
+from sttm.datasets import persuasion
 
 
 @pytest.fixture(autouse=True)

@@ -10,8 +10,8 @@ import pytest
 
 import sttm
 from sttm.plots.picture import percent
+from sttm.plots.report import fit_html
 from sttm.plots.stages import stages
-from sttm.report import fit_html
 
 SCRIPT = "<script>window.ran=1</script>"
 WORDS = [SCRIPT, "$x$", "北京", "हिन्दी", "a&b\x00", "W" * 300]

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sttm
-from sttm.writing import atomic, printable, sole_writer
+from sttm.system.writing import atomic, printable, sole_writer
 
 
 def test_formulas_stay_text_while_ids_and_numbers_survive(tmp_path):

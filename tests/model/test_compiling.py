@@ -15,8 +15,8 @@ import sttm.model
 # One slice-sampling step with no data, which follows the hyperprior alone.
 PROGRAM = """
 import numpy as np
-from sttm.model.dirichlet import Tally
-from sttm.samplers.prior_update import slice_step
+from sttm.model.numerics.dirichlet import Tally
+from sttm.samplers.counted.prior_update import slice_step
 empty = Tally(*np.zeros((3, 0), np.int64), 1)
 print(slice_step(empty, 1.0, np.ones(1, np.uint64)), sum(slice_step.stats.cache_hits.values()))
 """

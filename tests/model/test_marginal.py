@@ -9,7 +9,7 @@ from numpyro import handlers
 from scipy.special import logsumexp
 
 from sttm.model import STTM, Corpus, marginal_model, simulate
-from sttm.model.packing import pack
+from sttm.model.hmm.packing import pack
 from sttm.model.simulation import simulate_like
 
 SEQUENCES = [[[0, 1], [], [2, 2]], [[0]], [[1], [2]], [[]]]

@@ -15,7 +15,8 @@ import pytest
 from numpyro.infer import MCMC
 
 import sttm
-from sttm.samplers import UncollapsedGibbs, uncollapsed_chain
+from sttm.samplers import UncollapsedGibbs
+from sttm.samplers.uncollapsed import chain as uncollapsed_chain
 
 # Two sequences are alike, so shards that shared their random numbers would draw them alike.
 CORPUS = sttm.Corpus.from_ids([[[0, 1], [], [2]], [[0, 1], [], [2]], [[1]]], 3)
@@ -60,7 +61,13 @@ def step_chains(kernel):
 def crossings(chain):
     """The type of every array that a compiled sweep passes between devices."""
     with jax.enable_x64(True):
-        arguments = np.zeros(3, np.uint32), chain._counts, chain._priors, True, chain._sharded.shards
+        arguments = (
+            np.zeros(3, np.uint32),
+            chain._counts,
+            chain._priors,
+            True,
+            chain._sharded.shards,
+        )
         program = uncollapsed_chain._advance.lower(chain._spec, *arguments).compile().as_text()
     pattern = r"= (.*?) (?:all-\w+|all-to-all|collective-\w+|reduce-scatter)(?:-start)?\("
     return sorted(re.findall(r"\w+\[[\d,]*\]", " ".join(re.findall(pattern, program))))

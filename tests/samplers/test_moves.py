@@ -21,12 +21,12 @@ from sttm.samplers import (
     state_conditional,
     topic_conditional,
 )
-from sttm.samplers.block_draw import draw_block
+from sttm.samplers.blocked.block_draw import draw_block
 from sttm.samplers.chain import Configuration
+from sttm.samplers.collapsed.state_pass import update_states
+from sttm.samplers.collapsed.topic_pass import update_topics
+from sttm.samplers.counted.prior_update import update_priors
 from sttm.samplers.kernels import reference_sweep
-from sttm.samplers.prior_update import update_priors
-from sttm.samplers.state_pass import update_states
-from sttm.samplers.topic_pass import update_topics
 from sttm.validation import exact_posterior
 
 FALSE_ALARM_RATE = 1e-5

@@ -12,12 +12,13 @@ from scipy.special import gammaln
 import sttm
 from sttm.model import Parameters
 from sttm.model.counts import count
+from sttm.model.numerics.variates import new_stream
 from sttm.model.simulation import generate
-from sttm.model.variates import new_stream
-from sttm.samplers import BlockedGibbs, search
+from sttm.samplers import BlockedGibbs
 from sttm.samplers.chain import STARTING_PRIORS, Configuration
-from sttm.samplers.merging import Merges, split_labels
-from sttm.samplers.state_search import StateSearch
+from sttm.samplers.warmup import search
+from sttm.samplers.warmup.merging import Merges, split_labels
+from sttm.samplers.warmup.state_search import StateSearch
 from sttm.validation.agreement import adjusted_rand_index
 
 tables = arrays(

@@ -16,8 +16,8 @@ from sttm.model.counts import count
 from sttm.model.parameters import Priors
 from sttm.samplers import CollapsedGibbs, UncollapsedGibbs
 from sttm.samplers.chain import Configuration
-from sttm.samplers.uncollapsed_layout import Shard, shard_corpus
-from sttm.samplers.uncollapsed_sequences import filter_forward, sum_over_documents
+from sttm.samplers.uncollapsed.sequences import filter_forward, sum_over_documents
+from sttm.samplers.uncollapsed.shards import Shard, shard_corpus
 from sttm.validation import (
     check_against_enumeration,
     check_joint,

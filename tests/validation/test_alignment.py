@@ -4,14 +4,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from sttm.validation.agreement import adjusted_rand_index, topic_agreement
-from sttm.validation.alignment import (
+from sttm.validation.agreement.alignment import (
     align_states,
     align_topics,
     find_reference,
     memberships,
     relabel,
 )
+from sttm.validation.agreement.states import adjusted_rand_index, topic_agreement
 
 
 def aligned(draws, num_states):

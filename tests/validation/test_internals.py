@@ -1,9 +1,7 @@
 """The private parts of JAX and NumPyro that the checker leans on, and life beside plain NumPyro."""
 
-import ast
 import subprocess
 import sys
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +14,8 @@ from numpyro.infer import MCMC, NUTS, DiscreteHMCGibbs, Predictive
 
 from sttm import validation
 from sttm.validation import check_conditionals, exact_posterior
-from sttm.validation.jax_internals import in_float64, inner_jaxprs, scan_operands
-from sttm.validation.numpyro_internals import is_in_scan, mask_of
+from sttm.validation.exact.jax_internals import in_float64, inner_jaxprs, scan_operands
+from sttm.validation.exact.numpyro_internals import is_in_scan, mask_of
 
 JAX_MOVED = "JAX's private API has moved: update jax_internals.py."
 NUMPYRO_MOVED = "NumPyro's private API has moved: update numpyro_internals.py."
@@ -101,19 +99,6 @@ def test_the_checker_and_numpyro_share_a_model_and_its_arrays(checker_first, x64
         posterior = kept[not checker_first][-1]
         assert posterior.exact_joint({"z": [0, 0, 0]}) is not None
         assert jax.config.jax_enable_x64 == x64
-
-
-def test_only_the_files_for_this_model_import_it():
-    ours = {"corpora", "note", "verification", "witnesses"}
-    diagnostics = {"agreement", "alignment", "convergence", "monitors", "verdict"}
-    forbidden = ("sttm.model", "sttm.samplers", *(f"sttm.validation.{name}" for name in ours))
-    found = [
-        (path.stem, node.module)
-        for path in Path(validation.__file__).parent.rglob("[!_]*.py")
-        for node in ast.walk(ast.parse(path.read_bytes()))
-        if isinstance(node, ast.ImportFrom) and node.module.startswith(forbidden)
-    ]
-    assert {name for name, module in found if module != "sttm.model.errors"} - diagnostics == ours
 
 
 def test_every_public_name_loads():

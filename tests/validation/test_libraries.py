@@ -6,7 +6,7 @@ import pytest
 
 PROGRAM = """
 import os
-from sttm.validation import libraries
+from sttm.validation.convergence import libraries
 
 before = dict(os.environ)
 {first}

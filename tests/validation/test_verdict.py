@@ -10,9 +10,9 @@ from scipy.signal import lfilter
 
 from sttm.model import Corpus
 from sttm.model.counts import count_transitions, tabulate
-from sttm.validation.convergence import assess, load_arviz, r_hat_limit
-from sttm.validation.monitors import Draws
-from sttm.validation.verdict import diagnose
+from sttm.validation.convergence.monitors import Draws
+from sttm.validation.convergence.statistics import assess, load_arviz, r_hat_limit
+from sttm.validation.convergence.verdict import diagnose
 
 DOCUMENTS = 300
 TRUTH = np.random.default_rng(0).choice(3, DOCUMENTS, p=[0.5, 0.3, 0.2])

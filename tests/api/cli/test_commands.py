@@ -19,7 +19,7 @@ from click.testing import CliRunner
 
 import sttm
 from sttm.cli import folder, main, options
-from sttm.writing import atomic
+from sttm.system.writing import atomic
 
 QUICK = "--states 6 --topics 6 --chains 2 --warmup 60 --samples 20"
 
@@ -223,7 +223,7 @@ def test_a_full_disk_loses_nothing_and_says_how_to_go_on(line, advice, monkeypat
 
     importlib.import_module("sttm.saving")  # Checkpoints keep the real `atomic`.
     with monkeypatch.context() as patch:
-        patch.setattr("sttm.writing.atomic", on_a_full_disk)
+        patch.setattr("sttm.system.writing.atomic", on_a_full_disk)
         stderr = run(line, status=2).stderr
     assert "Error: Cannot write" in stderr and advice in stderr
     assert contents("results") | {"fit.nc": b""} == before | {"fit.nc": b""}

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from sttm.cli import main
 from sttm.samplers import BlockedGibbs, CollapsedGibbs
-from sttm.validation import verification
+from sttm.validation.this_model import verification
 
 SECTIONS = "conditional_rows", "enumeration_rows", "joint_rows", "agreement_rows", "note_rows"
 

@@ -8,13 +8,13 @@ from scipy.special import digamma, polygamma
 from scipy.stats import lognorm
 
 import sttm
-from sttm import memory
 from sttm.model import Priors
 from sttm.model.counts import count
 from sttm.model.likelihood import sequence_log_likelihoods
-from sttm.plan import Plan
-from sttm.posterior import Posterior
-from sttm.recording import Recorder, Watchlist
+from sttm.results.posterior import Posterior
+from sttm.run import memory
+from sttm.run.plan import Plan
+from sttm.run.recording import Recorder, Watchlist
 from sttm.validation import exact_posterior
 from sttm.validation.convergence import load_arviz
 

@@ -16,10 +16,10 @@ import pytest
 import xarray as xr
 
 import sttm
-from sttm.samplers.counted_chain import CountedChain
+from sttm.samplers.counted.chain import CountedChain
 from sttm.saving import files as saving
+from sttm.system.writing import atomic
 from sttm.validation.convergence import load_arviz
-from sttm.writing import atomic
 
 MODEL = sttm.STTM(2, 2)
 HERE = Path(__file__).parent

@@ -7,7 +7,7 @@ import pytest
 
 import sttm
 from sttm.model.likelihood import sequence_log_likelihoods
-from sttm.selection import split
+from sttm.run.selection import split
 from sttm.validation import exact_posterior
 from sttm.validation.convergence import load_arviz
 

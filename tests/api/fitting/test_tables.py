@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import sttm
-from sttm.validation.alignment import relabel
+from sttm.validation.agreement.alignment import relabel
 
 TABLES = [
     "state_probabilities",

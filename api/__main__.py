@@ -1,6 +1,0 @@
-"""`python -m sttm` is the `sttm` command."""
-
-from sttm.cli import main
-
-if __name__ == "__main__":
-    main(prog_name="sttm")

@@ -1,0 +1,232 @@
+"""Eight float64 values that compiled loops treat as one.
+
+A loop over 20 states or 50 topics is too short for LLVM to vectorise well by itself. `Lanes` is an
+LLVM vector, which runs on any CPU at whatever width it has. It takes + - * / like a number, and
+== and < give 1.0 or 0.0, so a formula written for one state also works on eight at once.
+Tables are padded to a multiple of `WIDTH` along their last axis.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import extending, types
+from numba.extending import models, overload, register_jitable, register_model
+from numpy.typing import NDArray
+
+from .compiling import item_pointer
+
+WIDTH = 8
+Lanes = Any
+# Numba supplies an intrinsic's first argument, which its type hints do not allow for.
+intrinsic: Any = extending.intrinsic
+
+_DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
+_BITS = ir.VectorType(ir.IntType(64), WIDTH)
+_INDICES = ir.VectorType(ir.IntType(32), WIDTH)
+# Adding this to a whole number leaves the number's biased exponent in the lowest bits.
+_EXPONENT_SHIFT = 2.0**52 + 1023
+
+
+class _LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__("Lanes")
+
+
+_LANES = _LanesType()
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, front_type: Any) -> None:
+        super().__init__(manager, front_type, _DOUBLES)
+
+
+@register_jitable
+def padded(size: int) -> int:
+    """The next multiple of WIDTH."""
+    return -(-size // WIDTH) * WIDTH
+
+
+@register_jitable
+def table(rows: int, columns: int, dtype: Any) -> NDArray[Any]:
+    """Zeros with padded rows, aligned so that no load straddles two cache lines."""
+    size = rows * padded(columns)
+    buffer = np.zeros(size + 64, dtype)
+    start = (64 - np.int64(buffer.ctypes.data) % 64) // buffer.itemsize
+    return buffer[start : start + size].reshape(rows, padded(columns))
+
+
+def _constant(vector_type: Any, value: float) -> Any:
+    return ir.Constant(vector_type, [value] * WIDTH)
+
+
+def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
+    """Rearrange lanes. Index WIDTH gives zero."""
+    return builder.shuffle_vector(vector, _constant(_DOUBLES, 0.0), ir.Constant(_INDICES, order))
+
+
+def _widen(context: Any, builder: Any, value: Any, value_type: Any) -> Any:
+    if value_type == _LANES:
+        return value
+    scalar = context.cast(builder, value, value_type, types.float64)
+    first = builder.insert_element(_constant(_DOUBLES, 0.0), scalar, ir.IntType(32)(0))
+    return _shuffle(builder, first, [0] * WIDTH)
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array_type = signature.args[0]
+    array = context.make_array(array_type)(context, builder, arguments[0])
+    element = item_pointer(context, builder, array_type, array, list(arguments[1:3]))
+    vector = ir.VectorType(context.get_data_type(array_type.dtype), WIDTH)
+    return builder.bitcast(element, vector.as_pointer())
+
+
+def _is_table(array: Any, *dtypes: Any) -> bool:
+    return array.ndim == 2 and array.layout == "C" and array.dtype in dtypes
+
+
+@intrinsic
+def load(_: Any, array: Any, row: Any, column: Any) -> Any:
+    """array[row, column : column + WIDTH], from float64 or int32."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = builder.load(_address(context, builder, signature, arguments), align=4)
+        return vector if array.dtype == types.float64 else builder.sitofp(vector, _DOUBLES)
+
+    if not _is_table(array, types.float64, types.int32):
+        return None
+    return _LANES(array, types.intp, types.intp), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
+    """array[row, column : column + WIDTH] = value."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector = _widen(context, builder, arguments[3], value)
+        builder.store(vector, _address(context, builder, signature, arguments), align=8)
+
+    if not _is_table(array, types.float64):
+        return None
+    return types.none(array, types.intp, types.intp, value), generate
+
+
+def _operation(result: Any, build: Callable[..., Any]) -> Any:
+    """Make `build(builder, lanes)` callable from compiled code, on lanes or a number."""
+
+    @intrinsic
+    def operation(_: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return build(builder, _widen(context, builder, arguments[0], value))
+
+        return result(value), generate
+
+    return operation
+
+
+def _binary(build: Callable[..., Any]) -> Any:
+    @intrinsic
+    def operation(_: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            pairs = zip(arguments, signature.args, strict=True)
+            return build(builder, *(_widen(context, builder, *pair) for pair in pairs))
+
+        return _LANES(left, right), generate
+
+    return operation
+
+
+def _define(symbols: tuple[Any, ...], build: Callable[..., Any]) -> None:
+    operation = _binary(build)
+
+    def implement(left: Any, right: Any) -> Any:
+        if _LANES in (left, right):
+            return lambda left, right: operation(left, right)
+        return None
+
+    # Numba compares the two functions' annotations, and a lambda has none.
+    implement.__annotations__ = {}
+    for symbol in symbols:
+        overload(symbol, jit_options={"forceinline": True})(implement)
+
+
+def _indicator(comparison: str) -> Callable[..., Any]:
+    return lambda builder, left, right: builder.select(
+        builder.fcmp_ordered(comparison, left, right),
+        _constant(_DOUBLES, 1.0),
+        _constant(_DOUBLES, 0.0),
+    )
+
+
+def _larger(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+
+
+def _reduction(combine: Callable[..., Any]) -> Any:
+    def build(builder: Any, vector: Any) -> Any:
+        for distance in (4, 2, 1):
+            partner = _shuffle(builder, vector, [lane ^ distance for lane in range(WIDTH)])
+            vector = combine(builder, vector, partner)
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return _operation(types.float64, build)
+
+
+def _running_sum(builder: Any, vector: Any) -> Any:
+    for distance in (1, 2, 4):
+        earlier = [lane - distance if lane >= distance else WIDTH for lane in range(WIDTH)]
+        vector = builder.fadd(vector, _shuffle(builder, vector, earlier))
+    return vector
+
+
+def _count_positive(builder: Any, vector: Any) -> Any:
+    mask = builder.fcmp_ordered(">", vector, _constant(_DOUBLES, 0.0))
+    return builder.ctpop(builder.zext(builder.bitcast(mask, ir.IntType(WIDTH)), ir.IntType(64)))
+
+
+def _mantissa(builder: Any, vector: Any) -> Any:
+    fraction = builder.and_(builder.bitcast(vector, _BITS), _constant(_BITS, 2**52 - 1))
+    return builder.bitcast(builder.or_(fraction, _constant(_BITS, 1023 << 52)), _DOUBLES)
+
+
+def _exponent(builder: Any, vector: Any) -> Any:
+    biased = builder.lshr(builder.bitcast(vector, _BITS), _constant(_BITS, 52))
+    shifted = builder.bitcast(builder.or_(biased, _constant(_BITS, (1023 + 52) << 52)), _DOUBLES)
+    return builder.fsub(shifted, _constant(_DOUBLES, _EXPONENT_SHIFT))
+
+
+def _power_of_two(builder: Any, vector: Any) -> Any:
+    bounded = _larger(builder, vector, _constant(_DOUBLES, -1023.0))
+    biased = builder.bitcast(builder.fadd(bounded, _constant(_DOUBLES, _EXPONENT_SHIFT)), _BITS)
+    return builder.bitcast(builder.shl(biased, _constant(_BITS, 52)), _DOUBLES)
+
+
+_define((operator.add, operator.iadd), ir.IRBuilder.fadd)
+_define((operator.sub, operator.isub), ir.IRBuilder.fsub)
+_define((operator.mul, operator.imul), ir.IRBuilder.fmul)
+_define((operator.truediv,), ir.IRBuilder.fdiv)
+_define((operator.eq,), _indicator("=="))
+_define((operator.lt,), _indicator("<"))
+
+# The same number in every lane, and first, first + 1, ... across the lanes.
+repeated = _operation(_LANES, lambda _, vector: vector)
+numbered = _operation(
+    _LANES,
+    lambda builder, first: builder.fadd(first, ir.Constant(_DOUBLES, [*map(float, range(WIDTH))])),
+)
+larger = _binary(_larger)
+total = _reduction(ir.IRBuilder.fadd)
+largest = _reduction(_larger)
+running_sum = _operation(_LANES, _running_sum)
+last = _operation(
+    types.float64,
+    lambda builder, vector: builder.extract_element(vector, ir.IntType(32)(WIDTH - 1)),
+)
+count_positive = _operation(types.int64, _count_positive)
+# For x > 0, x = mantissa(x) * power_of_two(exponent(x)) exactly. Powers below -1022 give 0.
+mantissa = _operation(_LANES, _mantissa)
+exponent = _operation(_LANES, _exponent)
+power_of_two = _operation(_LANES, _power_of_two)

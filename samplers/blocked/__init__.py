@@ -1,0 +1,1 @@
+"""The default sampler's move, which draws whole paths of states."""

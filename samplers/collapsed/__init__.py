@@ -1,0 +1,1 @@
+"""Single-site updates of s and z, which run the functions of `conditionals.py`."""

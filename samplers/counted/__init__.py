@@ -1,0 +1,1 @@
+"""What the compiled kernels share: the chain, its count tables, and its place under MCMC."""

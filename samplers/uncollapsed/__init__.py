@@ -1,0 +1,1 @@
+"""The kernel in pure JAX, which shares no conditional with the others."""

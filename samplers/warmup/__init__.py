@@ -1,0 +1,1 @@
+"""The search for the best mode. No draw that is kept comes from it."""

@@ -1,0 +1,81 @@
+"""sttm check: test the conditionals in a Python file against the model beside them."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import click
+
+from sttm.model.errors import InputError
+
+# What the file may define, and the keyword that it is passed as.
+_OPTIONAL = {"cases": "cases", "log_weights": "log_weights", "sweep_order": "order"}
+
+
+@click.command("check", short_help="Check a derivation of Gibbs conditionals against its model.")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+@click.option(
+    "--conditionals",
+    "name",
+    default="conditionals",
+    metavar="NAME",
+    help="Check the dict of this name instead of `conditionals`.",
+)
+@click.option(
+    "--max-configurations",
+    type=int,
+    help="Test a case that has more than this at random configurations.  [default: 16384]",
+)
+@click.option(
+    "--tolerance",
+    type=float,
+    help="The relative error in odds to put down to rounding.  [default: 1e-6; more with float32]",
+)
+@click.option("--seed", type=int, help="For random configurations and generated cases.")
+def command(file: Path, as_json: bool, name: str, **options: Any) -> None:
+    """Run FILE, and compare its conditionals with those that its model implies.
+
+    \b
+    FILE defines:
+      model         a NumPyro model with Dirichlet or Beta parameters
+      conditionals  {site: function(values, index, *args) that returns weights}
+      cases         a list of argument tuples (generated if the model is an STTM)
+    and may define `log_weights` and `sweep_order`.
+
+    Exit status: 0 no fault found, 1 a fault, 2 bad input, which includes code that
+    raises and cases that cannot tell.
+    """
+    from sttm.validation import check_conditionals
+    from sttm.validation.exact.jax_internals import in_float64
+    from sttm.validation.exact.user_code import blaming
+
+    # Whatever the file prints must not end up inside the report.
+    with redirect_stdout(sys.stderr), in_float64():
+        with blaming(f"Running {file}"):
+            defined = _run(file)
+        for needed in ("model", name):
+            if needed not in defined:
+                raise InputError(f"{file} does not define `{needed}`. See sttm check --help.")
+        options = {key: value for key, value in options.items() if value is not None}
+        options |= {keyword: defined[key] for key, keyword in _OPTIONAL.items() if key in defined}
+        report = check_conditionals(defined["model"], defined[name], **options)
+    click.echo(report.to_json() if as_json else report)
+    for found in report.counterexamples:
+        if (found.problem or "").startswith("raised"):
+            raise InputError(f"The conditional of {found.site}[{found.index}] {found.problem}")
+    if report.inconclusive:
+        raise InputError("The check is undecided. The report says why.")
+    sys.exit(0 if report.ok else 1)
+
+
+def _run(file: Path) -> dict[str, Any]:
+    """Run the file as a module that can import its neighbours, and return what it defines."""
+    module = sys.modules["checked_file"] = ModuleType("checked_file")
+    module.__file__ = str(file)
+    sys.path.append(str(file.resolve().parent))
+    # Compiled afresh: cached bytecode can outlive a quick edit that keeps the file's length.
+    exec(compile(file.read_bytes(), file, "exec"), vars(module))
+    return vars(module)

@@ -1,0 +1,61 @@
+"""`sttm demo`."""
+
+from contextlib import nullcontext
+from pathlib import Path
+
+import click
+
+import sttm
+
+from ..system.writing import write_csv
+from . import folder, options
+from .printing import heading, paragraph, print_convergence, print_verdict
+
+CHATS = "chats.csv"
+
+
+@click.command("demo")
+@click.option("--out", type=options.PATH, metavar="DIR", help="Also save the data and a report.")
+@click.option("--seed", type=options.NATURAL, default=0, show_default=True)
+def command(out: Path | None, seed: int) -> None:
+    """Fit simulated chats, and compare the states with the truth."""
+    with folder.claim(out, (*folder.FILES, CHATS)) if out else nullcontext():
+        import pandas as pd
+        from scipy.optimize import linear_sum_assignment
+
+        messages = sttm.simulate_chats(seed=seed)
+        corpus = sttm.read_corpus(messages)
+        size = messages["true_state"].nunique()
+        paragraph(
+            f"These {corpus.num_sequences} support chats ({corpus.num_documents:,} messages) are "
+            f"simulated from templates, with {size} hidden states. The model sees only the text."
+        )
+        fit = sttm.fit(sttm.STTM(num_states=size, num_topics=size), corpus, seed=seed)
+        chats = messages.merge(fit.states(), on=["sequence", "time"])
+
+        # A fit's numbering is arbitrary, so each state takes the name that it overlaps most.
+        overlap = pd.crosstab(chats["state"], chats["true_state"])
+        rows, columns = linear_sum_assignment(overlap, maximize=True)
+        names = dict(zip(overlap.index[rows], overlap.columns[columns], strict=True))
+        chats["recovered"] = chats["state"].map(names)
+        chats["right"] = chats["recovered"] == chats["true_state"]
+
+        heading("State  True state  Recovered  Distinctive words")
+        recall = chats.groupby("true_state")["right"].mean()
+        for state, words in fit.state_summary()["words"].items():
+            name = names.get(state, "(unused)")
+            click.echo(f"{state:5}  {name:10}  {recall.get(name, 0):9.0%}  {words}")
+        heading("True state  Recovered   One chat")
+        example = chats.groupby("sequence").size().sub(7).abs().idxmin()
+        for row in chats[chats["sequence"] == example].itertuples():
+            click.echo(f"{row.true_state:10}  {row.state} {row.recovered:9} {row.text}")
+        click.echo(f"\n{chats['right'].mean():.1%} of all messages got their true state.")
+        print_convergence(fit)
+        print_verdict(fit)
+
+        if out:
+            with folder.resumable(out):
+                fit.save(out / folder.FIT)
+                write_csv(messages, out / CHATS)
+                folder.write_results(fit, out)
+            folder.say_where(out)

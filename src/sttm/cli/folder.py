@@ -1,0 +1,139 @@
+"""The folder that holds a fit, its tables and its report."""
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import sttm
+from sttm.model.errors import InputError
+
+from ..system.writing import (
+    NO_ROOM,
+    WriteError,
+    cannot_write,
+    require_writable,
+    sole_writer,
+    write_csv,
+)
+from . import options
+from .printing import say
+
+if TYPE_CHECKING:
+    from sttm.model.corpus import Corpus
+
+    from ..results.fit import Fit
+
+FIT, REPORT = "fit.nc", "report.html"
+
+# Each is a method of a fit, and the name of a CSV file.
+TABLES = (
+    "states",
+    "state_probabilities",
+    "state_summary",
+    "state_words",
+    "state_topics",
+    "typical_documents",
+    "transitions",
+    "start_probabilities",
+    "dwell_times",
+    "topic_summary",
+    "topic_words",
+)
+FILES = (FIT, REPORT, "diagnostics.csv", *(f"{name}.csv" for name in TABLES))
+
+
+@contextmanager
+def claim(folder: Path, names: Sequence[str]) -> Iterator[None]:
+    """Keep a folder for these new files alone, and leave no empty folder behind."""
+    made = []
+    try:
+        try:
+            made = [place for place in (folder, *folder.parents) if not place.exists()]
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            if error.errno in NO_ROOM:
+                raise cannot_write(folder, error) from error
+            raise InputError(
+                f"Cannot use {folder} as a folder: {error.strerror}. Choose another --out."
+            ) from error
+        with sole_writer(folder / names[0]):
+            if used := [name for name in names if os.path.exists(folder / name)]:
+                resume = f", or carry on with: {_resume_command(folder)}" if FIT in used else "."
+                raise InputError(f"{folder} already holds {used[0]}. Choose another --out{resume}")
+            require_writable(folder / names[0], overwrite=False)
+            yield
+    finally:
+        for place in made:
+            with suppress(OSError):
+                place.rmdir()
+
+
+@contextmanager
+def resumable(place: Path) -> Iterator[None]:
+    """Keep other runs off a checkpoint and, if this one is cut short, say how to carry on."""
+    advice = f"The last checkpoint is kept. Carry on with: {_resume_command(place)}"
+    with sole_writer(file := fit_file(place)):
+        try:
+            yield
+        except KeyboardInterrupt:
+            if os.path.isfile(file):
+                click.echo(f"\n{advice}", err=True)
+            raise
+        except WriteError as error:
+            if os.path.isfile(file):
+                raise WriteError(f"{error} The results are not up to date. {advice}") from error
+            raise
+
+
+def fit_file(place: Path) -> Path:
+    """Commands take a fit's folder, or the saved file itself."""
+    # Unlike `Path.is_dir`, this raises nothing where a path may not be read.
+    return place / FIT if os.path.isdir(place) else place
+
+
+def load_finished(place: Path, out: Path | None, overwrite: bool) -> "Fit":
+    """Open a fit, once it is clear that what is made from it can be written."""
+    if out:
+        require_writable(out, overwrite)
+    elif overwrite:
+        raise InputError("--overwrite applies to the file that --out names. Add --out.")
+    fit = sttm.load(fit_file(place))
+    if not fit.finished:
+        raise InputError(
+            f"This run has not ended. If it was stopped, finish it with: {_resume_command(place)}"
+        )
+    return fit
+
+
+def read_like(fit: "Fit", file: Path, given: dict[str, Any]) -> "Corpus":
+    if given["context"] is not None and not fit.corpus.context_names:
+        raise InputError("The fit has no contexts, so --context does not apply. Leave it out.")
+    return options.read(file, given, like=fit.corpus)
+
+
+def write_results(fit: "Fit", folder: Path) -> None:
+    """Write the tables and the report, replacing those of the same fit when it was shorter."""
+    for name in TABLES:
+        write_csv(getattr(fit, name)(), folder / f"{name}.csv", overwrite=True)
+    write_csv(fit.diagnose().table, folder / "diagnostics.csv", overwrite=True)
+    sttm.write_report(fit, folder / REPORT, overwrite=True)
+
+
+def say_where(place: Path) -> None:
+    if place.is_dir():
+        say(f"\nThe fit and its tables are in {place}. Open {place / REPORT} to read it.")
+    elif place.name == FIT:
+        say(
+            f"\nOnly {place} was written. Tables or a report beside it describe the earlier run, "
+            "whose states may be numbered otherwise. "
+            f"Write them afresh with: {_resume_command(place.parent)}"
+        )
+
+
+def _resume_command(place: Path) -> str:
+    return f"sttm resume {shlex.quote(str(place))}"

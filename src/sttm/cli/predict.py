@@ -1,0 +1,80 @@
+"""`sttm predict`."""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sttm.model.errors import InputError
+
+from ..system.writing import printable, stream_csv, write_csv
+from . import folder, options
+from .printing import say
+
+
+@click.command("predict")
+@click.argument("place", metavar="FIT", type=options.PATH)
+@click.argument("file", type=options.PATH)
+@click.option("--filtered", is_flag=True, help="Judge each document without the later ones.")
+@click.option(
+    "--forecast",
+    type=options.COUNT,
+    metavar="STEPS",
+    is_flag=False,
+    flag_value=1,
+    help="Give instead the state STEPS (or 1) after each sequence's last document.",
+)
+@click.option("--next-context", metavar="VALUE", help="The context of the steps to forecast.")
+@click.option("--features", is_flag=True, help="Give instead features of each sequence.")
+@options.table_out
+@options.columns
+def command(
+    place: Path,
+    file: Path,
+    filtered: bool,
+    forecast: int | None,
+    next_context: str | None,
+    features: bool,
+    out: Path | None,
+    overwrite: bool,
+    **given: Any,
+) -> None:
+    """Give the states of new documents, or forecast the next.
+
+    FILE is read as the fitted file was, unless options say otherwise. The table goes to --out, or
+    else to standard output.
+    """
+    if next_context is not None and forecast is None:
+        raise InputError("--next-context describes a forecast. Add --forecast.")
+    if features + filtered + (forecast is not None) > 1:
+        raise InputError("--features, --filtered and --forecast give different tables. Choose one.")
+    fit = folder.load_finished(place, out, overwrite)
+    corpus = folder.read_like(fit, file, given)
+    if features:
+        table = fit.sequence_features(corpus)
+    elif forecast is None:
+        table = fit.predict(corpus, filtered=filtered)
+    else:
+        table = fit.forecast(corpus, forecast, next_context).add_prefix("p_")
+        table.insert(0, "state", table.to_numpy().argmax(axis=1))
+        table["end"] = fit.forecast(corpus, forecast, next_context, endings=True)["end"]
+
+    if unknown := corpus.num_tokens - corpus.with_vocabulary(fit.corpus.vocabulary).num_tokens:
+        click.echo(f"  Tokens unknown to the fit, and left out: {unknown:,}.", err=True)
+    if not fit.diagnose().converged:
+        click.echo(f"Warning: {fit.diagnose().verdict}", err=True)
+    if out:
+        write_csv(table, out, overwrite=overwrite)
+        say(f"Wrote {out}.")
+    else:
+        # A file keeps ids whole. A pipe may well end at a terminal.
+        stream_csv(table, sys.stdout.buffer, str if _printing_to_a_file() else printable)
+
+
+def _printing_to_a_file() -> bool:
+    with suppress(OSError):
+        return os.path.isfile(sys.stdout.fileno())
+    return False

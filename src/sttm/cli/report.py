@@ -1,0 +1,34 @@
+"""`sttm report`."""
+
+from pathlib import Path
+
+import click
+
+import sttm
+
+from .. import defaults
+from . import folder, options
+from .printing import say
+
+
+@click.command("report")
+@click.argument("place", metavar="FIT", type=options.PATH)
+@click.option("--out", type=options.PATH, metavar="FILE", required=True, help="The page to write.")
+@click.option("--title", help="The page's heading.")
+@click.option(
+    "--examples",
+    "num_examples",
+    type=options.NATURAL,
+    default=defaults.NUM_EXAMPLES,
+    show_default=True,
+    help="Documents to quote for each state. Use 0 for confidential text.",
+)
+@click.option("--overwrite", is_flag=True, help="Replace the page if it exists.")
+def command(place: Path, out: Path, overwrite: bool, **given: str | int | None) -> None:
+    """Write the HTML report of a saved fit.
+
+    FIT is the folder of `sttm fit`, or a saved file.
+    """
+    fit = folder.load_finished(place, out, overwrite)
+    sttm.write_report(fit, out, overwrite=overwrite, **options.take(given))
+    say(f"Wrote {out}.")

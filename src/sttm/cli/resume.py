@@ -1,0 +1,32 @@
+"""`sttm resume`."""
+
+from pathlib import Path
+
+import click
+
+import sttm
+
+from ..system.writing import clear_drafts
+from . import folder, options
+from .printing import print_fit
+
+
+@click.command("resume")
+@click.argument("place", metavar="FIT", type=options.PATH)
+@click.option("--samples", type=options.COUNT, help="Take N more draws a chain.")
+@options.workers
+def command(place: Path, samples: int | None, workers: int | None) -> None:
+    """Finish an interrupted fit, or make one longer.
+
+    FIT is the folder of `sttm fit`, whose tables and report are then written afresh, or a saved
+    file. The result is the same as that of a run that never stopped.
+    """
+    file = folder.fit_file(place)
+    with folder.resumable(place):
+        fit = sttm.load(file).resume(samples, workers=workers, checkpoint=file, overwrite=True)
+        if place.is_dir():
+            for name in folder.FILES:
+                clear_drafts(place / name)
+            folder.write_results(fit, place)
+    print_fit(fit)
+    folder.say_where(place)

@@ -1,0 +1,34 @@
+"""`sttm score`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..system.writing import write_csv
+from . import folder, options
+
+
+@click.command("score")
+@click.argument("place", metavar="FIT", type=options.PATH)
+@click.argument("file", type=options.PATH)
+@options.table_out
+@options.columns
+def command(place: Path, file: Path, out: Path | None, overwrite: bool, **given: Any) -> None:
+    """Measure how well a fit predicts new sequences.
+
+    FILE is read as the fitted file was, unless options say otherwise. --out gets a row for each
+    sequence.
+    """
+    fit = folder.load_finished(place, out, overwrite)
+    score = fit.score(folder.read_like(fit, file, given))
+    if out:
+        from ..results.scoring import MOSTLY_UNKNOWN
+
+        table = score.sequences
+        notes = (table["unknown"] > table["tokens"]).map({True: MOSTLY_UNKNOWN, False: None})
+        write_csv(table.assign(note=notes), out, overwrite=overwrite)
+    click.echo(score)
+    if score.num_unknown:
+        commonest = (f"{word!r} ({n:,})" for word, n in score.unknown_words.nlargest(10).items())
+        click.echo(f"Commonest unknown words: {', '.join(commonest)}.")

@@ -1,0 +1,34 @@
+"""`sttm verify`."""
+
+import click
+
+
+@click.command("verify")
+@click.option("--seed", type=click.IntRange(0), default=0, help="Seed of the statistical rows.")
+def command(seed: int) -> None:
+    """Check this installation's samplers against exact answers.
+
+    Every row is computed on the spot. Exits with 1 if any fails.
+    """
+    from sttm.validation.this_model.verification import FALSE_ALARM_RATE, verify
+
+    section, failed, total = None, [], 0
+    for row in verify(seed):
+        if row.section != section:
+            click.secho("\n" * (section is not None) + row.section, bold=True)
+        verdict = click.style("ok  " if row.ok else "FAIL", fg="green" if row.ok else "red")
+        click.echo(f"  {verdict}  {row.check:<24} {row.result}")
+        section, total = row.section, total + 1
+        if not row.ok:
+            failed.append(row)
+
+    for row in failed:
+        click.echo(f"\n{row.section}: {row.check}\n{row.detail}")
+    click.echo(
+        "\nA distance is the total variation from the exact posterior. Rows of draws show their\n"
+        f"worst quantity. Each statistical row has a false-alarm rate of {FALSE_ALARM_RATE:g}.\n"
+    )
+    if failed:
+        click.echo(f"{len(failed)} of {total} checks FAILED.")
+        raise click.exceptions.Exit(1)
+    click.echo(f"All {total} checks passed.")

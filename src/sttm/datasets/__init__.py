@@ -1,0 +1,1 @@
+"""Corpora to try: simulated chats, and a real one to download."""

@@ -1,0 +1,145 @@
+"""Charts of numbers, drawn by ArviZ and matplotlib."""
+
+import warnings
+from io import StringIO
+from math import ceil
+from typing import TYPE_CHECKING, Any
+
+import matplotlib
+import pandas as pd
+from matplotlib.collections import PathCollection
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from sttm.model.errors import require_count
+from sttm.validation.convergence import load_arviz
+
+from .picture import PALETTE, Picture
+
+if TYPE_CHECKING:
+    from ..results.fit import Fit
+
+LEAST_DRAWS_PLOTTED = 10
+
+_MOST_DRAWS = {"plot_trace": 2000, "plot_rank": 500}  # Longer chains are thinned.
+_QUANTITIES = ["log_joint", "log_likelihood"]
+
+_STYLE: Any = {
+    "axes.prop_cycle": f"cycler(color={list(PALETTE)})",
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.formatter.useoffset": False,
+    "font.size": 10,
+    "svg.hashsalt": "sttm",
+}
+
+
+def plot_trace(fit: "Fit") -> Picture:
+    """ArviZ's trace plot of the log joint and the log likelihood, which ignore labels."""
+    return _from_arviz(
+        "plot_trace",
+        fit,
+        "Draws after warm-up, in a colour for each chain. "
+        "Chains that have converged overlap, and show no trend.",
+    )
+
+
+def plot_rank(fit: "Fit") -> Picture:
+    """ArviZ's rank plot of the log joint and the log likelihood."""
+    require_count("The number of chains in a rank plot", fit.num_chains, 2)
+    return _from_arviz(
+        "plot_rank",
+        fit,
+        "The ranks of each chain's draws among all draws. "
+        "Chains that have converged are flat, but for noise.",
+    )
+
+
+def _from_arviz(name: str, fit: "Fit", description: str) -> Picture:
+    from matplotlib import pyplot
+
+    require_count("The number of draws to plot", fit.num_samples, LEAST_DRAWS_PLOTTED)
+    data = fit.to_arviz()
+    for quantity in _QUANTITIES:
+        # ArviZ cannot draw the density of draws that differ only by rounding error.
+        data.posterior[quantity] = data.posterior[quantity].round(6)
+    # A notebook sets itself up at the first figure. Inside the contexts below that would be undone,
+    # and the user's own plots would no longer show.
+    pyplot.close(pyplot.figure())
+    with matplotlib.rc_context(_STYLE), pyplot.ioff(), warnings.catch_warnings():
+        # What ArviZ should update in its own calls is nothing that a user can act on.
+        warnings.filterwarnings("ignore", module="arviz")
+        arviz = load_arviz()
+        options: dict[str, Any] = {"var_names": _QUANTITIES, "backend": "matplotlib"}
+        options["coords"] = {"draw": slice(None, None, ceil(fit.num_samples / _MOST_DRAWS[name]))}
+        is_older = arviz.__version__.startswith("0.")
+        if name == "plot_trace" and is_older:
+            options |= {"compact": False, "trace_kwargs": {"alpha": 0.8}}
+        if name == "plot_rank" and not is_older:
+            options["visuals"] = {"remove_axis": False}
+        drawn = getattr(arviz, name)(data, **options)
+        figure = drawn.viz["figure"].item() if hasattr(drawn, "viz") else drawn.flat[0].figure
+        pyplot.close(figure)
+        _tidy(figure, fit.num_chains)
+        return _picture(figure, description)
+
+
+def _tidy(figure: Figure, num_chains: int) -> None:
+    """Give the figures of both generations of ArviZ one size, and a key to the chains."""
+    rows = max(len(figure.axes) // 2, 1)
+    height = 1.2 + 2 * rows
+    figure.set_layout_engine("none")
+    figure.set_size_inches(10, height)
+    figure.subplots_adjust(0.1, 0.6 / height, 0.98, 1 - 0.7 / height, wspace=0.28, hspace=0.45)
+    for axes in figure.axes:
+        # ArviZ 1.x marks suspicious ranks in black, which can bury the chains' colours.
+        for mark in [*axes.findobj(PathCollection), *axes.texts]:
+            mark.remove()
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+        axes.tick_params(labelsize=10)
+        for label in (axes.title, axes.xaxis.label, axes.yaxis.label):
+            label.set_fontsize(11)
+    if num_chains <= len(PALETTE):
+        keys = [Patch(color=PALETTE[chain], label=f"chain {chain}") for chain in range(num_chains)]
+        figure.legend(handles=keys, loc="upper center", ncols=num_chains, frameon=False)
+
+
+def plot_selection(table: pd.DataFrame) -> Picture:
+    """Held-out perplexity for each size of model, from the table that `sttm.select` returns."""
+    across, lines = "num_states", "num_topics"
+    if table[across].nunique() == 1 < table[lines].nunique():
+        across, lines = lines, across
+    measure, table = "perplexity", table.assign(error=table["perplexity"] * table["difference_se"])
+    if table[measure].isna().all():  # Most tokens were unknown.
+        measure = "loss on known tokens"
+        table = table.assign(**{measure: -table["log_likelihood"]}, error=table["difference_se"])
+    with matplotlib.rc_context(_STYLE):
+        figure = Figure(figsize=(7.5, 4), layout="constrained")
+        axes = figure.subplots()
+        for place, (size, rows) in enumerate(table.sort_values(across).groupby(lines)):
+            # Every size is scored on the same sequences, so the paired error is what compares them.
+            axes.errorbar(
+                rows[across],
+                rows[measure],
+                rows["error"],
+                marker="os^Dv<>"[place % 7],
+                capsize=3,
+                label=f"{size} {lines.removeprefix('num_')}",
+            )
+        chosen = table[table["recommended"]]
+        ring: Any = {"s": 260, "facecolors": "none", "edgecolors": "black", "label": "recommended"}
+        axes.scatter(chosen[across], chosen[measure], **ring)
+        axes.set_xticks(sorted(table[across].unique()))
+        axes.set_xlabel(f"Number of {across.removeprefix('num_')}")
+        axes.set_ylabel(f"Held-out {measure} (lower is better)")
+        figure.legend(loc="outside right upper", frameon=False, labelspacing=1)
+        return _picture(
+            figure, f"Held-out {measure}. Bars are one standard error of the gap to the best."
+        )
+
+
+def _picture(figure: Figure, description: str) -> Picture:
+    svg = StringIO()
+    figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return Picture(svg.getvalue(), description)

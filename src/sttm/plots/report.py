@@ -1,0 +1,93 @@
+"""One self-contained HTML page about a fit, and the shorter form that a notebook shows."""
+
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from sttm.model.errors import require_count
+
+from .. import defaults
+from ..results.tables import context_weights
+from ..system.writing import PathLike, write_text
+from .charts import LEAST_DRAWS_PLOTTED, plot_rank, plot_trace
+from .picture import Picture, render
+from .stages import MOST_SHOWN, stages, usual_states
+from .states import plot_states, plot_timeline, plot_topics, plot_transitions
+
+if TYPE_CHECKING:
+    from ..results.fit import Fit
+
+MOST_CONTEXTS_SHOWN = 6
+
+
+def write_report(
+    fit: "Fit",
+    path: PathLike,
+    *,
+    title: str = "States and topics",
+    num_examples: int = defaults.NUM_EXAMPLES,
+    overwrite: bool = False,
+) -> None:
+    """Write a page that opens with the verdict, and needs no other file, script or network.
+
+    The page quotes `num_examples` documents for each state. Pass 0 if the text is confidential.
+    """
+    corpus = fit.corpus
+    commonest = np.argsort(-np.bincount(corpus.contexts), kind="stable")[:MOST_CONTEXTS_SHOWN]
+    contexts = [corpus.context_names[context] for context in commonest if corpus.context_names]
+    page = render(
+        "report.html",
+        title=title,
+        fit=fit,
+        diagnosis=fit.diagnose(),
+        version=version("sttm"),
+        cards=_state_cards(fit, require_count("num_examples", num_examples, 0)),
+        topics=list(fit.topic_summary(num_words=12).head(MOST_SHOWN).itertuples()),
+        quantities=list(fit.diagnose().summary().itertuples()),
+        diagram=plot_states(fit),
+        transitions=plot_transitions(fit),
+        transitions_by_context={context: plot_transitions(fit, context) for context in contexts},
+        timeline=plot_timeline(fit),
+        mixtures=plot_topics(fit),
+        charts=_charts(fit),
+    )
+    write_text(page, path, overwrite)
+
+
+def fit_html(fit: "Fit") -> str:
+    """The verdict and the state diagram. It quotes no document."""
+    return render("fit.html", fit=fit, diagnosis=fit.diagnose(), diagram=plot_states(fit))
+
+
+def _charts(fit: "Fit") -> list[Picture]:
+    if fit.num_samples < LEAST_DRAWS_PLOTTED:
+        return []
+    return [plot_trace(fit), plot_rank(fit)] if fit.num_chains > 1 else [plot_trace(fit)]
+
+
+def _state_cards(fit: "Fit", num_examples: int) -> list[dict[str, Any]]:
+    names, summary = fit.corpus.context_names, fit.state_summary(num_words=14)
+    dwell = fit.dwell_times().set_index("state")
+    examples = list(fit.typical_documents(num_examples).itertuples()) if num_examples else []
+    contexts = pd.crosstab(usual_states(fit), fit.corpus.contexts).reindex(summary.index)
+    # A likely move in a rare context is a rare move.
+    uses = fit.posterior.mean.pi * context_weights(fit.posterior)
+    moves = fit.transitions().assign(use=uses[:, :-1].ravel()).set_index("from")
+
+    def commonest_contexts(state: int) -> list[tuple[str, float]]:
+        shares = (contexts.loc[state] / contexts.loc[state].sum()).nlargest(3)
+        return [(names[c], share) for c, share in shares.items() if names and share >= 0.05]
+
+    return [
+        {
+            "stage": stage,
+            "summary": summary.loc[stage.state],
+            "dwell": dwell.loc[stage.state],
+            "examples": [example for example in examples if example.state == stage.state],
+            "moves": moves.loc[[stage.state]].nlargest(3, "use").itertuples(),
+            "contexts": commonest_contexts(stage.state),
+        }
+        for stage in stages(fit)
+    ]

@@ -1,0 +1,141 @@
+"""Pictures of the states: what is said in each, what follows what, and each sequence's path."""
+
+from collections.abc import Iterable
+from math import ceil
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sttm.model.errors import InputError
+
+from ..results.endings import end_shares, with_endings
+from ..results.tables import transition_table
+from .picture import Picture, draw
+from .stages import MOST_SHOWN, shown_note, stages, usual_states
+
+if TYPE_CHECKING:
+    from ..results.fit import Fit
+
+ARROWS_PER_STATE, FAINTEST_ARROW = 2, 0.08
+STEPS_PER_LINE, TIMELINE_LINES, MOST_LINES_EACH = 48, 36, 6
+
+
+class _Arrow(NamedTuple):
+    """From one row of the diagram to another. Row 0 is the start, and the last is the end."""
+
+    source: int
+    target: int
+    probability: float
+
+
+def plot_states(fit: "Fit", context: str | None = None) -> Picture:
+    """The state diagram: each state's words and timing, with arrows for its likeliest moves.
+
+    If the corpus has contexts, the arrows pool them unless `context` names one.
+    """
+    shown = stages(fit)
+    table, starts = _moves(fit, context), fit.corpus.num_sequences / fit.corpus.num_documents
+    return draw(
+        "states.svg",
+        "States from early to late. Arrows show the main ways into and out of each state: "
+        "onward on the left, back on the right, and thicker where likelier."
+        + shown_note(fit.model.num_states, "states"),
+        stages=shown,
+        stays=table[1:].diagonal(),
+        ends=table[1:, -1],
+        arrows=_arrows(table, [starts, *(stage.share for stage in shown)]),
+    )
+
+
+def plot_transitions(fit: "Fit", context: str | None = None) -> Picture:
+    """A heat map of the transition table, pooled over contexts unless `context` names one."""
+    shown = stages(fit)
+    return draw(
+        "heat_map.svg",
+        "The chance, in percent, that the state of a row is followed by the state of a column, or "
+        "ends the sequence"
+        + ("." if context is None else f", when any later document's context is {context}.")
+        + shown_note(fit.model.num_states, "states"),
+        corner=("From", "To"),
+        rows=[("", "start", None), *((stage.state, stage.words, stage.colour) for stage in shown)],
+        columns=[*((stage.state, stage.colour) for stage in shown), ("end", None)],
+        table=_moves(fit, context),
+    )
+
+
+def plot_topics(fit: "Fit") -> Picture:
+    """A heat map of each state's mixture of topics."""
+    shown, topics = stages(fit), fit.topic_summary().head(MOST_SHOWN)
+    mixtures = fit.state_topics().pivot(index="topic", columns="state", values="mean")
+    table = mixtures.loc[topics.index, [stage.state for stage in shown]].to_numpy()
+    order = np.argsort(table.argmax(axis=1), kind="stable")
+    return draw(
+        "heat_map.svg",
+        "The share, in percent, of a state's words that come from each topic."
+        + shown_note(fit.model.num_states, "states")
+        + shown_note(fit.model.num_topics, "topics"),
+        corner=("Topic", "State"),
+        rows=[(topic, words, None) for topic, words in topics["words"].iloc[order].items()],
+        columns=[(stage.state, stage.colour) for stage in shown],
+        table=table[order],
+    )
+
+
+def plot_timeline(fit: "Fit", sequences: Iterable[Any] | None = None) -> Picture:
+    """The likeliest state of each document, in the sequences with these ids.
+
+    By default the sequences are spread evenly through the corpus, and very long ones are cut.
+    """
+    corpus, states = fit.corpus, usual_states(fit)
+    if sequences is None:
+        lines_each = min(ceil(corpus.sequence_lengths.mean() / STEPS_PER_LINE), MOST_LINES_EACH)
+        number = min(TIMELINE_LINES // lines_each, corpus.num_sequences)
+        chosen = np.linspace(0, corpus.num_sequences - 1, number).astype(int).tolist()
+        most_steps = STEPS_PER_LINE * max(MOST_LINES_EACH, TIMELINE_LINES // number)
+    else:
+        places = {str(name): place for place, name in enumerate(corpus.sequence_ids)}
+        names = [sequences] if isinstance(sequences, str | int | np.integer) else sequences
+        try:
+            chosen = [places[str(name)] for name in names]
+        except KeyError as error:
+            raise InputError(f"The fitted corpus has no sequence {error}.") from None
+        most_steps = corpus.num_documents
+
+    lines = []
+    for place in chosen:
+        path = states[corpus.sequence_offsets[place] : corpus.sequence_offsets[place + 1]]
+        for start in range(0, min(len(path), most_steps), STEPS_PER_LINE):
+            stop = start + STEPS_PER_LINE
+            name = "" if start else corpus.sequence_ids[place]
+            lines.append(
+                (name, start, path[start:stop], len(path) - stop if stop >= most_steps else 0)
+            )
+    return draw(
+        "timeline.svg",
+        f"The likeliest state of each document, in {len(chosen):,} of "
+        f"{corpus.num_sequences:,} sequences.",
+        lines=lines,
+        stages=stages(fit),
+        steps_per_line=STEPS_PER_LINE,
+    )
+
+
+def _arrows(table: NDArray[np.float64], shares: list[float]) -> list[_Arrow]:
+    """Each row's likeliest exits and its commonest entrance, with the faintest first."""
+    moves = np.pad(table, ((0, 0), (1, 0)))
+    np.fill_diagonal(moves, 0)
+    ranks = np.argsort(np.argsort(-moves, axis=1), axis=1)
+    drawn = (ranks == 0) | (ranks < ARROWS_PER_STATE) & (moves >= FAINTEST_ARROW)
+    drawn[(moves * np.c_[shares]).argmax(axis=0), np.arange(moves.shape[1])] = True
+    pairs = np.argwhere(drawn & (moves >= 0.005)).tolist()
+    arrows = (_Arrow(source, target, moves[source, target]) for source, target in pairs)
+    return sorted(arrows, key=lambda arrow: arrow.probability)
+
+
+def _moves(fit: "Fit", context: str | None) -> NDArray[np.float64]:
+    """(1 + S, S + 1) from the start and each stage, to each stage and the end."""
+    states = [stage.state for stage in stages(fit)]
+    ends = np.append(end_shares(fit.posterior), 0)
+    table = with_endings(transition_table(fit.posterior, context), ends)
+    return table[np.ix_([-1, *states], [*states, -1])]

@@ -1,0 +1,242 @@
+"""Which columns of a table hold the corpus, whatever format the table came in."""
+
+import math
+import re
+import shlex
+import unicodedata
+from array import array
+from collections.abc import Iterable, MutableSequence, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sttm.model.errors import InputError
+
+from .sizes import require_room
+
+HEADER_SEARCH_ROWS = 50
+
+# Tried in turn when no time column is named, since row order is the riskier guess.
+_TIME_NAMES = ("time", "timestamp", "datetime", "createdat", "sentat", "timestampms", "date")
+_DATE_NAME = re.compile(
+    r"(?i:(?<![a-z])(?:date|day|datum|fecha|when|datetime|timestamp|(?:created|sent)[_ ]?at)"
+    r"(?![a-z]))|[a-z]Date"
+)
+_WORD_ID = re.compile(r"(?:[A-Za-z][a-z]{3,}|[A-Z]{4,})[\W\d_]*")
+_ERROR_CELL = re.compile(r"#(?:N/A|NAME\?|(?:REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC)!)")
+
+
+class Columns(NamedTuple):
+    """The names asked for. A time of None is looked for, and one of False means row order."""
+
+    sequence: str
+    text: str
+    time: str | bool | None
+    context: str | None
+
+    def are_in(self, header: Sequence[object]) -> bool:
+        """Whether a row names the two columns that every corpus needs."""
+        return {_key(self.sequence), _key(self.text)} <= set(map(_key, header))
+
+    def locate(self, source: str, header: Sequence[object]) -> dict[str, int]:
+        """The position in the header of each role's column."""
+        keys = [_key(name) for name in header]
+        wanted = {role: name for role, name in self._asdict().items() if isinstance(name, str)}
+        if self.time is None and (found := [name for name in _TIME_NAMES if name in keys]):
+            wanted["time"] = found[0]
+        positions = {}
+        for role, name in wanted.items():
+            matches = [place for place, key in enumerate(keys) if key == _key(name)]
+            if len(matches) > 1:
+                matches = [place for place in matches if header[place] == name] or matches
+            if len(matches) > 1:
+                raise InputError(f"{source} has {len(matches)} columns named {name!r}. Rename one.")
+            if not matches:
+                raise self.missing(source, [header])
+            positions[role] = matches[0]
+        others = [place for place in range(len(header)) if place not in positions.values()]
+        dates = [place for place in others if _DATE_NAME.search(str(header[place]))]
+        if "time" in positions and dates:
+            positions["date"] = min(dates, key=lambda place: keys[place] != "date")
+        return positions
+
+    def missing(self, source: str, rows: Sequence[Sequence[object]]) -> InputError:
+        """The error for a table that lacks a column, given the table's first rows."""
+        filled = [[cell_text(cell) for cell in row] for row in rows]
+        if not any(map(any, filled)):
+            return InputError(f"{source} is empty. It needs a header, and a row for each document.")
+        # A title has one cell. A header may lack a name over an index column.
+        widest = max(sum(map(bool, row)) for row in filled)
+        start = next(
+            place
+            for place, row in enumerate(filled)
+            if sum(map(bool, row)) >= max(widest / 2, min(widest, 2))
+        )
+        header, body = filled[start], filled[start + 1 :]
+        absent = {
+            role: name
+            for role, name in self._asdict().items()
+            if isinstance(name, str) and _key(name) not in map(_key, header)
+        }
+        guesses = _guess_columns(header, body)
+        options = " ".join(f"--{role} {guesses.get(role, 'NAME')}" for role in absent)
+        return InputError(
+            f"{source} has no column {' or '.join(map(repr, absent.values()))}. "
+            f"Its columns are {', '.join(f'{name!r:.40}' for name in header[:30] if name)}. "
+            f"Say which to use, for example {options} "
+            f"(in Python, {' and '.join(f'{role}=' for role in absent)})."
+        )
+
+
+@dataclass
+class Table:
+    """The cells of the wanted columns, by role, with each row's number as its user would count."""
+
+    source: str
+    header: Sequence[object]
+    names: dict[str, str]
+    cells: dict[str, list[Any]] = field(default_factory=dict)
+    rows: MutableSequence[int] = field(default_factory=lambda: array("q"))
+    notes: list[str] = field(default_factory=list)
+
+    def error(self, role: str, position: int, problem: str) -> InputError:
+        return InputError(
+            f"{self.source}, row {self.rows[position]}, column {self.names[role]!r}: {problem}"
+        )
+
+    def required_text(self, role: str) -> list[str]:
+        """A column as text, in which no cell may be blank."""
+        values = [c.strip() if type(c) is str else cell_text(c) for c in self.cells[role]]
+        if "" in values:
+            raise self.error(
+                role,
+                values.index(""),
+                f"the cell is empty. Every document needs its {role}: "
+                "fill it in (merged cells too), or delete the row if it is not a document.",
+            )
+        return values
+
+    def refuse_error_cells(self, role: str) -> None:
+        for position, cell in enumerate(self.cells[role]):
+            if type(cell) is str and _ERROR_CELL.fullmatch(cell):
+                raise self.error(role, position, f"{cell} is a spreadsheet's error. Correct it.")
+
+    def categories(self, role: str) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Each row's number among a column's distinct values, and those values, spelt one way."""
+        codes, values = pd.factorize(np.array(self.required_text(role), object))
+        if any(map(_ERROR_CELL.fullmatch, values)):
+            self.refuse_error_cells(role)
+        spellings: dict[str, str] = {}
+        for code in np.argsort(-np.bincount(codes), kind="stable"):
+            usual = spellings.setdefault(_spelling(values[code], role), values[code])
+            if usual != values[code]:
+                raise self.error(
+                    role,
+                    int(np.argmax(codes == code)),
+                    f"{values[code]!r:.40} and {usual!r:.40} look like one value, but would be two "
+                    f"{role}s. Write them alike or, if they differ, rename one.",
+                )
+        return codes, values
+
+
+def collect(
+    source: str,
+    columns: Columns,
+    header: Sequence[object],
+    records: Iterable[tuple[int, Sequence[Any]]],
+) -> Table:
+    """Gather the wanted columns from the numbered rows under a header."""
+    positions = columns.locate(source, header)
+    names = {role: cell_text(header[place]) for role, place in positions.items()}
+    table = Table(source, header, names, {role: [] for role in positions})
+    appends = [(table.cells[role].append, place) for role, place in positions.items()]
+    width, needed, key = len(header), max(positions.values()) + 1, positions["sequence"]
+    repeated_headers, shared = 0, dict[str, str]().setdefault
+    titles = {cell_text(name).lower() for name in header}
+    for number, row in records:
+        if len(row) != width or not isinstance(row[key], str) or not row[key].strip():
+            if not any(map(cell_text, row)):
+                continue
+            if len(row) < needed or any(map(cell_text, row[width:])):
+                raise InputError(
+                    f"{source}, row {number}: the header has {width} cells, this row {len(row)}. "
+                    "Put quotes round text that holds the separator or a line break, "
+                    "or delete the row if it is not a document."
+                )
+        elif row[key].lower() in titles and columns.are_in(row):
+            if list(map(_key, row)) != list(map(_key, header)):
+                raise InputError(
+                    f"{source}, row {number}: a second header has other columns, or another "
+                    "order. Give the joined tables the same columns."
+                )
+            repeated_headers += 1
+            continue
+        for append, place in appends:
+            cell = row[place]
+            # Ids, times and speakers repeat, and would otherwise take more memory than the text.
+            append(shared(cell, cell) if type(cell) is str and len(cell) < 40 else cell)
+        table.rows.append(number)
+        if not number % 2**16:
+            require_room(source, len(table.rows))
+    require_room(source, len(table.rows))
+    if not table.rows:
+        raise InputError(f"{source} is empty below its header: the corpus has no documents.")
+    last_id, last_text = (table.cells[role][-1] for role in ("sequence", "text"))
+    if _key(last_id) in ("total", "grandtotal", "sum") and not cell_text(last_text):
+        raise table.error("sequence", -1, f"{last_id!r} looks like a row of totals. Delete it.")
+    if repeated_headers:
+        table.notes.append(f"Rows skipped because they repeat the header: {repeated_headers:,}.")
+    return table
+
+
+def cell_text(cell: object) -> str:
+    """A cell as it was typed: a spreadsheet's 7.0 was 7, and a missing value was nothing."""
+    if isinstance(cell, str):
+        return cell.strip()
+    if cell is None or isinstance(cell, float) and math.isnan(cell):
+        return ""
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def whole_characters(value: Any) -> Any:
+    """JSON and workbooks can hold half an emoji, which no output could encode."""
+    if isinstance(value, list):
+        return [whole_characters(token) for token in value]
+    if isinstance(value, str) and not value.isascii():
+        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return value
+
+
+def _spelling(value: str, role: str) -> str:
+    """What 1 and 1.0 share, and Agent and agent. In an id such as aX3, case counts."""
+    value = re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", unicodedata.normalize("NFKC", value))
+    return value.casefold() if role == "context" or _WORD_ID.fullmatch(value) else value
+
+
+def _key(name: object) -> str:
+    text = unicodedata.normalize("NFKC", cell_text(name)).casefold()
+    return "".join(text.replace("_", " ").replace("\ufeff", "").split())
+
+
+def _guess_columns(header: list[str], body: list[list[str]]) -> dict[str, str]:
+    """For the error message only: text has the most words, and an id the longest runs."""
+    cells = {
+        shlex.quote(repr(name[:40])[1:-1]): values
+        for place, name in enumerate(header)
+        if name and (values := [row[place] for row in body if len(row) > place and row[place]])
+    }
+    guesses = {}
+    wordy = {name: sum(value.count(" ") for value in values) for name, values in cells.items()}
+    if any(wordy.values()):
+        guesses["text"] = max(wordy, key=wordy.__getitem__)
+    changes = {
+        name: sum(a != b for a, b in zip(values, values[1:], strict=False))
+        for name, values in cells.items()
+        if len(values) == len(body) and name != guesses.get("text")
+    }
+    if changes:
+        guesses["sequence"] = min(changes, key=changes.__getitem__)
+    return guesses

@@ -1,0 +1,264 @@
+"""`read_corpus`: put a table's documents in order, and turn them into a corpus."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import date
+from numbers import Real
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from sttm.model.corpus import Corpus
+from sttm.model.errors import InputError, require_count
+
+from . import words
+from .columns import Columns, Table, cell_text
+from .formats import EncodingError, kind_of, read_file, read_frame
+from .order import number_sequences, refuse_copies, sort_rows
+from .sizes import out_of_memory
+from .times import read_times
+from .words import Tokenizer
+
+MAX_CONTEXTS = 200
+_TIME_LIKE = re.compile(
+    r"time|hour|clock|(?<![a-z])date|created|posted|(?:sent|_at|\bts)\b", re.IGNORECASE
+)
+
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Iterable[Iterable[Iterable[str]]]
+Options: TypeAlias = dict[str, Any]
+
+# What `like` carries over. The rest describes one file, or depends on its word counts.
+_DEFAULTS: dict[str, Any] = {
+    "sequence": "sequence",
+    "text": "text",
+    "time": None,
+    "context": None,
+    "time_format": None,
+    "day_format": None,
+    "encoding": None,
+    "lowercase": True,
+    "stop_words": [],
+    "word_rules": 2,
+}
+_FLAGS = {"lowercase": "--keep-case", "time_format": "--time-format", "tokenizer": "Python only"}
+
+
+def read_corpus(
+    source: Source,
+    *,
+    sequence: str | None = None,
+    text: str | None = None,
+    time: str | bool | None = None,
+    context: str | None = None,
+    time_format: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    tokenizer: Tokenizer | None = None,
+    lowercase: bool | None = None,
+    stop_words: Iterable[str] | None = None,
+    min_count: int = 1,
+    max_share: float = 1.0,
+    max_words: int | None = None,
+    like: Corpus | None = None,
+) -> Corpus:
+    """Read a table that has a row for each document. No document is ever dropped.
+
+    With a time column, sequences are sorted by id and documents by time; documents with equal
+    times keep the order of their rows, from the bottom up if the rows run newest first. Without
+    one, everything keeps the order of the rows. `corpus.notes` says what was dropped or assumed.
+    An option that does not apply to the source is refused.
+
+    Args:
+        source: A CSV, TSV, JSON Lines, or Parquet file, a workbook, a DataFrame, or nested lists
+            of tokens. Text files may be compressed (.gz, .bz2, .xz).
+        sequence: The column that says which sequence a document is in. Default "sequence".
+        text: The column of text, or of token lists, which are left as they are. Default "text".
+        time: The column of numbers or dates to sort by, or False for row order. By default
+            "time", "timestamp", "datetime", "created_at", "sent_at", "timestamp_ms" or "date".
+        context: A column, such as the speaker, whose values each get a transition table.
+        time_format: A `strptime` format, for dates that can be read in two ways.
+        encoding: The encoding of a text file that is not UTF-8.
+        sheet: Which sheet of a workbook to read, if several have the columns.
+        tokenizer: A function from text to tokens, in place of `sttm.tokenize`. It cannot be saved
+            with a fit, so pass it again to read new data.
+        lowercase: Whether the built-in tokenizer lower-cases, as it does by default.
+        stop_words: Words to drop. By default none: function words say much about a state.
+        min_count: Drop words seen fewer times than this.
+        max_share: Drop words found in more than this share of the documents.
+        max_words: Keep only this many of the commonest words.
+        like: A corpus, such as `fit.corpus`, whose columns, time format, order of day and month,
+            encoding, case and stop words are the defaults. Its frequency cuts are not made again:
+            a fit matches new data by word.
+    """
+    if isinstance(stop_words, str | os.PathLike):
+        raise InputError(f"stop_words is {stop_words!r}, where a list of words belongs.")
+    if not isinstance(max_share, Real) or not 0 < max_share <= 1:
+        raise InputError(f"max_share must be above 0 and at most 1, not {max_share!r}.")
+    if tokenizer is not None and not callable(tokenizer):
+        raise InputError(f"tokenizer must be a function from text to tokens, not {tokenizer!r}.")
+    cuts: dict[str, Any] = {
+        "min_count": require_count("min_count", min_count),
+        "max_share": float(max_share),
+        "max_words": None if max_words is None else require_count("max_words", max_words),
+    }
+    options = {
+        "sequence": sequence,
+        "text": text,
+        "time": time,
+        "context": context,
+        "time_format": time_format,
+        "encoding": encoding,
+        "sheet": sheet,
+        "tokenizer": tokenizer,
+        "lowercase": lowercase,
+        "stop_words": None if stop_words is None else sorted(set(map(str, stop_words))),
+    }
+    given = {name: value for name, value in options.items() if value is not None}
+    settings = _settings(like, given)
+    if like is not None and like.settings.get("tokenizer"):
+        del given["tokenizer"]  # `like` asks for it, so it is no fault, whatever the source.
+    try:
+        corpus = _read(source, settings, given, tokenizer)
+        stopped, notes = set(settings["stop_words"]), list(corpus.notes)
+        if tokenizer is None:
+            stopped |= {words.normalize(word, settings["lowercase"]) for word in stopped}
+            entries = given.get("stop_words", [])
+            notes += words.unmatchable(entries, corpus.vocabulary, settings["lowercase"])
+        corpus, dropped = words.cut_vocabulary(corpus, stopped, **cuts)
+    except MemoryError:
+        raise out_of_memory(str(source) if isinstance(source, str | Path) else "The data") from None
+    return replace(corpus, settings=settings | cuts, notes=(*notes, *dropped))
+
+
+def _settings(like: Corpus | None, given: Options) -> Options:
+    if like is not None and not isinstance(like, Corpus):
+        raise InputError(f"like must be a Corpus, such as fit.corpus, not {type(like).__name__}.")
+    earlier = {"word_rules": 1, **like.settings} if like is not None and like.settings else {}
+    settings = {
+        name: given.get(name, earlier.get(name, usual)) for name, usual in _DEFAULTS.items()
+    }
+    for role in Columns._fields:
+        if not isinstance(settings[role], str | None) and (role, settings[role]) != ("time", False):
+            raise InputError(f"{role} must be the name of a column, not {settings[role]!r}.")
+    if earlier.get("tokenizer") and "tokenizer" not in given:
+        raise InputError(
+            f"The fitted text was split by your own tokenizer ({earlier['tokenizer']}), which "
+            "cannot be saved. In Python, pass it again: "
+            "sttm.read_corpus(file, like=fit.corpus, tokenizer=...)."
+        )
+    own = given.get("tokenizer")
+    if own is not None:
+        _refuse_unused(
+            given, ["lowercase"], "your own tokenizer, whose tokens are used as they are"
+        )
+    name = None if own is None else getattr(own, "__qualname__", type(own).__name__)
+    return settings | {"tokenizer": name}
+
+
+def _refuse_unused(given: Options, names: Iterable[str], subject: str) -> None:
+    for name in names:
+        if name in given:
+            flag = _FLAGS.get(name, f"--{name}")
+            raise InputError(f"{name} ({flag}) does not apply to {subject}. Leave it out.")
+
+
+def _read(source: Source, settings: Options, given: Options, tokenizer: Tokenizer | None) -> Corpus:
+    columns = Columns(*(settings[role] for role in Columns._fields))
+    if isinstance(source, pd.DataFrame):
+        _refuse_unused(given, ["encoding", "sheet"], "a DataFrame")
+        return _from_table(read_frame(source, columns), settings, given, tokenizer)
+    if not isinstance(source, str | os.PathLike):
+        if "context" in given:
+            raise InputError("Lists have no columns. Use Corpus.from_tokens(..., contexts=...).")
+        unused = ["sequence", "text", "time_format", "encoding", "sheet", "tokenizer", "lowercase"]
+        _refuse_unused(given, unused + ["time"] * bool(given.get("time")), "lists of tokens")
+        return Corpus.from_tokens(source)
+    path = Path(source).expanduser()
+    takes = {"a workbook": "sheet", "a text file": "encoding"}.get(kind := kind_of(path))
+    _refuse_unused(given, sorted({"sheet", "encoding"} - {takes}), f"{path}, which is {kind}")
+    try:
+        table = read_file(path, columns, given.get("encoding"), given.get("sheet"))
+    except EncodingError:
+        # The fit's encoding comes second, since it would garble UTF-8 without failing.
+        if "encoding" in given or settings["encoding"] is None:
+            raise
+        table = read_file(path, columns, settings["encoding"], None)
+    return _from_table(table, settings, given, tokenizer)
+
+
+def _has_times(table: Table, settings: Options) -> bool:
+    """Settle which column holds the times, if any does, and say so."""
+    seen = list(table.names.values())
+    if "time" in table.cells and not any(map(cell_text, table.cells["time"])):
+        table.notes.append(f"The column {table.names.pop('time')!r} is empty, so it is not used.")
+        del table.cells["time"]
+        if table.names.get("date", "").lower() == "date":
+            table.cells["time"], table.names["time"] = (
+                table.cells.pop("date"),
+                table.names.pop("date"),
+            )
+    used = table.names.get("time")
+    if settings["time"] is not False and used is None:
+        table.notes.append("There is no time column, so documents keep the order of the rows.")
+    elif settings["time"] is None and used and used.lower() != "time":
+        table.notes.append(f"Documents are in the order of the column {used!r}.")
+    if settings["time"] is None and (used or "date").lower() == "date":
+        others = [str(name) for name in table.header if name not in seen]
+        for name in [*filter(_TIME_LIKE.search, others)][:1]:
+            table.notes.append(f"If {name!r:.40} holds their times, name it with --time.")
+    return used is not None
+
+
+def _from_table(
+    table: Table, settings: Options, given: Options, tokenizer: Tokenizer | None
+) -> Corpus:
+    timed = _has_times(table, settings)
+    sequences, ids = number_sequences(table, by_id=timed)
+    offsets = np.concatenate([[0], np.cumsum(np.bincount(sequences))])
+    if timed:
+        # A format that `like` brings was for text, and cells that are dates need none.
+        formats = given if isinstance(table.cells["time"][0], date | pd.Period) else settings
+        read = read_times(table, sequences, formats.get("time_format"), settings["day_format"])
+        settings["day_format"] = read.day_format or settings["day_format"]
+        order = sort_rows(table, sequences, read.keys)
+        keys, times = read.keys[order], read.values[order]
+    else:
+        _refuse_unused(
+            given, ["time_format"], "documents in the order of their rows, with no times"
+        )
+        order = np.argsort(sequences, kind="stable")
+        keys, times = None, np.arange(len(order)) - offsets[sequences[order]]
+    if len(ids) == len(order) > 1:
+        table.notes.append(
+            "Every sequence has one document, so there are no transitions to learn from. "
+            f"Is {table.names['sequence']!r} the column that groups documents?"
+        )
+
+    kinds = set(map(type, table.cells["text"])) - {type(None)}
+    if kinds and all(issubclass(kind, words.NOT_TEXT) for kind in kinds):
+        _refuse_unused(given, ["tokenizer", "lowercase"], "cells that hold lists of tokens")
+    tokens, written = words.encode(
+        table, order, tokenizer, settings["lowercase"], settings["word_rules"]
+    )
+    refuse_copies(table, order, sequences[order], keys, texts := np.array(written, object))
+    corpus = replace(
+        Corpus.from_arrays(tokens.words, tokens.offsets, offsets, tokens.vocabulary),
+        sequence_ids=ids,
+        times=times,
+        texts=texts,
+        notes=tuple(table.notes),
+    )
+    if "context" not in table.cells:
+        return corpus
+    if (distinct := len(set(table.required_text("context")))) > MAX_CONTEXTS:
+        raise InputError(
+            f"{table.source}: the context column {table.names['context']!r} has {distinct:,} "
+            f"values, past the limit of {MAX_CONTEXTS}. Each gets its own transition table, "
+            "so use a column with few values, such as a speaker's role."
+        )
+    codes, names = table.categories("context")
+    return corpus.with_contexts(names[codes[order]])

@@ -1,0 +1,113 @@
+"""The rows of a workbook's sheet, as its user sees them.
+
+openpyxl streams, so a stray cell costs nothing, and it knows number formats and formulas.
+calamine does none of that, but opens the workbooks that openpyxl cannot.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+from zipfile import BadZipFile, ZipFile, is_zipfile
+
+import openpyxl
+from openpyxl.utils.escape import unescape
+from python_calamine import CalamineError, CellError, load_workbook
+
+from sttm.model.errors import InputError
+
+from .columns import HEADER_SEARCH_ROWS, Columns, Table, collect, whole_characters
+from .sizes import Allowance
+
+# The numbered rows of a sheet that are not blank, cut to a width.
+Sheet = Callable[[int | None], Iterator[tuple[int, list[Any]]]]
+
+
+def read_workbook(path: Path, columns: Columns, sheet: str | None, allowance: Allowance) -> Table:
+    if is_zipfile(path):
+        with ZipFile(path) as archive:
+            allowance.require(sum(part.file_size for part in archive.infolist()))
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore", category=UserWarning):
+        try:
+            table = _read(file, str(path), columns, sheet)
+        except CalamineError as error:
+            raise InputError(
+                f"{path} is damaged, or is not what its name says, or has a stray cell far from "
+                f"its table ({error}). Save the table in a new workbook."
+            ) from error
+    table.refuse_error_cells("text")
+    # A text is stored once, however many cells hold it.
+    allowance.require(sum(len(text) for text in table.cells["text"] if isinstance(text, str)))
+    return table
+
+
+def _read(file: IO[bytes], source: str, columns: Columns, sheet: str | None) -> Table:
+    sheets = _streamed_sheets(file, formulas=False) or _loaded_sheets(file)
+    if sheet is not None and sheet not in sheets:
+        raise InputError(f"{source} has no sheet {sheet!r}. Its sheets are {list(sheets)}.")
+    tops = {
+        name: [row for _, row in islice(rows(None), HEADER_SEARCH_ROWS)]
+        for name, rows in sheets.items()
+        if sheet in (None, name)
+    }
+    fitting = [name for name, top in tops.items() if any(map(columns.are_in, top))]
+    if not fitting:
+        raise columns.missing(source, max(tops.values(), key=len, default=[]))
+    if len(fitting) > 1:
+        raise InputError(f"{source} has a corpus on each of {fitting}. Choose one with --sheet.")
+    name = fitting[0]
+    start, header = next(pair for pair in enumerate(tops[name]) if columns.are_in(pair[1]))
+    width = max(place for place, cell in enumerate(header, 1) if cell is not None)
+    rows = islice(sheets[name](width), start + 1, None)
+    padded = ((number, row + [None] * (width - len(row))) for number, row in rows)
+    table = collect(source, columns, header[:width], padded)
+
+    # A program that writes the text "=1+1" to a workbook often makes it a formula with no value.
+    texts, column = table.cells["text"], columns.locate(source, header)["text"]
+    blank = {table.rows[place]: place for place, text in enumerate(texts) if text is None}
+    if blank and (written := _streamed_sheets(file, formulas=True)):
+        for number, row in written[name](width):
+            if number in blank and column < len(row):
+                texts[blank[number]] = row[column]
+    return table
+
+
+def _streamed_sheets(file: IO[bytes], formulas: bool) -> dict[str, Sheet]:
+    def rows(sheet: Any, width: int | None) -> Iterator[tuple[int, list[Any]]]:
+        sheet.reset_dimensions()  # Some writers state a size that would cut rows off.
+        for number, row in enumerate(sheet.iter_rows(), 1):
+            if row and any(cell.value is not None for cell in row[:width]):
+                yield number, [_as_shown(cell) for cell in row[:width]]
+
+    with suppress(BadZipFile, LookupError, OSError, TypeError, ValueError):
+        book = openpyxl.load_workbook(file, read_only=True, data_only=not formulas)
+        return {sheet.title: partial(rows, sheet) for sheet in book.worksheets}
+    return {}
+
+
+def _as_shown(cell: Any) -> Any:
+    """The number 7 under the format 000 is the id 007, and _x000D_ is a carriage return."""
+    value = cell.value
+    if type(value) is int and set(cell.number_format) == {"0"} and len(cell.number_format) > 1:
+        return str(value).zfill(len(cell.number_format))
+    return whole_characters(unescape(value)) if type(value) is str and "_x" in value else value
+
+
+def _loaded_sheets(file: IO[bytes]) -> dict[str, Sheet]:
+    def plain(cell: Any) -> Any:
+        if isinstance(cell, float) and cell.is_integer():
+            return int(cell)
+        return cell.value if isinstance(cell, CellError) else cell
+
+    def rows(name: str, width: int | None) -> Iterator[tuple[int, list[Any]]]:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+        for number, row in enumerate(sheet.iter_rows(preserve_errors=True, empty_as_none=True), 1):
+            if any(cell is not None for cell in row[:width]):
+                yield number, [plain(cell) for cell in row[:width]]
+
+    file.seek(0)
+    book = load_workbook(file)
+    return {name: partial(rows, name) for name in book.sheet_names}

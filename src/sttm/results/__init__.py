@@ -1,0 +1,1 @@
+"""From recorded draws to tables, scores and predictions."""

@@ -1,0 +1,164 @@
+"""The result of a fit."""
+
+from dataclasses import replace
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sttm.model.errors import InputError, require_count
+from sttm.model.parameters import Priors
+from sttm.validation.agreement.alignment import summarise
+from sttm.validation.convergence.verdict import Diagnosis, listed
+
+from .. import defaults
+from ..run.recording import Recorder
+from ..run.storage import Record
+from .inference_data import to_arviz
+from .posterior import AlignedChain, MeanParameters, Posterior
+from .predictive import predictive_check
+from .scoring import NewData
+from .tables import FitTables
+
+
+class Fit(FitTables, NewData):
+    """Draws from the posterior, and what follows from them. `sttm.fit` and `sttm.load` return one.
+
+    Attributes:
+        model: The model that was fitted.
+        corpus: The data that it was fitted to.
+        sampler: The sampler's name.
+        num_chains: Independent chains.
+        num_warmup: Sweeps before the first draw, with any draws that were dropped as drifting.
+        num_samples: Draws a chain.
+        seed: The seed of the run.
+    """
+
+    def __init__(self, recorder: Recorder, records: list[Record]) -> None:
+        self.recorder, self.records, plan = recorder, records, recorder.plan
+        self.model, self.corpus = recorder.model, recorder.corpus
+        self.sampler, self.num_chains, self.seed = plan.sampler, plan.num_chains, plan.seed
+        self.num_warmup = plan.num_warmup + plan.num_dropped
+        self.num_samples = plan.num_draws - plan.num_dropped
+
+    @property
+    def finished(self) -> bool:
+        """False for the checkpoint of an interrupted run, which needs `resume` before use."""
+        return all(record.num_sweeps == self.recorder.plan.num_sweeps for record in self.records)
+
+    @cached_property
+    def posterior(self) -> Posterior:  # type: ignore[override]
+        if not self.finished:
+            raise InputError(
+                "This run was interrupted before it ended. "
+                "Finish it with sttm.load(path).resume(), or with `sttm resume`."
+            )
+        return Posterior(self.recorder, self.records)
+
+    def diagnose(self) -> Diagnosis:
+        """Whether the run has converged, and what to do if it has not."""
+        return self.posterior.diagnosis
+
+    def to_arviz(self, log_likelihood: bool = False) -> Any:
+        """The draws, as an `InferenceData` under ArviZ 0.x and a `DataTree` under 1.x.
+
+        Kept sites have the sampler's raw labels. With `log_likelihood`, each sequence's is added,
+        and the draws are thinned to those that were stored in full.
+        """
+        return to_arviz(self.posterior, log_likelihood)
+
+    @property
+    def priors(self) -> Priors:
+        """The fixed priors, and the posterior means of the learned ones."""
+        chains = list(self.summary_chains)
+        means = (self.posterior.series("trace", name)[chains].mean() for name in Priors._fields)
+        return self.model.with_fixed_priors(Priors(*means))
+
+    @property
+    def summary_chains(self) -> tuple[int, ...]:
+        """The chains that tables of states describe: the best, and those that match it."""
+        return self.diagnose().summary_chains
+
+    @property
+    def summary_note(self) -> str:
+        """Which chains the tables describe, in words."""
+        chains = self.summary_chains
+        if self.num_chains == 1:
+            return "The tables describe the only chain."
+        if len(chains) == 1:
+            return (
+                f"The tables describe chain {chains[0]} alone. It fits the data best, and no other "
+                "chain matches it state for state. Intervals hold for this chain only."
+            )
+        some = f"chains {listed(sorted(chains))} of {self.num_chains}, which match state for state"
+        which = f"all {self.num_chains} chains" if len(chains) == self.num_chains else some
+        return f"States describe {which}. Topics describe chain {chains[0]}, which fits best."
+
+    def parameters(self, chain: int | None = None) -> MeanParameters:
+        """Posterior-mean pi and theta @ phi of one chain or, by default, of the summary chains."""
+        return MeanParameters.of((self.posterior if chain is None else self._chain(chain)).means)
+
+    def modal_states(self, chain: int | None = None) -> NDArray[np.int64]:
+        """Each document's most frequent state in one chain, or else its state in `states()`."""
+        if chain is None:
+            return self._probabilities.argmax(axis=1)
+        aligned = self._chain(chain)
+        return summarise(aligned.stored.states, aligned.labels).states.astype(np.int64)
+
+    def predictive_check(
+        self, num_replicates: int = 50, prob: float = defaults.INTERVAL
+    ) -> pd.DataFrame:
+        """Statistics of the corpus beside those of corpora simulated from the posterior.
+
+        `p_value` is the chance that a simulated corpus has more. Near 0 or 1, the model misfits.
+        """
+        return predictive_check(self.posterior, num_replicates, prob)
+
+    def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
+        """Write one netCDF file, whole or not at all, that `sttm.load` and ArviZ both open."""
+        from ..saving.files import save
+
+        save(self, path, overwrite)
+
+    def resume(
+        self,
+        num_samples: int | None = None,
+        *,
+        workers: int | None = None,
+        progress: bool | None = None,
+        checkpoint: str | PathLike[str] | None = None,
+        checkpoint_seconds: float = defaults.CHECKPOINT_SECONDS,
+        overwrite: bool = False,
+    ) -> "Fit":
+        """Finish the planned run and take `num_samples` more draws a chain, as a new fit.
+
+        The draws are those of an unbroken run, bit for bit. Other arguments are as in `sttm.fit`.
+        """
+        from ..run.fitting import RunOptions, carry_out
+
+        plan = self.recorder.plan
+        if num_samples is not None:
+            more = require_count("num_samples", num_samples)
+            plan = replace(plan, num_draws=plan.num_draws + more, max_draws=None)
+        options = RunOptions(workers, progress, checkpoint, checkpoint_seconds, overwrite)
+        return carry_out(replace(self.recorder, plan=plan), self.records, options)
+
+    def _chain(self, number: int) -> AlignedChain:
+        return self.posterior.chains[require_count("chain", number, 0, self.num_chains - 1)]
+
+    def _repr_html_(self) -> str | None:
+        from ..plots.report import fit_html
+
+        return fit_html(self) if self.finished else None
+
+    def __repr__(self) -> str:
+        heading = (
+            f"Fit({self.model.num_states} states, {self.model.num_topics} topics, "
+            f"{self.num_chains} {self.sampler} chains of {self.num_samples:,} draws, {self.corpus})"
+        )
+        return (
+            f"{heading}\n{self.diagnose().verdict if self.finished else 'Interrupted: resume it.'}"
+        )

@@ -1,0 +1,74 @@
+"""Posterior predictive checks: does data simulated from the fit look like the corpus?"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sttm.model.corpus import Corpus
+from sttm.model.counts import count_transitions
+from sttm.model.errors import require_count
+from sttm.model.parameters import Parameters
+from sttm.model.simulation import generate
+
+from .posterior import Posterior
+from .tables import interval
+
+_WORDS = 10
+_TRANSITIONS = 10
+
+
+def predictive_check(posterior: Posterior, num_replicates: int, prob: float) -> pd.DataFrame:
+    """Compare each draw's words and states with those of a corpus simulated from it."""
+    require_count("num_replicates", num_replicates)
+    corpus, generator = posterior.corpus, np.random.default_rng(posterior.recorder.plan.seed)
+    states = posterior.model.num_states
+    frequent = np.argsort(-corpus.word_counts, kind="stable")[:_WORDS]
+    common = posterior.frequent_transitions(_TRANSITIONS)
+    observed, replicated = [], []
+    for replicate in range(num_replicates):
+        chain = posterior.pooled[replicate % len(posterior.pooled)]
+        row = replicate * len(chain.labels) // num_replicates
+        drawn = chain.stored.draw_parameters(row, generator)
+        copy, s, _ = generate(
+            Parameters(*(drawn[name] for name in Parameters._fields)), corpus, generator
+        )
+        actual, simulated = chain.labels[row][chain.stored.states[row]], chain.labels[row][s]
+        observed.append(_of_states(corpus, actual, states, common) | _of_words(corpus, frequent))
+        replicated.append(_of_states(copy, simulated, states, common) | _of_words(copy, frequent))
+    seen, made = (np.array([list(row.values()) for row in rows]) for rows in (observed, replicated))
+    return pd.DataFrame(list(observed[0]), columns=["kind", "statistic"]).assign(
+        observed=seen.mean(axis=0),
+        mean=made.mean(axis=0),
+        **interval(made, prob),
+        p_value=((made > seen) + (made == seen) / 2).mean(axis=0),
+    )
+
+
+def _of_states(
+    corpus: Corpus, s: NDArray[Any], states: int, common: NDArray[Any]
+) -> dict[tuple[str, str], Any]:
+    counts = count_transitions(corpus, s, states).sum(axis=0)[:-1]
+    third = np.flatnonzero(~corpus.is_first & ~np.roll(corpus.is_first, 1))
+    returns = (s[third] == s[third - 2]) & (s[third] != s[third - 1])
+    visited = len(np.unique(corpus.document_sequences.astype(np.int64) * states + s))
+    return {
+        ("transition", f"{cell // states} -> {cell % states}"): counts.flat[cell] for cell in common
+    } | {
+        # A first-order chain is not fitted to these two, so they are the ones that can fail.
+        ("transition", "returns to a state after one step away"): returns.sum(),
+        ("transition", "states visited by a sequence"): visited / corpus.num_sequences,
+    }
+
+
+def _of_words(corpus: Corpus, frequent: NDArray[Any]) -> dict[tuple[str, str], Any]:
+    counts = corpus.word_counts
+    sequences = corpus.document_sequences[corpus.token_documents].astype(np.int64)
+    pairs = np.sort(sequences * corpus.num_words + corpus.words)
+    distinct = np.count_nonzero(np.diff(pairs, prepend=-1))
+    return {("word", corpus.vocabulary[word]): counts[word] for word in frequent} | {
+        ("vocabulary", "words used"): np.count_nonzero(counts),
+        ("vocabulary", "words used once"): np.count_nonzero(counts == 1),
+        ("vocabulary", "different words in a sequence"): distinct / corpus.num_sequences,
+    }

@@ -1,0 +1,251 @@
+"""The findings of a fit, as tables under the user's own ids."""
+
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sttm.model.corpus import Corpus
+from sttm.model.counts import normalised
+from sttm.model.errors import InputError, require_count
+from sttm.model.hmm.viterbi import best_paths
+
+from ..defaults import INTERVAL
+from .documents import document_probabilities
+from .endings import IfNoEnd, end_shares, with_endings
+from .posterior import Floats, Posterior, interval_draws
+from .ranking import distinctive, text_of, typical
+
+
+class FitTables:
+    """States and topics are numbered from 0 by falling share. `prob` is an interval's mass."""
+
+    corpus: Corpus
+    posterior: Posterior
+
+    def state_probabilities(self) -> pd.DataFrame:
+        """A row for each document in order, and a column for each state."""
+        index = pd.MultiIndex.from_frame(pd.DataFrame(document_ids(self.corpus)))
+        return pd.DataFrame(self._probabilities, index, self._states, copy=True)
+
+    def states(self) -> pd.DataFrame:
+        """Each document's most probable state, and its state on the most probable whole path."""
+        table = likeliest_states(self.corpus, self._probabilities)
+        return table.assign(path=best_paths(self.posterior.hmm(self.corpus)))
+
+    def state_summary(self, num_words: int = 8) -> pd.DataFrame:
+        """A row for each state. `agreed` says whether every chain found it."""
+        counts = self.posterior.transitions
+        documents = counts.sum(axis=(0, 1))
+        dwell = self.dwell_times()
+        columns = {
+            "share": documents / documents.sum(),
+            "documents": documents,
+            "mean_length": self.posterior.state_tokens / np.maximum(documents, 1e-9),
+            "start": transition_table(self.posterior)[-1],
+            "end": end_shares(self.posterior),
+            "run_length": dwell["run_length"].to_numpy(),
+            "dwell": dwell["median"].to_numpy(),
+            "agreed": self._states.isin(self.posterior.diagnosis.agreed_states),
+            "words": _joined(self.state_words(num_words), "state"),
+        }
+        return pd.DataFrame(columns, self._states)
+
+    def transition_matrix(self, context: object = None, *, endings: bool = False) -> pd.DataFrame:
+        """Mean probabilities of the next state, given that there is one.
+
+        With `endings` they are shares of all the state's documents, and the last column is `end`.
+        With no context, all are averaged by use.
+        """
+        matrix, ends = transition_table(self.posterior, context)[:-1], end_shares(self.posterior)
+        rows, columns = self._states.rename("from"), self._states.rename("to")
+        if endings:
+            return pd.DataFrame(with_endings(matrix, ends), rows, columns.insert(len(ends), "end"))
+        return IfNoEnd.of(pd.DataFrame(matrix, rows, columns), ends)
+
+    def transitions(self, prob: float = INTERVAL) -> pd.DataFrame:
+        """The probability of each transition given that the sequence goes on, with an interval.
+
+        `end` is the share of the documents in state `from` after which it does not.
+        """
+        mean, draws = self.posterior.mean.pi[:, :-1], self.posterior.pi_draws[:, :, :-1]
+        table = self._name_contexts(_intervals(["context", "from", "to"], mean, draws, prob))
+        return table.assign(end=end_shares(self.posterior)[table["from"]])
+
+    def start_probabilities(self, prob: float = INTERVAL) -> pd.DataFrame:
+        """The probability that a sequence opens in each state, with an interval."""
+        mean, draws = self.posterior.mean.pi[:, -1], self.posterior.pi_draws[:, :, -1]
+        return self._name_contexts(_intervals(["context", "state"], mean, draws, prob))
+
+    def dwell_times(self, prob: float = INTERVAL) -> pd.DataFrame:
+        """How many documents in a row each state lasts.
+
+        `median` and its interval are of 1 / (1 - the probability of staying), which supposes that
+        no sequence ends. They are NaN where the data cannot show that, as for a state that closes
+        sequences. `run_length` is the mean in this corpus, where an `end` also ends a run.
+        """
+        # Pooling counts, not probabilities, keeps the doubt about which context comes next.
+        counts = [c.counts["transitions"].sum(axis=1)[:, :-1] for c in self.posterior.pooled]
+        gamma = [c.stored.priors["gamma"][:, None, None] for c in self.posterior.pooled]
+        rows = interval_draws(np.concatenate(counts) + np.concatenate(gamma))
+        leaving = (rows * (1 - np.eye(rows.shape[-1]))).sum(axis=-1)
+        with np.errstate(divide="ignore", over="ignore"):
+            dwell = 1 / leaving
+        # Its posterior mean is often infinite.
+        table = _intervals(["state"], np.median(dwell, axis=0), dwell, prob).set_index("state")
+        moves = self.posterior.transitions.sum(axis=0)
+        documents, stays = moves.sum(axis=0), moves.diagonal()
+        is_left = moves[:-1].sum(axis=1) - stays >= 0.5
+        is_seen = is_left & (table["mean"] <= self._longest_runs() + 1)
+        table = table[is_seen].where(table <= self.corpus.sequence_lengths.max())
+        return (
+            table.reindex(self._states)
+            .rename(columns={"mean": "median"})
+            .assign(run_length=documents / np.maximum(documents - stays, 1e-9))
+            .assign(end=end_shares(self.posterior))
+            .reset_index()
+        )
+
+    def state_topics(self, prob: float = INTERVAL) -> pd.DataFrame:
+        """Each state's mixture of topics in the best chain, with intervals."""
+        topics = self.posterior.topics
+        concentrations = topics.state_topics + topics.alpha[:, None, None]
+        mean = normalised(concentrations).mean(axis=0)
+        return _intervals(["state", "topic"], mean, interval_draws(concentrations), prob)
+
+    def state_words(self, n: int = 10) -> pd.DataFrame:
+        """Each state's distinctive words. `lift` is the probability over that in the corpus."""
+        emissions = self.posterior.mean.emissions
+        return self._distinctive("state", emissions, self.posterior.state_tokens, n)
+
+    def topic_words(self, n: int = 10) -> pd.DataFrame:
+        """Each topic's distinctive words in the best chain."""
+        topics = self.posterior.topics
+        phi = normalised(topics.topic_words + topics.beta)
+        return self._distinctive("topic", phi, topics.topic_words.sum(axis=1), n)
+
+    def topic_summary(self, num_words: int = 8) -> pd.DataFrame:
+        """A row for each topic. `identified` says whether every chain found it."""
+        shares, diagnosis = self.posterior.topics.shares, self.posterior.diagnosis
+        index = pd.RangeIndex(len(shares), name="topic")
+        columns = {
+            "share": shares,
+            "identified": index.isin(diagnosis.agreed_topics),
+            "agreement": diagnosis.topic_agreement,
+            "words": _joined(self.topic_words(num_words), "topic"),
+        }
+        return pd.DataFrame(columns, index)
+
+    def typical_documents(self, n: int = 3) -> pd.DataFrame:
+        """Documents that are surely in each state, and between them show its usual wording."""
+        require_count("n", n)
+        corpus, probabilities = self.corpus, self._probabilities
+        usual, sureness = probabilities.argmax(axis=1), probabilities.max(axis=1)
+        emissions, has_words = self.posterior.mean.emissions, corpus.document_lengths > 0
+        lifts = emissions / _overall(emissions, self.posterior.state_tokens)
+        rows = []
+        for state in np.unique(usual[has_words]):
+            members = np.flatnonzero((usual == state) & has_words)
+            sure = members[sureness[members] >= min(np.median(sureness[members]), 0.9)]
+            chosen = typical(corpus, sure, emissions[state], lifts[state], n)
+            rows += [(state, rank, d, text_of(corpus, d)) for rank, d in enumerate(chosen, 1)]
+        table = pd.DataFrame(rows, columns=["state", "rank", "document", "text"])
+        chosen = table.pop("document").to_numpy(int)
+        ids = {name: values[chosen] for name, values in document_ids(corpus).items()}
+        return table.assign(**ids, probability=sureness[chosen], text=table.pop("text"))
+
+    @property
+    def _states(self) -> pd.RangeIndex:
+        return pd.RangeIndex(self.posterior.model.num_states, name="state")
+
+    @cached_property
+    def _probabilities(self) -> Floats:
+        return document_probabilities(self.posterior)
+
+    def _longest_runs(self) -> NDArray[np.int64]:
+        """(S,) the most documents in a row in each state, in the best chain's last draw."""
+        chain = self.posterior.pooled[0]
+        states = chain.labels[-1][chain.stored.states[-1]]
+        starts = np.flatnonzero(self.corpus.is_first | (states != np.roll(states, 1)))
+        longest = np.zeros(len(self._states), np.int64)
+        np.maximum.at(longest, states[starts], np.diff(starts, append=len(states)))
+        return longest
+
+    def _name_contexts(self, table: pd.DataFrame) -> pd.DataFrame:
+        if names := self.corpus.context_names:
+            return table.assign(context=[names[context] for context in table["context"]])
+        return table.drop(columns="context")
+
+    def _distinctive(self, owner: str, rows: Floats, tokens: Floats, n: int) -> pd.DataFrame:
+        lift = rows / _overall(rows, tokens)
+        best = [distinctive(*pair, n) for pair in zip(rows, lift, strict=True)]
+        owners, words = np.repeat(np.arange(len(best)), list(map(len, best))), np.concatenate(best)
+        return pd.DataFrame(
+            {
+                owner: owners,
+                "rank": np.arange(len(words)) - np.searchsorted(owners, owners) + 1,
+                "word": [self.corpus.vocabulary[word] for word in words],
+                "probability": rows[owners, words],
+                "lift": lift[owners, words],
+            }
+        )
+
+
+def document_ids(corpus: Corpus) -> dict[str, NDArray[Any]]:
+    return {"sequence": corpus.sequence_ids[corpus.document_sequences], "time": corpus.times}
+
+
+def sequence_index(corpus: Corpus) -> pd.Index:
+    return pd.Index(corpus.sequence_ids, name="sequence")
+
+
+def likeliest_states(corpus: Corpus, probabilities: Floats) -> pd.DataFrame:
+    likeliest = {"state": probabilities.argmax(axis=1), "probability": probabilities.max(axis=1)}
+    return pd.DataFrame(document_ids(corpus) | likeliest)
+
+
+def transition_table(posterior: Posterior, context: object = None) -> Floats:
+    """(S + 1, S) mean pi in one context, or averaged by how often each follows each state."""
+    pi, names = posterior.mean.pi, posterior.corpus.context_names
+    if context is None:
+        return (pi * context_weights(posterior)).sum(axis=0)
+    if str(context) not in names:
+        known = listed_contexts(posterior.corpus)
+        raise InputError(f"The fit has no context {context!r}. Its contexts: {known}.")
+    return pi[names.index(str(context))]
+
+
+def listed_contexts(corpus: Corpus) -> str:
+    names = corpus.context_names
+    more = f" and {len(names) - 20} more" if len(names) > 20 else ""
+    return ", ".join(map(repr, names[:20])) + more or "none"
+
+
+def context_weights(posterior: Posterior) -> Floats:
+    """(C, S + 1, 1) how often each context comes after each state, and at the start."""
+    uses = posterior.transitions.sum(axis=-1, keepdims=True) + 1e-9
+    return uses / uses.sum(axis=0)
+
+
+def interval(draws: Floats, prob: float) -> dict[str, Floats]:
+    """The central interval of each cell, flattened."""
+    if not isinstance(prob, Real) or not 0 < prob < 1:
+        raise InputError(f"prob must lie between 0 and 1, not {prob!r}.")
+    lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0, method="nearest")
+    return {"lower": lower.ravel(), "upper": upper.ravel()}
+
+
+def _intervals(axes: list[str], mean: Floats, draws: Floats, prob: float) -> pd.DataFrame:
+    cells = dict(zip(axes, np.indices(mean.shape).reshape(len(axes), -1), strict=True))
+    return pd.DataFrame(cells | {"mean": mean.ravel()} | interval(draws, prob))
+
+
+def _overall(rows: Floats, tokens: Floats) -> Floats:
+    return np.average(rows, axis=0, weights=tokens + 1e-9)
+
+
+def _joined(words: pd.DataFrame, owner: str) -> NDArray[Any]:
+    return words.groupby(owner)["word"].agg(" ".join).to_numpy()

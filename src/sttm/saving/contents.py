@@ -1,0 +1,106 @@
+"""A fit as named arrays and a few JSON values, and back. The arrays follow the model's tables."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from sttm.model.corpus import Corpus
+from sttm.model.declaration import STTM
+from sttm.model.parts.part import Arrays
+
+from ..results.fit import Fit
+from ..run.plan import Plan
+from ..run.recording import Recorder, Watchlist
+from ..run.storage import Field, Record, Series, SparseCounts
+from .netcdf import Variable
+
+_CORPUS_AXES = {
+    "words": "token",
+    "document_offsets": "document_bound",
+    "sequence_offsets": "sequence_bound",
+    "vocabulary": "word",
+    "sequence_ids": "sequence",
+    "times": "document",
+    "contexts": "document",
+    "context_names": "context",
+    "texts": "document",
+    "notes": "note",
+}
+_TUPLES = ("vocabulary", "context_names", "notes")
+_SNAPSHOT_AXES = {"s": "document", "z": "token", "grouped_z": "token", "priors": "prior"}
+
+
+def variables(fit: Fit) -> Iterator[tuple[str, Variable]]:
+    """Each array with its path. Some are copies, so they come one at a time."""
+    recorder = fit.recorder
+    for name, axis in _CORPUS_AXES.items():
+        if (values := getattr(fit.corpus, name)) is not None:
+            yield (
+                f"corpus/{name}",
+                ((axis,), np.asarray(values, object if name in _TUPLES else None)),
+            )
+    for name, values in asdict(recorder.watchlist).items():
+        yield f"watchlist/{name}", ((f"{name}_entry",), values)
+    for number, record in enumerate(fit.records):
+        for name, values in (record.snapshot or {}).items():
+            axis = _SNAPSHOT_AXES.get(name, f"{name}_entry")
+            yield f"chain_{number}/snapshot/{name}", ((axis,), values)
+        if num_draws := record.num_draws(recorder.plan):
+            for name, series in record.series.items():
+                for key, variable in _of_series(series, recorder.fields[name], num_draws):
+                    yield f"chain_{number}/{name}/{key}", variable
+
+
+def details(fit: Fit) -> dict[str, Any]:
+    chains = [
+        {"num_sweeps": each.num_sweeps, "strides": {n: x.stride for n, x in each.series.items()}}
+        for each in fit.records
+    ]
+    plan, reading = asdict(fit.recorder.plan), dict(fit.corpus.settings)
+    return {"model": asdict(fit.model), "plan": plan, "reading": reading, "chains": chains}
+
+
+def to_fit(arrays: Arrays, details: dict[str, Any]) -> Fit:
+    def folder(path: str) -> dict[str, Any]:
+        start = f"{path}/"
+        return {key.removeprefix(start): x for key, x in arrays.items() if key.startswith(start)}
+
+    parts = {name: tuple(x) if name in _TUPLES else x for name, x in folder("corpus").items()}
+    corpus = Corpus(**parts, settings=details["reading"])
+    watchlist = Watchlist(**folder("watchlist"))
+    recorder = Recorder(STTM(**details["model"]), corpus, Plan(**details["plan"]), watchlist)
+    records = []
+    for number, chain in enumerate(details["chains"]):
+        series = {
+            name: Series(chain["strides"][name], _rows(folder(f"chain_{number}/{name}"), fields))
+            for name, fields in recorder.fields.items()
+        }
+        snapshot = folder(f"chain_{number}/snapshot") or None
+        records.append(Record(series, chain["num_sweeps"], snapshot))
+    return Fit(recorder, records)
+
+
+def _of_series(
+    series: Series, fields: dict[str, Field], num_draws: int
+) -> Iterator[tuple[str, Variable]]:
+    yield "draw", (("draw",), np.arange(0, num_draws, series.stride))
+    for name, rows in series.between(0, num_draws).items():
+        if not fields[name].is_sparse:
+            yield name, (("draw", *fields[name].axes), rows)
+            continue
+        yield f"{name}_ends", (("draw",), np.cumsum([len(row.cells) for row in rows]))
+        for part, values in zip(SparseCounts._fields, zip(*rows, strict=True), strict=True):
+            yield f"{name}_{part}", ((f"{name}_entry",), np.concatenate(values))
+
+
+def _rows(stored: Arrays, fields: dict[str, Field]) -> Arrays:
+    """The arrays of a series. One with no draws yet has none."""
+
+    def sparse(name: str) -> Any:
+        ends = stored[f"{name}_ends"][:-1]
+        parts = (np.split(stored[f"{name}_{part}"], ends) for part in SparseCounts._fields)
+        return np.fromiter(map(SparseCounts, *parts), object)
+
+    return stored and {n: sparse(n) if x.is_sparse else stored[n] for n, x in fields.items()}

@@ -1,0 +1,1 @@
+"""Safe dealings with the machine: files, Ctrl-C and memory."""

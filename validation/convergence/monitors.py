@@ -1,0 +1,157 @@
+"""The quantities that a verdict watches. None of them depends on how a draw is labelled."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sttm.model.numerics.compiling import compiled
+
+from ..agreement.alignment import evenly_spaced
+from ..agreement.states import SPARE, Agreement, Floats
+
+FAMILY_SIZE = 24
+LEAST_DOUBT = 0.1
+
+Quantities = dict[str, NDArray[Any]]  # Each is (chains, draws).
+
+
+class Draws(NamedTuple):
+    """What a verdict needs of a run, in raw labels. Every array starts (chains, draws).
+
+    Attributes:
+        scalars: `log_joint`, `log_likelihood` and any learned priors. These may have more draws
+            than the other arrays, which are thinned alike.
+        states: (..., D) s for some documents, the same ones in every draw.
+        transitions: (..., S + 1, S) counts over the whole corpus.
+        state_topics: (..., S, K) counts.
+        topic_words: (..., K, W) counts of a few words.
+        priors: (..., 3) alpha, beta and gamma.
+        documents: (D,) where those documents stand in the corpus.
+        words: Those W words.
+        num_words: The size of the whole vocabulary.
+    """
+
+    scalars: Mapping[str, NDArray[Any]]
+    states: NDArray[Any]
+    transitions: NDArray[Any]
+    state_topics: NDArray[Any]
+    topic_words: NDArray[Any]
+    priors: Floats
+    documents: NDArray[Any]
+    words: tuple[str, ...]
+    num_words: int
+
+
+def state_quantities(
+    draws: Draws, labels: NDArray[np.int64], agreement: Agreement
+) -> dict[str, Quantities]:
+    """Quantities by family, given the (chains, draws, S) aligned labels.
+
+    Shares, transitions and words are drawn from their posterior given the counts, so that a
+    difference between chains is judged against the width of the intervals that a user reports.
+    """
+    distinct = agreement.distinct_states
+    own = distinct[agreement.leader]
+    names = ["+".join(map(str, np.flatnonzero(own == state))) for state in range(own.max() + 1)]
+    pooled = (agreement.memberships @ (distinct[..., None] == np.arange(len(names)))).mean(axis=0)
+    merged = np.take_along_axis(distinct[:, None], labels, axis=-1)
+    for states, of_chain in zip(draws.states, merged, strict=True):
+        _fold_spare_states(states, pooled.argmax(axis=1), of_chain)
+    generator = np.random.default_rng(0)
+    return {
+        "occupancy": _occupancies(draws, merged, len(names), generator),
+        "pairs": _pairs(draws, merged, pooled),
+        "transitions": _transitions(draws, merged, names, generator),
+        "words": _words(draws, merged, names, generator),
+    }
+
+
+@compiled
+def _fold_spare_states(states: NDArray[Any], usual: NDArray[Any], merged: NDArray[Any]) -> None:
+    """In each draw, count a spare state as the one that most of its documents come from."""
+    for draw in range(len(states)):
+        if merged[draw].min() == SPARE:
+            origins = np.zeros((merged.shape[1], usual.max() + 1))
+            for document in range(len(usual)):
+                origins[states[draw, document], usual[document]] += 1
+            for state in np.flatnonzero(merged[draw] == SPARE):
+                merged[draw, state] = np.argmax(origins[state])
+
+
+def _occupancies(
+    draws: Draws, merged: NDArray[np.int64], size: int, generator: np.random.Generator
+) -> Quantities:
+    """The states' shares of documents, largest first."""
+    documents = _merge(draws.transitions.sum(axis=-2)[..., None], merged, size)[..., 0]
+    shares = np.sort(_dirichlet(documents + 1, generator))[..., ::-1]
+    return {f"occupancy[rank {r}]": shares[..., r] for r in evenly_spaced(size, FAMILY_SIZE)}
+
+
+def _pairs(draws: Draws, merged: NDArray[np.int64], pooled: Floats) -> Quantities:
+    """Whether each of the most doubtful documents is with the surest member of its usual state."""
+    doubt = pooled.sum(axis=1) - pooled.max(axis=1)
+    usual, surest = pooled.argmax(axis=1), pooled.argmax(axis=0)
+    pairs = {}
+    for document in np.argsort(-doubt, kind="stable")[:FAMILY_SIZE]:
+        anchor = surest[usual[document]]
+        if doubt[document] >= LEAST_DOUBT and anchor != document:
+            both = np.take_along_axis(merged, draws.states[..., [document, anchor]], axis=-1)
+            name = f"same_state[{draws.documents[document]}, {draws.documents[anchor]}]"
+            pairs[name] = both[..., 0] == both[..., 1]
+    return pairs
+
+
+def _transitions(
+    draws: Draws, merged: NDArray[np.int64], names: list[str], generator: np.random.Generator
+) -> Quantities:
+    """The probabilities of the most frequent transitions."""
+    rows = _merge(draws.transitions[..., :-1, :], merged, len(names))
+    counts = _merge(rows.swapaxes(-1, -2), merged, len(names)).swapaxes(-1, -2)
+    gamma, quantities = draws.priors[..., 2], {}
+    for source, target in _largest(counts.mean(axis=(0, 1))) if len(names) > 1 else ():
+        taken = counts[..., source, target]
+        others = counts[..., source, :].sum(axis=-1) - taken
+        quantities[f"transition[{names[source]} -> {names[target]}]"] = generator.beta(
+            taken + gamma, others + (len(names) - 1) * gamma
+        )
+    return quantities
+
+
+def _words(
+    draws: Draws, merged: NDArray[np.int64], names: list[str], generator: np.random.Generator
+) -> Quantities:
+    """The probabilities of the words that states use most often."""
+    emissions, uses = [], np.zeros((len(names), len(draws.words)))
+    for chain, (alpha, beta, _) in enumerate(np.moveaxis(draws.priors, -1, 1)[..., None, None]):
+        state_topics = _merge(draws.state_topics[chain], merged[chain], len(names))
+        listed = draws.topic_words[chain]
+        rest = (state_topics.sum(axis=1) - listed.sum(axis=2))[..., None]
+        unlisted = (draws.num_words - len(draws.words)) * beta
+        phi = _dirichlet(np.concatenate([listed + beta, rest + unlisted], axis=2), generator)
+        emissions.append(_dirichlet(state_topics + alpha, generator) @ phi[..., :-1])
+        uses += (emissions[-1] * state_topics.sum(axis=2, keepdims=True)).mean(axis=0)
+    return {
+        f"word[{names[state]}, {draws.words[word]}]": np.array(
+            [e[:, state, word] for e in emissions]
+        )
+        for state, word in _largest(uses)
+    }
+
+
+def _merge(table: NDArray[Any], merged: NDArray[np.int64], size: int) -> Floats:
+    """Add up the rows of each draw's (S, n) table that share a merged label."""
+    return (merged[..., None, :] == np.arange(size)[:, None]).astype(float) @ table
+
+
+def _largest(table: Floats) -> list[tuple[int, int]]:
+    """The largest cells of a table, with every row's largest before any row's second."""
+    ranks = np.argsort(np.argsort(-table, axis=1, kind="stable"), axis=1)
+    cells = np.lexsort((-table.ravel(), ranks.ravel()))[:FAMILY_SIZE]
+    return [divmod(int(cell), table.shape[1]) for cell in np.sort(cells)]
+
+
+def _dirichlet(concentration: Floats, generator: np.random.Generator) -> Floats:
+    weights = generator.standard_gamma(concentration)
+    return weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-300)

@@ -1,0 +1,1 @@
+"""Check anyone's conditionals against the exact posterior, and say what is wrong."""

@@ -1,0 +1,159 @@
+"""Check conditionals that were derived on paper against their NumPyro model."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import nullcontext, suppress
+from inspect import signature
+from typing import Any
+
+from sttm.model.errors import InputError, require_count
+
+from . import sweeps
+from .cases import Case, default_cases, read_cases, smaller_cases
+from .claims import Claims, Conditionals, require_known_sites
+from .comparison import Comparison, Fault
+from .compatibility import Compatibility, decide_compatibility
+from .report import CheckReport
+from .shrinking import Shrinker, case_size
+from .sweeps import Order, SweepAnalysis
+from .weights import FLOAT32_TOLERANCE
+
+_LARGEST_LIMIT = 2**18
+# Shrinking and unasked-for sweeps enumerate no more configurations than this.
+_QUICK = 1500
+
+
+def check_conditionals(
+    model: Callable[..., Any],
+    conditionals: Conditionals,
+    cases: Iterable[Any] | None = None,
+    *,
+    log_weights: bool | Collection[str] = False,
+    order: Order | None = None,
+    max_configurations: int = 2**14,
+    num_random: int = 1000,
+    tolerance: float | None = None,
+    shrink: Callable[[Case], Iterable[Case]] | None = smaller_cases,
+    seed: int = 0,
+) -> CheckReport:
+    """Compare each conditional with the one that the model implies, at every configuration.
+
+    Args:
+        model: A NumPyro model, whose Dirichlet and Beta sites are integrated out.
+        conditionals: For each site to check, `conditional(values, index, *args)`. `values` maps
+            every discrete latent site to an integer array, and `index` is a flat position in this
+            site. It returns a weight for each value, or a dict of such factors, each keyed by the
+            parameter that it integrates out.
+        cases: A tuple of the model's arguments for each data set. Generated for an `STTM`.
+        log_weights: Whether the conditionals return logs, or the sites whose conditionals do.
+        order: The order of a sweep, as `analyse_sweep` takes it. If given, it is checked too.
+        max_configurations: A case with more is tested at random configurations.
+        num_random: How many of those, for each site.
+        tolerance: The relative error in odds put down to rounding: 1e-6, or more with float32.
+        shrink: Gives smaller versions of a failing case. The default knows how to cut a `Corpus`.
+        seed: For random configurations and generated cases.
+
+    Raises:
+        UnsupportedModelError: The model's parameters cannot be integrated out. Names the site.
+    """
+    require_count("max_configurations", max_configurations, most=_LARGEST_LIMIT)
+    require_count("num_random", num_random)
+    require_count("seed", seed, least=0)
+    if isinstance(conditionals, Mapping) and not conditionals:
+        raise InputError("There are no conditionals to check.")
+
+    def bind(args: Case) -> Claims:
+        return Claims(model, conditionals, args, log_weights, tolerance)
+
+    def compare_quickly(args: Case) -> Comparison:
+        return Comparison(bind(args), min(max_configurations, _QUICK), min(num_random, 200), seed)
+
+    given = default_cases(model, seed) if cases is None else read_cases(model, cases)
+    bound = sorted(map(bind, given), key=case_size)
+    require_known_sites(conditionals, bound)
+    comparisons = [Comparison(claims, max_configurations, num_random, seed) for claims in bound]
+    for site in conditionals:
+        if not any(comparison.coverage.comparisons.get(site) for comparison in comparisons):
+            raise InputError(
+                f"Nothing was checked for {site!r}: every random configuration was impossible. "
+                "Add a case that is small enough to enumerate."
+            )
+
+    smallest: dict[Fault, Comparison] = {}
+    for comparison in comparisons:
+        smallest = dict.fromkeys(comparison.faults, comparison) | smallest
+    shrinker = Shrinker(shrink or (lambda args: ()), compare_quickly)
+    smallest = {fault: shrinker.shrink(fault, found) for fault, found in smallest.items()}
+    sites = list(dict.fromkeys(site for claims in bound for site in claims.space.sites))
+    found = dict.fromkeys(comparison.faults[fault] for fault, comparison in smallest.items())
+    counterexamples = sorted(found, key=lambda counterexample: sites.index(counterexample.site))
+
+    usable = not any(counterexample.problem for counterexample in counterexamples)
+    undecided = {site: x for c in comparisons[::-1] for site, x in c.undecided.items()}
+    enumerated = [c for c in (*comparisons, *shrinker.tried.values()) if c and c.conclusive]
+    enumerated.sort(key=lambda comparison: case_size(comparison.claims))
+    # A fault that unseen float32 could have made says nothing of the joint.
+    faulty = [c for c in enumerated if c.faults and c.coverage.max_log_error > FLOAT32_TOLERANCE]
+    parameters = signature(model).parameters.values()
+    return CheckReport(
+        counterexamples=tuple(counterexamples),
+        undecided=tuple(undecided.values()),
+        coverage=tuple(comparison.coverage for comparison in comparisons),
+        unchecked_sites=tuple(site for site in sites if site not in conditionals),
+        compatibility=_first_incompatible(faulty) if usable else None,
+        sweep=_worst_sweep(enumerated, order, bound) if usable and not undecided else None,
+        order_checked=order is not None,
+        argument_names=tuple(x.name for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD),
+    )
+
+
+def assert_conditionals(
+    model: Callable[..., Any],
+    conditionals: Conditionals,
+    cases: Iterable[Any] | None = None,
+    **options: Any,
+) -> CheckReport:
+    """`check_conditionals` for a test suite: all but a pass raises AssertionError."""
+    __tracebackhide__ = True
+    report = check_conditionals(model, conditionals, cases, **options)
+    if not report.ok:
+        raise AssertionError(str(report))
+    return report
+
+
+def _first_incompatible(comparisons: list[Comparison]) -> Compatibility | None:
+    result = None
+    for comparison in comparisons:
+        if not (result := decide_compatibility(comparison.claims)).compatible:
+            break
+    return result
+
+
+def _worst_sweep(
+    comparisons: list[Comparison], order: Order | None, given: list[Claims]
+) -> SweepAnalysis | None:
+    if order is None:
+        # Right conditionals make a right sweep, unless impossible configurations cut it apart.
+        chosen = [
+            c.claims
+            for c in comparisons
+            if c.claims.space.size <= _QUICK
+            and (c.faults or c.coverage.num_configurations < c.claims.space.size)
+        ]
+    else:
+        chosen = [c.claims for c in comparisons if c.claims.space.size <= sweeps.MAX_CONFIGURATIONS]
+        if not chosen:
+            raise InputError(
+                "Checking an order needs a case with at most "
+                f"{sweeps.MAX_CONFIGURATIONS:,} configurations."
+            )
+
+    def analyses() -> Iterator[SweepAnalysis]:
+        for claims in chosen:
+            # The order need not fit a case that shrinking made.
+            with nullcontext() if claims in given else suppress(InputError):
+                yield SweepAnalysis(claims, order)
+
+    def severity(sweep: SweepAnalysis) -> tuple[bool, bool, float]:
+        return not (sweep.exact or sweep.undecided), sweep.undecided, sweep.distance
+
+    return max(analyses(), key=severity, default=None)

@@ -1,0 +1,215 @@
+"""Decide, from the conditionals alone, whether any joint distribution has them all.
+
+A conditional fixes the odds between two configurations that differ in one variable. A joint exists
+exactly when those odds multiply to 1 round every cycle of configurations.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import combinations, pairwise, product
+from math import inf, prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sttm.model.errors import InputError
+
+from ..exact.enumeration import DiscreteDistribution
+from ..exact.space import Values, describe_values
+from .claims import Claims, Conditionals
+from .display import Block, Displayed, Table, show_number
+from .weights import LARGEST_ROUNDING, UNDECIDED, normalise
+
+MAX_CONFIGURATIONS = 2**16
+
+
+class Step(NamedTuple):
+    """From `values`, one variable moves to `to`. `odds` is p(to) / p(its present value) there."""
+
+    values: Values
+    site: str
+    position: int
+    to: int
+    odds: Fraction | float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Compatibility(Displayed):
+    """Whether some joint distribution has all these conditionals on one case.
+
+    Attributes:
+        cycle: If not, steps that return to their start with a product of odds that is not 1. It is
+            empty if the conditionals' zeros already rule out every configuration.
+        odds_product: That product.
+        joint: If so, that joint, provided that the conditionals determine it.
+    """
+
+    args: tuple[Any, ...]
+    compatible: bool
+    cycle: tuple[Step, ...] = ()
+    odds_product: Fraction | float | None = None
+    joint: DiscreteDistribution | None = None
+
+    def blocks(self) -> list[Block]:
+        if self.compatible:
+            return ["The conditionals are compatible: some joint distribution has them all."]
+        verdict = "No joint distribution has these conditionals"
+        if self.odds_product is None:
+            return [f"{verdict}: their zeros rule out every configuration."]
+        rows = [
+            [describe_values(values), f"{site}[{position}] to {to}", show_number(odds)]
+            for values, site, position, to, odds in self.cycle
+        ]
+        hint = " The conditional depends on the value being redrawn." * (len(self.cycle) == 2)
+        return [
+            f"{verdict}. Round this cycle the odds multiply to {show_number(self.odds_product)}, "
+            f"and under any joint they multiply to 1.{hint}",
+            Table(["from", "move", "odds"], rows),
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "compatible": self.compatible,
+            "odds_product": self.odds_product,
+            "cycle": [step._asdict() for step in self.cycle],
+        }
+
+
+def check_compatibility(
+    model: Callable[..., Any],
+    conditionals: Conditionals,
+    *args: Any,
+    log_weights: bool | Collection[str] = False,
+) -> Compatibility:
+    """Whether any joint has these conditionals. The model only lists the variables."""
+    claims = Claims(model, conditionals, args, log_weights)
+    claims.require_answers(MAX_CONFIGURATIONS, "to test for compatibility")
+    if claims.undecided:
+        raise InputError(f"This case cannot tell whether there is a joint. {UNDECIDED}")
+    return decide_compatibility(claims)
+
+
+def decide_compatibility(claims: Claims) -> Compatibility:
+    """`check_compatibility`, on conditionals that are already bound to a case."""
+    graph = _OddsGraph(claims)
+    if not graph.support.any():
+        return Compatibility(claims.args, False)
+    if not (cycle := graph.worst_short_cycle()):
+        logs, parents = graph.spanning_forest()
+        if not (cycle := graph.cycle_across(logs, parents)):
+            determined = (parents[graph.support] < 0).sum() == 1
+            joint = DiscreteDistribution(claims.space, np.exp(normalise(logs)))
+            return Compatibility(claims.args, True, joint=joint if determined else None)
+    ways = graph.steps(cycle), graph.steps([cycle[0], *cycle[:0:-1]])
+    return Compatibility(claims.args, False, *max(ways, key=lambda way: way[1]))
+
+
+class _OddsGraph:
+    """Configurations, joined where they differ in one variable, with log odds on the edges."""
+
+    def __init__(self, claims: Claims) -> None:
+        self.claims, space = claims, claims.space
+        self.tolerance = max(min(claims.tolerance, LARGEST_ROUNDING), claims.rounding)
+        self.numbers, self.current = np.arange(space.size), space.configurations()
+        self.near = {variable: space.neighbours(variable) for variable in claims.log_conditionals}
+        own = {
+            v: table[self.numbers, self.current[:, v]]
+            for v, table in claims.log_conditionals.items()
+        }
+
+        # No joint has mass where a conditional rules out the present value, or leads there.
+        self.support = np.all([self.numbers >= 0, *(logs > -inf for logs in own.values())], axis=0)
+        while True:
+            before = self.support.sum()
+            for v, table in claims.log_conditionals.items():
+                self.support &= (self.support[self.near[v]] | (table == -inf)).all(axis=1)
+            if self.support.sum() == before:
+                break
+        with np.errstate(invalid="ignore"):
+            self.odds = {
+                v: np.where(
+                    self.support[:, None] & self.support[self.near[v]],
+                    table - own[v][:, None],
+                    np.nan,
+                )
+                for v, table in claims.log_conditionals.items()
+            }
+
+    def worst_short_cycle(self) -> list[int]:
+        """Move one variable there and back, or else change two and change them back in turn."""
+        # A cycle that moves a variable to 0 is also a cycle that moves it from 0.
+        moves = {v: [(v, a) for a in range(1, near.shape[1])] for v, near in self.near.items()}
+        trips = ([move, (v, None)] for v in moves for move in moves[v])
+        squares = (
+            [*both, (u, None), (v, None)]
+            for u, v in combinations(moves, 2)
+            for both in product(moves[u], moves[v])
+        )
+        return self._worst(trips) or self._worst(squares)
+
+    def _worst(self, routes: Iterable[Sequence[tuple[int, int | None]]]) -> list[int]:
+        """Walk each route from every configuration. None sends a variable back where it began."""
+        worst, cycle = 8 * self.tolerance, []
+        for route in routes:
+            path, total = [self.numbers], np.zeros(len(self.numbers))
+            for variable, value in route:
+                to = self.current[:, variable] if value is None else value
+                total += self.odds[variable][path[-1], to]
+                path.append(self.near[variable][path[-1], to])
+            sizes = np.nan_to_num(np.abs(total))
+            if sizes.max() > worst + self.tolerance:
+                worst, cycle = sizes.max(), [int(stop[sizes.argmax()]) for stop in path[:-1]]
+        return cycle
+
+    def spanning_forest(self) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+        """The only log weights that a joint could have, and each configuration's parent or -1."""
+        near = np.hstack([self.numbers[:, None], *self.near.values()])
+        odds = np.hstack([np.zeros((len(near), 1)), *self.odds.values()])
+        logs, parents = np.full(len(near), -inf), np.full(len(near), -1)
+        for root in np.flatnonzero(self.support):
+            if logs[root] > -inf:
+                continue
+            logs[root], frontier = 0, np.array([root])
+            while frontier.size:
+                rows, columns = np.nonzero(
+                    np.isfinite(odds[frontier]) & (logs[near[frontier]] == -inf)
+                )
+                reached, first = np.unique(near[frontier[rows], columns], return_index=True)
+                parents[reached] = sources = frontier[rows[first]]
+                logs[reached], frontier = logs[sources] + odds[sources, columns[first]], reached
+        return logs, parents
+
+    def cycle_across(self, logs: NDArray[Any], parents: NDArray[Any]) -> list[int]:
+        """A cycle through an edge that disagrees with the forest. Zeros can force long ones."""
+        allowed = 16 * self.tolerance * len(self.odds)
+        for variable, odds in self.odds.items():
+            with np.errstate(invalid="ignore"):
+                gaps = np.abs(logs[:, None] + odds - logs[self.near[variable]])
+            for start, value in np.argwhere(gaps > allowed)[:1]:
+                up, down = [int(self.near[variable][start, value])], [int(start)]
+                for path in (up, down):
+                    while parents[path[-1]] >= 0:
+                        path.append(int(parents[path[-1]]))
+                while len(up) > 1 and len(down) > 1 and up[-2] == down[-2]:
+                    del up[-1], down[-1]
+                return up + down[-2::-1]
+        return []
+
+    def steps(self, cycle: list[int]) -> tuple[tuple[Step, ...], Fraction | float]:
+        """The steps round a cycle, and the product of their odds."""
+        space, steps, total = self.claims.space, [], 0.0
+        with np.errstate(over="ignore"):
+            for start, stop in pairwise([*cycle, cycle[0]]):
+                here, there = self.current[start], self.current[stop]
+                variable = int((here != there).argmax())
+                claimed, to = self.claims.probabilities_at(start, variable), int(there[variable])
+                total += (log_odds := self.odds[variable][start, to])
+                exact = isinstance(claimed[to], Fraction)
+                odds = claimed[to] / claimed[here[variable]] if exact else float(np.exp(log_odds))
+                steps.append(Step(space.values(here), *space.variables[variable], to, odds))
+            exact = all(isinstance(step.odds, Fraction) for step in steps)
+            return tuple(steps), prod(step.odds for step in steps) if exact else float(
+                np.exp(total)
+            )

@@ -1,0 +1,1 @@
+"""The exact posterior of a small NumPyro model: read its trace, collapse, enumerate."""

@@ -1,0 +1,115 @@
+"""How each output of a traced function depends on its inputs, proved from the jaxpr.
+
+Numbers alone cannot show that a probability is an untouched parameter: `clip(theta, 1e-4)` equals
+`theta` at almost any point one tries. An affine function has no such corners, so once a probability
+is known to be affine in the parameters, its value at a random point settles what it is.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from jax.extend.core import Literal, subjaxprs
+
+from .jax_internals import inner_jaxprs, scan_operands
+from .user_code import is_low_precision
+
+AFFINE, LOG_OF_AFFINE = "affine", "log of affine"
+
+_MOVES = {
+    *("broadcast_in_dim", "concatenate", "copy", "dynamic_slice", "dynamic_update_slice"),
+    *("gather", "pad", "reshape", "rev", "scatter", "select_n", "slice", "split", "squeeze"),
+    *("stack", "stop_gradient", "tile", "transpose", "unstack", "device_put"),
+}
+_SUMS = {"add", "add_any", "cumsum", "neg", "reduce_sum", "scatter-add", "sub"}
+_CALLS = {"checkpoint", "closed_call", "custom_jvp_call", "custom_vjp_call", "jit", "remat2"}
+
+
+class Use(NamedTuple):
+    """How an input reaches a value: affinely, by a log, or through a named operation."""
+
+    source: str
+    form: str
+
+
+Uses = frozenset[Use]
+
+
+def uses_of_outputs(jaxpr: Any, sources: Sequence[str | None]) -> list[Uses]:
+    """The uses behind each output. `sources` names each input, or is None to hold it fixed."""
+    return _follow(jaxpr.jaxpr, _seed(sources))
+
+
+def widest_dependent(jaxpr: Any, sources: Sequence[str | None]) -> int:
+    """The size of the largest array that depends on a named input."""
+    known = _propagate(jaxpr.jaxpr, _seed(sources))
+    return max([1] + [getattr(value.aval, "size", 1) for value, uses in known.items() if uses])
+
+
+def has_low_precision(jaxpr: Any) -> bool:
+    """Whether any number in the computation is held in fewer than 64 bits."""
+    return any(
+        is_low_precision(variable.aval)
+        for equation in jaxpr.eqns
+        for variable in (*equation.invars, *equation.outvars)
+    ) or any(map(has_low_precision, subjaxprs(jaxpr)))
+
+
+def _seed(sources: Sequence[str | None]) -> list[Uses]:
+    return [frozenset([Use(name, AFFINE)] if name else []) for name in sources]
+
+
+def _follow(jaxpr: Any, inputs: Sequence[Uses]) -> list[Uses]:
+    return _look_up(_propagate(jaxpr, inputs), jaxpr.outvars)
+
+
+def _propagate(jaxpr: Any, inputs: Sequence[Uses]) -> dict[Any, Uses]:
+    known = dict(zip(jaxpr.invars, inputs, strict=True))
+    for equation in jaxpr.eqns:
+        if any(operands := _look_up(known, equation.invars)):
+            known.update(zip(equation.outvars, _apply(equation, operands), strict=True))
+    return known
+
+
+def _look_up(known: dict[Any, Uses], variables: Any) -> list[Uses]:
+    none: Uses = frozenset()
+    return [none if isinstance(value, Literal) else known.get(value, none) for value in variables]
+
+
+def _apply(equation: Any, operands: list[Uses]) -> list[Uses]:
+    name = equation.primitive.name
+    if name in _CALLS:
+        return _follow(inner_jaxprs(equation)[0], operands)
+    if name == "scan":
+        return _follow_scan(equation, operands)
+    if name == "cond":
+        branches = [_follow(branch, operands[1:]) for branch in inner_jaxprs(equation)]
+        return [operands[0].union(*outputs) for outputs in zip(*branches, strict=True)]
+    uses = (_through(equation, operands, use) for operand in operands for use in operand)
+    return [frozenset(uses)] * len(equation.outvars)
+
+
+def _through(equation: Any, operands: list[Uses], use: Use) -> Use:
+    # An index or a condition has passed through a comparison or a cast, so it is never affine.
+    name = equation.primitive.name
+    widens = name == "convert_element_type" and equation.params["new_dtype"] == np.float64
+    if name in _MOVES or widens or use.form not in (AFFINE, LOG_OF_AFFINE):
+        return use
+    if use.form == AFFINE:
+        scales = name in ("mul", "dot_general") and not all(operands)
+        if name in _SUMS or scales or (name == "div" and not operands[1]):
+            return use
+        if name in ("log", "log1p"):
+            return use._replace(form=LOG_OF_AFFINE)
+    return use._replace(form=name)
+
+
+def _follow_scan(equation: Any, operands: list[Uses]) -> list[Uses]:
+    first, count = scan_operands(equation)
+    while True:
+        outputs = _follow(inner_jaxprs(equation)[0], operands)
+        carried = operands[first : first + count]
+        widened = [before | after for before, after in zip(carried, outputs, strict=False)]
+        if widened == carried:
+            return widened + outputs[count:]
+        operands = operands[:first] + widened + operands[first + count :]

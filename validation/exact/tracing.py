@@ -1,0 +1,215 @@
+"""Run a NumPyro model once, symbolically, and compile what its sites say at any configuration."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from fractions import Fraction
+from itertools import product
+from numbers import Real
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import jaxpr_as_fun
+from numpy.typing import NDArray
+from numpyro import handlers
+
+from sttm.model.errors import InputError
+
+from . import dependence
+from .dependence import AFFINE, LOG_OF_AFFINE, Uses
+from .jax_internals import in_float64
+from .sites import Unknown, UnsupportedModelError, describe_unknown, read_site
+from .user_code import describe_error, reaches_low_precision
+
+Readings = dict[str, dict[str, NDArray[Any]]]
+
+_NEEDS_A_VALUE = (
+    jax.errors.ConcretizationTypeError,
+    jax.errors.NonConcreteBooleanIndexError,
+    jax.errors.TracerArrayConversionError,
+    jax.errors.TracerIntegerConversionError,
+)
+_NUMBERS_IN_A_BATCH = 2**21
+_LARGEST_BATCH = 2048
+_LARGE_JOB = 2**15
+
+
+class TracedModel:
+    """A model whose parameters are proved to reach only the probabilities of discrete draws.
+
+    Attributes:
+        parameters: The Dirichlet and Beta sites, in the order of the declaration.
+        latents: The discrete latent sites, likewise.
+        low_precision: Whether the model holds any float32 number.
+    """
+
+    def __init__(self, model: Callable[..., Any], args: tuple[Any, ...]) -> None:
+        if not callable(model):
+            raise InputError(f"The model must be a function, not {type(model).__name__}.")
+        self._model, self._args = model, tuple(map(_without_fractions, args))
+        with in_float64():
+            self._trace()
+        self.low_precision = dependence.has_low_precision(self._jaxpr.jaxpr)
+        self.low_precision |= reaches_low_precision(model, args)
+        self.parameters = {n: u for n, u in self._unknowns.items() if u.kind != "discrete"}
+        self.latents = {n: u for n, u in self._unknowns.items() if u.kind == "discrete"}
+        for name, uses in self._uses(self.parameters).items():
+            _require_conjugate(name, uses)
+
+    def _trace(self) -> None:
+        # A scan may carry either integer type. Computing constants eagerly lets a model use them
+        # in Python, but compiles every operation, so it is the second choice.
+        failures = []
+        modes: tuple[Callable[[], AbstractContextManager[Any]], ...]
+        modes = (nullcontext, jax.ensure_compile_time_eval)
+        for self._mode, self._integer in product(modes, (np.int64, np.int32)):
+            self._unknowns: dict[str, Unknown] = {}
+            try:
+                jax.make_jaxpr(self._find_unknowns)()
+                self._jaxpr, self._outputs = self._stage(self._unknowns)
+                return
+            except InputError:
+                raise
+            except (Exception, SystemExit) as error:
+                failures.append(error)
+        if any(isinstance(failure, _NEEDS_A_VALUE) for failure in failures):
+            self._blame_python_use()
+        raise InputError(f"The model {describe_error(failures[0])}") from failures[0]
+
+    def _find_unknowns(self) -> None:
+        def stand_in(site: dict[str, Any]) -> Any:
+            if site["type"] == "plate" and site["args"][1] not in (None, site["args"][0]):
+                raise UnsupportedModelError(site["name"], "is a plate that subsamples its data.")
+            if site["type"] != "sample" or site["value"] is not None:
+                return None
+            unknown = self._unknowns[site["name"]] = describe_unknown(site)
+            return self._stand_in(unknown)
+
+        with self._mode():
+            model = handlers.substitute(self._model, substitute_fn=stand_in)
+            trace = handlers.trace(model).get_trace(*self._args)
+            if hidden := [name for name in self._unknowns if name not in trace]:
+                raise UnsupportedModelError(hidden[0], "is renamed or hidden outside its scan.")
+            # A scan adds its time axis, and outer handlers their masks, only once it has finished.
+            self._unknowns = {
+                name: unknown._replace(
+                    shape=jnp.shape(site["value"]), masked=describe_unknown(site).masked
+                )
+                for name, site in trace.items()
+                if (unknown := self._unknowns.get(name))
+            }
+
+    def _stand_in(self, unknown: Unknown) -> Any:
+        if unknown.kind == "discrete":
+            return jnp.zeros(unknown.shape, self._integer)
+        return jnp.full(unknown.shape, 1 / unknown.width)
+
+    def _stage(self, variable: dict[str, Unknown]) -> tuple[Any, Any]:
+        def read(*arrays: Any) -> Any:
+            with self._mode():
+                values = {
+                    n: self._stand_in(u) for n, u in self._unknowns.items() if n not in variable
+                }
+                values |= zip(variable, arrays, strict=True)
+                model = handlers.substitute(self._model, data=values)
+                return {
+                    name: read_site(site, self._unknowns.get(name), values.get(name))
+                    for name, site in handlers.trace(model).get_trace(*self._args).items()
+                    if site["type"] == "sample"
+                }
+
+        inputs = [
+            jax.ShapeDtypeStruct(u.shape, self._integer if u.kind == "discrete" else np.float64)
+            for u in variable.values()
+        ]
+        return jax.make_jaxpr(read, return_shape=True)(*inputs)
+
+    def _blame_python_use(self) -> None:
+        self._integer = np.int64
+        for name, unknown in self._unknowns.items():
+            try:
+                self._stage({name: unknown})
+            except _NEEDS_A_VALUE as error:
+                raise UnsupportedModelError(
+                    name,
+                    "is used as a Python value: in an `if`, a loop, a shape or the range of "
+                    "another latent site, or to index a list or a NumPy array. Use jnp.where, and "
+                    "index only JAX arrays (jnp.asarray or jnp.stack makes one).",
+                ) from error
+            except Exception:
+                continue
+
+    def _inputs(self, sources: dict[str, Unknown]) -> list[str | None]:
+        return [name if name in sources else None for name in self._unknowns]
+
+    def _uses(self, sources: dict[str, Unknown]) -> dict[str, dict[str, Uses]]:
+        uses = dependence.uses_of_outputs(self._jaxpr, self._inputs(sources))
+        return jax.tree.unflatten(jax.tree.structure(self._outputs), uses)
+
+    def compile(self, workload: int) -> tuple[int, Callable[[Any, dict[str, Any]], Readings]]:
+        """A batch size, and a function that reads every site at that many configurations.
+
+        It takes all latent sites flattened side by side, (batch, elements), and the parameters.
+        A reading that no latent variable affects has one row. `workload` is about how many
+        configurations will be read.
+        """
+        widest = dependence.widest_dependent(self._jaxpr, self._inputs(self.latents))
+        batch = max(1, min(workload, _LARGEST_BATCH, _NUMBERS_IN_A_BATCH // widest))
+        varies, structure = jax.tree.flatten(self._uses(self.latents))
+        ends = np.cumsum([site.size for site in self.latents.values()], dtype=int)
+
+        def read_one(elements: Any, parameters: dict[str, Any]) -> Any:
+            parts = zip(self.latents.items(), jnp.split(elements, ends), strict=False)
+            values = parameters | {
+                n: x.reshape(u.shape).astype(self._integer) for (n, u), x in parts
+            }
+            return jaxpr_as_fun(self._jaxpr)(*(values[name] for name in self._unknowns))
+
+        def read_batch(elements: Any, parameters: dict[str, Any]) -> Any:
+            outputs = jax.vmap(read_one, (0, None))(elements, parameters)
+            return [x if uses else x[:1] for x, uses in zip(outputs, varies, strict=True)]
+
+        quick = {"xla_backend_optimization_level": 0}
+        compiled = jax.jit(read_batch, compiler_options=quick if workload < _LARGE_JOB else None)
+
+        def read(elements: Any, parameters: dict[str, Any]) -> Readings:
+            with in_float64(), jax.default_device(jax.devices("cpu")[0]):
+                outputs = compiled(elements, parameters)
+            return jax.tree.unflatten(structure, [np.asarray(x) for x in outputs])
+
+        return batch, read
+
+
+def _without_fractions(argument: Any) -> Any:
+    """Conditionals may want their priors as fractions, which JAX does not take."""
+    if type(argument) in (list, tuple):
+        return type(argument)(map(_without_fractions, argument))
+    if type(argument) is dict:
+        return {key: _without_fractions(value) for key, value in argument.items()}
+    holds_objects = isinstance(argument, np.ndarray) and argument.dtype == object
+    if holds_objects and all(isinstance(item, Real) for item in argument.flat):
+        return argument.astype(float)
+    return float(argument) if isinstance(argument, Fraction) else argument
+
+
+def _require_conjugate(name: str, uses: dict[str, Uses]) -> None:
+    allowed = {"probs": AFFINE, "logits": LOG_OF_AFFINE}
+    roles = {"prior": "its prior", "log_fixed": "its density", "times": "its mask or its counts"}
+    for key in ("prior", "probs", "logits", "log_fixed", "times", "active"):
+        for source, form in sorted(uses.get(key, ())):
+            if key not in allowed:
+                raise UnsupportedModelError(
+                    name,
+                    f"uses the parameter {source!r} in {roles.get(key, 'its mask')}. A Dirichlet "
+                    "or Beta site may serve only as the probabilities of a Categorical, Bernoulli, "
+                    "Multinomial or Binomial site.",
+                )
+            if form != allowed[key]:
+                how = f"as its {key}" if form in allowed.values() else f"through `{form}`"
+                raise UnsupportedModelError(
+                    name,
+                    f"takes {'the log of ' * (form == LOG_OF_AFFINE)}the parameter {source!r} "
+                    f"{how}, which breaks conjugacy. Its probabilities must be whole, unchanged "
+                    "rows of a parameter.",
+                )

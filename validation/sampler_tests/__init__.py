@@ -1,0 +1,1 @@
+"""Statistical tests of a whole sampler, with stated false-alarm rates."""

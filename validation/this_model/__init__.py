@@ -1,0 +1,1 @@
+"""The generic checks, applied to this project's model and kernels."""

@@ -1,0 +1,135 @@
+"""The rows of `sttm verify`: the evidence that the kernels are right, computed on the spot."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+from sttm.model.corpus import Corpus
+from sttm.model.declaration import STTM
+from sttm.model.simulation import simulate
+from sttm.samplers.collapsed.factors import state_conditional, topic_conditional
+from sttm.samplers.kernels import BlockedGibbs, CollapsedGibbs
+from sttm.samplers.uncollapsed.kernel import UncollapsedGibbs
+
+from ..derivation.checking import check_conditionals
+from ..derivation.sweeps import analyse_sweep
+from ..exact.enumeration import exact_posterior
+from ..note import printed_state_conditional, printed_topic_conditional
+from ..sampler_tests.geweke import check_joint
+from ..sampler_tests.means import MeansReport, compare_means
+from .corpora import tiny_corpora
+from .witnesses import draw_chains, judge_draws, label_free, sttm_under_test
+
+TOLERANCE = 1e-12
+FALSE_ALARM_RATE = 1e-5
+
+KERNELS = CollapsedGibbs, BlockedGibbs, UncollapsedGibbs
+_NAMES = {"s": "state", "z": "topic"}
+
+# 1,024 configurations: few enough to write down the matrix of a whole sweep.
+_MODEL = STTM(2, 2, alpha=1 / 2, beta=1 / 4, gamma=1 / 2)
+_CORPUS = Corpus.from_ids([[[0, 1], [1], [2, 2]], [[0]]], 3)
+# S, K and V differ, as do the priors, so that using one for another shows.
+_UNEVEN = STTM(3, 2, alpha=0.5, beta=0.25, gamma=0.375)
+_UNEVEN_CORPUS = Corpus.from_ids(
+    [[[0, 1], [], [1], [2, 2]], [[0]], [[3], []]], 4, contexts=[[0, 1, 1, 0], [1], [0, 0]]
+)
+
+
+class Row(NamedTuple):
+    """One line of the table."""
+
+    section: str
+    check: str
+    result: str
+    ok: bool
+    detail: str = ""  # the whole report, for a row that failed
+
+
+def verify(seed: int = 0) -> Iterator[Row]:
+    """Run every check, yielding each row as it is ready."""
+    yield from conditional_rows(seed)
+    yield from enumeration_rows(seed)
+    yield from joint_rows(seed)
+    yield from agreement_rows(seed)
+    yield from note_rows()
+
+
+def conditional_rows(seed: int) -> Iterator[Row]:
+    section = f"The compiled conditionals against the NumPyro model (limit {TOLERANCE:g})"
+    for check, contexts in (("Every configuration", False), ("The same, with contexts", True)):
+        cases = [(corpus,) for corpus in tiny_corpora(_UNEVEN, contexts=contexts, seed=seed)]
+        report = check_conditionals(_UNEVEN, _conditionals(_UNEVEN), cases, tolerance=TOLERANCE)
+        result = f"error {report.max_error:.1e} over {report.num_configurations:,} configurations"
+        ok = report.ok and report.exhaustive and report.max_error < TOLERANCE
+        yield Row(section, check, result, ok, str(report))
+    sweep = analyse_sweep(_MODEL, _conditionals(_MODEL), _CORPUS)
+    ok = sweep.distance < TOLERANCE and not sweep.reducible
+    yield Row(section, "Limit of a whole sweep", f"distance {sweep.distance:.1e}", ok, str(sweep))
+
+
+def enumeration_rows(seed: int) -> Iterator[Row]:
+    posterior = exact_posterior(_UNEVEN, _UNEVEN_CORPUS)
+    section = f"Draws against enumeration of {posterior.num_configurations:,} configurations"
+    for kernel in KERNELS:
+        draws = draw_chains(kernel(_UNEVEN), _UNEVEN_CORPUS, seed=seed)
+        yield _means_row(section, kernel.__name__, judge_draws(posterior, draws, FALSE_ALARM_RATE))
+
+
+def joint_rows(seed: int) -> Iterator[Row]:
+    section, model = "Geweke's joint test, with all priors learned", STTM(3, 2)
+    for kernel in KERNELS:
+        report = check_joint(
+            sttm_under_test(kernel(model), model),
+            num_replicates=600,
+            false_alarm_rate=FALSE_ALARM_RATE,
+            seed=seed,
+        )
+        result = f"p {min(report.p_values.values()):.2g} over {report.num_replicates:,} replicates"
+        yield Row(section, kernel.__name__, result, report.ok, str(report))
+
+
+def agreement_rows(seed: int) -> Iterator[Row]:
+    model = STTM(3, 3, alpha=1, beta=0.5, gamma=1)
+    # The corpus does not follow the seed, because some corpora need far longer chains.
+    corpus = simulate(
+        model, num_words=8, num_sequences=4, sequence_length=[1, 3, 8, 12], document_length=2
+    ).corpus
+    section = (
+        f"Against UncollapsedGibbs, on 3^{corpus.num_documents + corpus.num_tokens} configurations"
+    )
+    *kernels, witness = KERNELS
+
+    def quantities(kernel: Any) -> Any:
+        return label_free(draw_chains(kernel(model), corpus, seed=seed))
+
+    reference = quantities(witness)
+    for kernel in kernels:
+        report = compare_means(quantities(kernel), reference, FALSE_ALARM_RATE)
+        yield _means_row(section, kernel.__name__, report)
+
+
+def note_rows() -> Iterator[Row]:
+    section = "The derivation note's formulas, run as printed (each must be refuted)"
+    printed = {
+        "s": partial(printed_state_conditional, _MODEL),
+        "z": partial(printed_topic_conditional, _MODEL),
+    }
+    for sites in ("s", "z", "sz"):
+        conditionals = _conditionals(_MODEL) | {site: printed[site] for site in sites}
+        report = check_conditionals(_MODEL, conditionals, [(_CORPUS,)], shrink=None)
+        distance = report.sweep.distance if report.sweep else 0.0
+        compatible = not report.compatibility or report.compatibility.compatible
+        joint = "the wrong joint" if compatible else "no joint"
+        refuted = set(report.faults) == set(sites) and distance > TOLERANCE
+        check = f"Printed {_NAMES[sites]} update" if sites in _NAMES else "Both printed updates"
+        result = f"distance {distance:.5f}, {joint if refuted else 'not refuted as expected'}"
+        yield Row(section, check, result, refuted, str(report))
+
+
+def _conditionals(model: STTM) -> dict[str, Any]:
+    return {"s": partial(state_conditional, model), "z": partial(topic_conditional, model)}
+
+
+def _means_row(section: str, check: str, report: MeansReport) -> Row:
+    return Row(section, check, report.figures, report.ok, str(report))
