@@ -133,7 +133,7 @@ class STTM:
 
     def with_fixed_priors(self, given: Priors) -> Priors:
         """The model's own values, and for learned priors those given."""
-        return Priors(*(float(self.fixed_priors.get(*pair)) for pair in given._asdict().items()))
+        return Priors(*(float(self.fixed_priors.get(n, x)) for n, x in given._asdict().items()))
 
     def sizes(self, corpus: Corpus) -> dict[str, int]:
         """The length of every axis."""

@@ -66,12 +66,12 @@ class HiddenMarkovModel(NamedTuple):
         self, symbols: NDArray[np.int32], offsets: NDArray[np.int64], emissions: Floats
     ) -> "HiddenMarkovModel":
         """Let each document also emit a bag of symbols. `emissions` is padded."""
-        symbols = symbols.view(np.uint32)
-        return self._replace(symbol_offsets=offsets, symbols=symbols, emissions=emissions)
+        unsigned = symbols.view(np.uint32)
+        return self._replace(symbol_offsets=offsets, symbols=unsigned, emissions=emissions)
 
 
 def _padded(rows: NDArray[Any], padding: float = 0.0) -> Floats:
-    copy = table(*rows.shape, np.float64)
+    copy = table(len(rows), rows.shape[1], np.float64)
     copy[:, : rows.shape[1]], copy[:, rows.shape[1] :] = rows, padding
     return copy
 

@@ -7,7 +7,7 @@ import pytest
 from scipy import special, stats
 
 from sttm.model.parameters import HYPERPRIOR_LOCATION, HYPERPRIOR_SCALE
-from sttm.samplers import uncollapsed_parameters as parameters
+from sttm.samplers.uncollapsed import parameters
 from sttm.validation import judge_means
 
 KEY = jax.random.key(0)

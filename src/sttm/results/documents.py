@@ -27,7 +27,7 @@ def document_probabilities(posterior: Posterior) -> Floats:
     for draw in range(_SMOOTHED_DRAWS):
         chain = chains[draw % len(chains)]
         row = draw * len(chain.labels) // _SMOOTHED_DRAWS
-        hmm = posterior.hmm(posterior.corpus, chain.stored.draw_parameters(row, generator))
-        total += backward.probabilities(hmm)[:, np.argsort(chain.labels[row])]
+        hmm = posterior.hmm(posterior.corpus, chain.draw_parameters(row, generator))
+        total += backward.probabilities(hmm)
     total /= total[0].sum()
     return total

@@ -80,9 +80,6 @@ class StoredChain:
             counts[table.name] = stored.to_dense(field.shape) if field.is_sparse else stored
         return counts, {name: values[row] for name, values in self.priors.items()}
 
-    def draw_parameters(self, row: int, generator: np.random.Generator) -> Arrays:
-        return draw_parameters(self.tables, *self.counts_and_priors(row), generator)
-
 
 @dataclass(frozen=True)
 class AlignedChain:
@@ -124,6 +121,12 @@ class AlignedChain:
         for row, weight in enumerate(weights):
             emissions += self.stored.topic_words(row).T @ weight.T
         return means | {"emissions": emissions.T / len(weights)}
+
+    def draw_parameters(self, row: int, generator: np.random.Generator) -> Arrays:
+        """A draw given one row's counts, with aligned states."""
+        counts, priors = self.stored.counts_and_priors(row)
+        counts |= {name: aligned[row] for name, aligned in self.counts.items()}
+        return draw_parameters(self.stored.tables, counts, priors, generator)
 
     def topics(self, most_draws: int) -> AlignedTopics:
         rows = evenly_spaced(len(self.labels), most_draws)

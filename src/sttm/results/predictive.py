@@ -30,11 +30,10 @@ def predictive_check(posterior: Posterior, num_replicates: int, prob: float) -> 
     for replicate in range(num_replicates):
         chain = posterior.pooled[replicate % len(posterior.pooled)]
         row = replicate * len(chain.labels) // num_replicates
-        drawn = chain.stored.draw_parameters(row, generator)
-        copy, s, _ = generate(
-            Parameters(*(drawn[name] for name in Parameters._fields)), corpus, generator
-        )
-        actual, simulated = chain.labels[row][chain.stored.states[row]], chain.labels[row][s]
+        drawn = chain.draw_parameters(row, generator)
+        plain = Parameters(*(drawn[name] for name in Parameters._fields))
+        copy, simulated, _ = generate(plain, corpus, generator)
+        actual = chain.labels[row][chain.stored.states[row]]
         observed.append(_of_states(corpus, actual, states, common) | _of_words(corpus, frequent))
         replicated.append(_of_states(copy, simulated, states, common) | _of_words(copy, frequent))
     seen, made = (np.array([list(row.values()) for row in rows]) for rows in (observed, replicated))

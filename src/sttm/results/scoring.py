@@ -210,7 +210,7 @@ def log_likelihood_draws(posterior: Posterior, corpus: Corpus) -> Floats:
     generator = np.random.default_rng(posterior.recorder.plan.seed)
     logs = np.empty((len(posterior.stored), len(posterior.stored[0].draws), corpus.num_sequences))
     for chain, row in np.ndindex(logs.shape[:2]):
-        drawn = posterior.stored[chain].draw_parameters(row, generator)
+        drawn = posterior.chains[chain].draw_parameters(row, generator)
         logs[chain, row] = log_likelihoods(posterior.hmm(corpus, drawn))
     return logs
 

@@ -67,8 +67,9 @@ def to_fit(arrays: Arrays, details: dict[str, Any]) -> Fit:
         start = f"{path}/"
         return {key.removeprefix(start): x for key, x in arrays.items() if key.startswith(start)}
 
-    parts = {name: tuple(x) if name in _TUPLES else x for name, x in folder("corpus").items()}
-    corpus = Corpus(**parts, settings=details["reading"])
+    stored = folder("corpus")
+    stored |= {name: tuple(stored[name]) for name in _TUPLES}
+    corpus = Corpus(**stored, settings=details["reading"])
     watchlist = Watchlist(**folder("watchlist"))
     recorder = Recorder(STTM(**details["model"]), corpus, Plan(**details["plan"]), watchlist)
     records = []
