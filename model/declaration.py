@@ -133,7 +133,8 @@ class STTM:
 
     def with_fixed_priors(self, given: Priors) -> Priors:
         """The model's own values, and for learned priors those given."""
-        return Priors(*(float(self.fixed_priors.get(n, x)) for n, x in given._asdict().items()))
+        values = given._asdict() | self.fixed_priors
+        return Priors(*(float(values[name]) for name in Priors._fields))
 
     def sizes(self, corpus: Corpus) -> dict[str, int]:
         """The length of every axis."""

@@ -1,5 +1,6 @@
 """What all our kernels have in common under `numpyro.infer.MCMC`."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -48,10 +49,20 @@ class GibbsKernel(MCMCKernel):
             raise InputError(f"Cannot keep {sorted(unknown)}: choose from {', '.join(sites)}.")
         _restore_lost_submodule()
 
-    def corpus_of(self, model_args: Any, model_kwargs: Any, init_params: Any = None) -> Corpus:
-        """The corpus among the arguments of `MCMC.run`, which may hold nothing else."""
+    def init(
+        self, rng_key: Any, num_warmup: int, init_params: Any, model_args: Any, model_kwargs: Any
+    ) -> GibbsState:
         if init_params is not None:
             raise InputError("This kernel takes no init_params. Use post_warmup_state instead.")
+        corpus = self._corpus_of(model_args, model_kwargs)
+        return for_each_chain(self._first_step(corpus, num_warmup), rng_key)
+
+    @abstractmethod
+    def _first_step(self, corpus: Corpus, num_warmup: int) -> Callable[[jax.Array], GibbsState]:
+        """A function from one chain's key to its first state."""
+
+    def _corpus_of(self, model_args: Any, model_kwargs: Any) -> Corpus:
+        """The corpus among the arguments of `MCMC.run`, which may hold nothing else."""
         given = [*model_args, *(model_kwargs or {}).values()]
         if len(given) != 1:
             raise InputError("The model takes one argument, the corpus: mcmc.run(key, corpus).")

@@ -53,8 +53,7 @@ def _tally(cells: NDArray[np.int32], by_column: bool) -> tuple[Any, Any, Any]:
     totals = np.zeros(cells.shape[1] if by_column else cells.shape[0], np.int64)
     values = [0][:0]
     for row in range(cells.shape[0]):
-        for column in range(cells.shape[1]):
-            value = cells[row, column]
+        for column, value in enumerate(cells[row]):
             if value > 0:
                 totals[np.uint64(column if by_column else row)] += value
                 if value < _TALLIED:

@@ -7,17 +7,7 @@ from numpy.typing import NDArray
 
 from .compiling import compiled, inlined
 from .products import SMALLEST_PROBABILITY
-from .simd import (
-    WIDTH,
-    Lanes,
-    exponent,
-    larger,
-    load,
-    power_of_two,
-    repeated,
-    store,
-    table,
-)
+from .simd import WIDTH, Lanes, exponent, larger, load, power_of_two, repeated, store, table
 from .variates import Stream, fill_uniform, uniform
 
 # Taylor coefficients, highest first, of atanh(t) / t in t^2 and of 2^x, good to 1e-16 where used.

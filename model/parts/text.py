@@ -27,3 +27,10 @@ class TextPart:
 
     def cells(self, corpus: Corpus, s: NDArray[Any], z: NDArray[Any]) -> list[Cells]:
         return [(s[corpus.token_documents], z), (z, corpus.words)]
+
+
+def emission_weights(state_topics: NDArray[Any], alpha: Any, beta: Any, words: int) -> NDArray[Any]:
+    """(..., S, K) the posterior mean of theta @ phi is these weights @ (NZW + beta)."""
+    theta = state_topics + alpha
+    theta /= theta.sum(axis=-1, keepdims=True)
+    return theta / (state_topics.sum(axis=-2, keepdims=True) + words * beta)

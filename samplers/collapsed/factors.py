@@ -4,13 +4,14 @@ Bind the model first, with `functools.partial`.
 """
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sttm.model.corpus import Corpus
 from sttm.model.counts import Counts, count
+from sttm.model.declaration import STTM
 from sttm.model.errors import InputError
 from sttm.model.numerics.compiling import compiled
 from sttm.model.numerics.products import VALUE
@@ -23,14 +24,11 @@ from ..counted.topic_counts import TopicCounts
 from . import state_pass
 from .topic_pass import weigh_topics
 
-if TYPE_CHECKING:
-    from sttm.model.declaration import STTM
-
 Factors = dict[str, NDArray[np.float64]]
 
 
 def state_conditional(
-    model: "STTM", values: Mapping[str, Any], index: int, corpus: Corpus
+    model: STTM, values: Mapping[str, Any], index: int, corpus: Corpus
 ) -> Factors:
     """Factor (1) as `theta`, and (2) and (3) as `pi`, for each state of document `index`."""
     s, z, counts, priors = _configure(model, values, corpus)
@@ -40,7 +38,7 @@ def state_conditional(
 
 
 def topic_conditional(
-    model: "STTM", values: Mapping[str, Any], index: int, corpus: Corpus
+    model: STTM, values: Mapping[str, Any], index: int, corpus: Corpus
 ) -> Factors:
     """The state's factor as `theta`, and the word's as `phi`, for each topic of token `index`."""
     s, z, counts, priors = _configure(model, values, corpus)
@@ -58,7 +56,7 @@ def topic_conditional(
 
 
 def _configure(
-    model: "STTM", values: Mapping[str, Any], corpus: Corpus
+    model: STTM, values: Mapping[str, Any], corpus: Corpus
 ) -> tuple[NDArray[np.int32], TopicLabels, Counts, Priors]:
     model.require_plain("A collapsed conditional")
     if model.learned_priors:

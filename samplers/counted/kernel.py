@@ -42,24 +42,16 @@ class CountedKernel(GibbsKernel):
         chain.restore(snapshot)
         return chain
 
-    def init(
-        self,
-        rng_key: jax.Array,
-        num_warmup: int,
-        init_params: Any,
-        model_args: Any,
-        model_kwargs: Any,
-    ) -> GibbsState:
-        corpus = self.corpus_of(model_args, model_kwargs, init_params)
+    def _first_step(self, corpus: Corpus, num_warmup: int) -> Callable[[jax.Array], GibbsState]:
         self._live.clear()
 
         def begin(bits: NDArray[np.uint32]) -> CountedChain:
             return self.start(corpus, np.asarray(bits), num_warmup)
 
-        return for_each_chain(partial(self._call, begin, corpus), rng_key)
+        return partial(self._call, begin, corpus)
 
     def sample(self, state: GibbsState, model_args: Any, model_kwargs: Any) -> GibbsState:
-        corpus = self.corpus_of(model_args, model_kwargs)
+        corpus = self._corpus_of(model_args, model_kwargs)
         dtype = snapshot_dtype(self.model, corpus)
         self.check_state(state, corpus, state.snapshot["bytes"].shape[-1] == dtype.itemsize)
 

@@ -19,14 +19,7 @@ from sttm.model.parts.part import Arrays
 
 from ..chain import Snapshot, TabledChain
 from .shards import Shard, ShardedCorpus, shard_corpus
-from .sweep import (
-    AXIS,
-    TABLE_PRIORS,
-    SweepSpec,
-    by_table,
-    is_learning,
-    sweep,
-)
+from .sweep import AXIS, TABLE_PRIORS, SweepSpec, by_table, is_learning, sweep
 
 # Two threads that launch collective programs at once can each wait for the other's devices.
 _ONE_COLLECTIVE_AT_A_TIME = Lock()

@@ -1,6 +1,6 @@
 """Gibbs sampling with explicit parameters, in pure JAX: a witness for the collapsed kernels."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -74,15 +74,7 @@ class UncollapsedGibbs(GibbsKernel):
             raise InputError(f"Priors must be positive numbers, not {priors.tolist()}.")
         return UncollapsedChain(self.model, corpus, self.mesh, snapshot | {"priors": priors})
 
-    def init(
-        self,
-        rng_key: jax.Array,
-        num_warmup: int,
-        init_params: Any,
-        model_args: Any,
-        model_kwargs: Any,
-    ) -> GibbsState:
-        corpus = self.corpus_of(model_args, model_kwargs, init_params)
+    def _first_step(self, corpus: Corpus, num_warmup: int) -> Callable[[jax.Array], GibbsState]:
         if self.mesh is not None and self.mesh.is_multi_process:
             raise InputError("MCMC runs on one host. Over several, step a chain from start().")
         if self.mesh is not None and jax.sharding.get_abstract_mesh().manual_axes:
@@ -92,10 +84,10 @@ class UncollapsedGibbs(GibbsKernel):
             )
         text = corpus.is_first, corpus.contexts, corpus.token_documents, corpus.words
         priors = by_table(self.model.with_fixed_priors(STARTING_PRIORS))
-        return for_each_chain(partial(begin, self._run(corpus), text, priors, num_warmup), rng_key)
+        return partial(begin, self._run(corpus), text, priors, num_warmup)
 
     def sample(self, state: GibbsState, model_args: Any, model_kwargs: Any) -> GibbsState:
-        corpus = self.corpus_of(model_args, model_kwargs)
+        corpus = self._corpus_of(model_args, model_kwargs)
         run, chain_axes = self._run(corpus), np.ndim(state.i)
         shapes = tuple(table.shape[chain_axes:] for table in state.snapshot["counts"])
         self.check_state(state, corpus, shapes == run.table_shapes)

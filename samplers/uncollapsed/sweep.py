@@ -13,12 +13,7 @@ from sttm.model.counts import PLAIN_TABLES
 from sttm.model.declaration import STTM
 from sttm.model.parameters import Priors
 
-from .parameters import (
-    Evidence,
-    draw_log_dirichlets,
-    summarise,
-    update_priors,
-)
+from .parameters import Evidence, draw_log_dirichlets, summarise, update_priors
 from .sequences import draw_sequences
 from .shards import Shard
 

@@ -15,7 +15,7 @@ from sttm.model.hmm.forward import log_likelihoods
 from sttm.model.likelihood import under_parameters
 from sttm.model.parameters import Priors
 from sttm.model.parts.part import Arrays, CountTable
-from sttm.model.parts.text import STATE_TOPICS, TextPart
+from sttm.model.parts.text import TextPart, emission_weights
 from sttm.model.parts.transitions import TRANSITIONS
 from sttm.validation.agreement import alignment
 from sttm.validation.agreement.alignment import Reference, evenly_spaced, relabel
@@ -112,12 +112,10 @@ class AlignedChain:
             table.parameter: normalised(self.concentrations(table)).mean(axis=0)
             for table in set(self.stored.tables) - set(TextPart.tables)
         }
-        theta, beta = normalised(self.concentrations(STATE_TOPICS)), self.stored.priors["beta"]
-        num_words, beta = self.stored.fields["topic_words"].shape[1], beta[:, None, None]
-        weights = theta / (
-            self.counts["state_topics"].sum(axis=1, keepdims=True) + num_words * beta
-        )
-        emissions = np.zeros((num_words, theta.shape[1])) + (weights * beta).sum(axis=(0, 2))
+        alpha, beta = (self.stored.priors[name][:, None, None] for name in ("alpha", "beta"))
+        num_words = self.stored.fields["topic_words"].shape[1]
+        weights = emission_weights(self.counts["state_topics"], alpha, beta, num_words)
+        emissions = np.zeros((num_words, weights.shape[1])) + (weights * beta).sum(axis=(0, 2))
         for row, weight in enumerate(weights):
             emissions += self.stored.topic_words(row).T @ weight.T
         return means | {"emissions": emissions.T / len(weights)}

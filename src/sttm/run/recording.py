@@ -4,35 +4,25 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sttm.model.corpus import Corpus
 from sttm.model.counts import PLAIN_TABLES, log_dirichlet, log_joint, mean_parameters
+from sttm.model.declaration import STTM
 from sttm.model.errors import InputError
 from sttm.model.hmm.forward import log_likelihoods
 from sttm.model.likelihood import under_parameters
 from sttm.model.numerics.compiling import compiled
 from sttm.model.numerics.dirichlet import log_hyperprior
 from sttm.model.parts.part import Arrays, CountTable
-from sttm.model.parts.text import TextPart
+from sttm.model.parts.text import TextPart, emission_weights
 from sttm.samplers.chain import TabledChain
 
 from .plan import Plan
-from .storage import (
-    Field,
-    Record,
-    Series,
-    SparseCounts,
-    full_capacity,
-    stride_for,
-    watched_capacity,
-)
-
-if TYPE_CHECKING:
-    from sttm.model.declaration import STTM
+from .storage import Field, Record, Series, SparseCounts, stride_for
 
 # Saved fits depend on these: changing one needs a new format.
 WATCHED_DOCUMENTS = 4096
@@ -75,7 +65,7 @@ class Watchlist:
 class Recorder:
     """Measures draws, and files them in a `Record`."""
 
-    model: "STTM"
+    model: STTM
     corpus: Corpus
     plan: Plan
     watchlist: Watchlist
@@ -120,19 +110,20 @@ class Recorder:
 
         def most(field: Field) -> int:
             if field.is_sparse:
-                return 8 * int(
-                    np.minimum(self.corpus.word_counts, math.prod(field.shape[:-1])).sum()
-                )
+                rows = math.prod(field.shape[:-1])
+                return 8 * int(np.minimum(self.corpus.word_counts, rows).sum())
             return math.prod(field.shape) * np.dtype(field.dtype).itemsize
 
         return {name: sum(map(most, fields.values())) for name, fields in self.fields.items()}
 
     @cached_property
     def capacities(self) -> dict[str, int]:
+        """The most draws that each series keeps. docs/format.md gives the budgets."""
+        each = {name: 2**20 / size for name, size in self.bytes_each.items()}  # draws a megabyte
         return {
             "trace": self.plan.max_draws or self.plan.num_draws,
-            "watched": watched_capacity(self.bytes_each["watched"]),
-            "full": full_capacity(self.bytes_each["full"]),
+            "watched": int(np.clip(32 * each["watched"], 128, 1024)),
+            "full": int(np.clip(192 * each["full"], 16, np.clip(16 * each["full"], 128, 512))),
         }
 
     def new_record(self, earlier: Record | None = None) -> Record:
@@ -180,8 +171,9 @@ class Recorder:
         """Under the posterior means of the parameters, given these counts."""
         (words, excerpt), model = self._excerpt, self.model
         means = mean_parameters(set(model.tables) - set(TextPart.tables), counts, priors)
-        text = np.ascontiguousarray(counts["state_topics"]), counts["topic_words"].T
-        means["emissions"] = _mean_emissions(*text, words, priors["alpha"], priors["beta"]).T
+        alpha, beta = priors["alpha"], priors["beta"]
+        weights = emission_weights(counts["state_topics"], alpha, beta, self.corpus.num_words)
+        means["emissions"] = _emissions(weights.T.copy(), counts["topic_words"].T, beta, words).T
         return log_likelihoods(under_parameters(model, excerpt, means)).sum()
 
     @cached_property
@@ -208,39 +200,23 @@ class Recorder:
         place = [table.parameter for table in self.model.tables].index(site.removeprefix("log_"))
         table = self.model.tables[place]
         # A stream of its own, so that keeping a site changes no other draw.
-        entropy = np.random.SeedSequence(self.plan.seed, spawn_key=(number, draw, place))
-        logs = log_dirichlet(
-            counts[table.name] + priors[table.prior], np.random.default_rng(entropy)
-        )
+        key = number, draw, place
+        generator = np.random.default_rng(np.random.SeedSequence(self.plan.seed, spawn_key=key))
+        logs = log_dirichlet(counts[table.name] + priors[table.prior], generator)
         logs = logs.reshape(self.fields["trace"][site].shape)
         return np.exp(logs) if site == table.parameter else logs
 
 
 @compiled
-def _mean_emissions(
-    state_topics: NDArray[np.int32],
-    word_topics: NDArray[np.int32],
-    words: NDArray[np.int64],
-    alpha: float,
-    beta: float,
+def _emissions(
+    weights: NDArray[Any], word_topics: NDArray[np.int32], beta: float, words: NDArray[np.int64]
 ) -> NDArray[np.float64]:
-    """The posterior mean of (theta @ phi).T[words]. BLAS would start threads among the chains'."""
-    (states, topics), vocabulary = state_topics.shape, len(word_topics)
-    state_totals, topic_totals = state_topics.sum(1), state_topics.sum(0)
-    # What one token of a word in a topic adds to the word's probability in each state.
-    weights, smoothing = np.empty((topics, states)), np.zeros(states)
-    for topic in range(topics):
-        for state in range(states):
-            theta = (state_topics[state, topic] + alpha) / (state_totals[state] + topics * alpha)
-            weights[topic, state] = theta / (topic_totals[topic] + vocabulary * beta)
-            smoothing[state] += beta * weights[topic, state]
-    emissions = np.empty((len(words), states))
+    """(word_topics[words] + beta) @ weights. BLAS would start threads among the chains' own."""
+    emissions = np.zeros((len(words), weights.shape[1])) + beta * weights.sum(axis=0)
     for row, word in enumerate(words):
-        for state in range(states):
-            emissions[row, state] = smoothing[state]
-        for topic in range(topics):
+        for topic in range(len(weights)):
             count = word_topics[word, topic]
             if count > 0:
-                for state in range(states):
+                for state in range(weights.shape[1]):
                     emissions[row, state] += count * weights[topic, state]
     return emissions

@@ -17,8 +17,6 @@ from sttm.samplers.chain import Snapshot
 
 from .plan import Plan
 
-MEGABYTE = 2**20
-
 
 class Field(NamedTuple):
     """One draw of one array. A sparse one is kept as `SparseCounts`."""
@@ -95,13 +93,3 @@ class Record:
 def stride_for(num_draws: int, capacity: int) -> int:
     """The least power of two that leaves at most `capacity` draws."""
     return 1 << (-(-num_draws // capacity) - 1).bit_length()
-
-
-def watched_capacity(bytes_each: int) -> int:
-    return int(np.clip(32 * MEGABYTE // bytes_each, 128, 1024))
-
-
-def full_capacity(bytes_each: int) -> int:
-    """512 draws if they are small, 128 if they take up to 192 MB, and never under 16."""
-    most = np.clip(16 * MEGABYTE // bytes_each, 128, 512)
-    return int(np.clip(192 * MEGABYTE // bytes_each, 16, most))
