@@ -2,6 +2,7 @@
 
 import json
 import sys
+from decimal import Decimal
 from fractions import Fraction
 from math import log
 
@@ -55,6 +56,8 @@ RIGHT = {
     "generator": lambda *args: iter(right(*args)),
     "huge fractions": lambda *args: [w * 10**500 for w in right(*args)],
     "tiny floats": lambda *args: floats(*args) * 1e-300,
+    "tiny decimals": lambda *args: [Decimal(w).scaleb(-500) for w in floats(*args)],
+    "long doubles": lambda *args: floats(*args).astype(np.longdouble) / 3,
     "JAX": lambda *args: jnp.asarray(floats(*args)) / 3,
     "float32": lambda *args: floats(*args).astype(np.float32) / 3,
     "factors": lambda *args: {"theta": right(*args), "constant": 0.3},

@@ -78,6 +78,19 @@ def test_a_factor_upside_down_is_caught_between_distant_clusters(formula, distan
     assert_wrong_in(("shares",), separated, partial(formula, -1), case, **options)
 
 
+@pytest.mark.parametrize("distance", [2e4, 1e5])
+def test_a_real_density_never_counts_as_log_zero(distance):
+    check = partial(check_conditionals, separated, cases=[points(distance)])
+    assert check({"z": partial(log_cluster, 1)}, log_weights=True).ok
+    assert check({"z": partial(log_cluster, -1)}, log_weights=True).faults == {"z": ("shares",)}
+    assert check({"z": partial(cluster, -1)}).inconclusive
+
+
+@pytest.mark.parametrize("distance", [1e8, 1e10])
+def test_logs_that_swallow_a_wrong_factor_are_undecided(distance):
+    assert_undecided(separated, partial(log_cluster, -1), points(distance), log_weights=True)
+
+
 def test_the_report_shows_an_error_that_the_probabilities_do_not():
     def lopsided(values, i, *args):
         return sum(log_cluster(1 + (i == 0), values, i, *args).values())
@@ -246,6 +259,14 @@ def test_a_fault_of_rounding_size_is_not_put_down_to_the_joint():
     report = check_conditionals(lda, {"z": partial(token, lambda n: n + ALPHA + 1e-5)}, [WORDS])
     assert (report.ok, report.compatibility) == (False, None)
     assert "tolerance=1e-4" in " ".join(str(report).split())
+
+
+@pytest.mark.parametrize(("error", "compatible"), [(3e-5, True), (3e-3, False)])
+def test_rounding_that_leaves_no_trace_does_not_rule_out_a_joint(error, compatible):
+    def rounded(values, i, words):
+        return token(lambda n: n + ALPHA, values, i, words) * [1, 1 + error * values["z"][i - 1]]
+
+    assert check_compatibility(lda, {"z": rounded}, *WORDS).compatible == compatible
 
 
 def test_a_given_tolerance_is_kept_to():

@@ -130,9 +130,12 @@ class Claims:
 
     @property
     def rounding(self) -> float:
-        """The largest error that passed."""
-        passed = (a.errors[a.possible & ~(a.wrong | a.undecided)] for a in self.everywhere.values())
-        return max((float(errors.max(initial=0)) for errors in passed), default=0.0)
+        """The largest error that passed, or that unseen float32 could have made."""
+        largest = 0.0
+        for said in self.everywhere.values():
+            slight = ~(said.wrong | said.undecided) | (said.errors <= weights.FLOAT32_TOLERANCE)
+            largest = said.errors[said.possible & slight].max(initial=largest)
+        return float(largest)
 
     def probabilities_at(self, number: int, variable: int) -> weights.Probabilities:
         """One row of `log_conditionals`, as fractions where that is possible."""
@@ -165,18 +168,21 @@ class Claims:
                 logs[key][row] = factor.logs
         if site not in self._in_logs:
             lossy |= weights.near_underflow(np.hstack(list(logs.values())), self.low_precision)
-        total = rule_out(normalise(sum(logs.values())))
+        joint, rows = np.sum(list(true.values()), axis=0), np.arange(len(variables))
+        total, truth = normalise(sum(logs.values())), normalise(joint)
+        # A vast negative log stands for log 0, unless the true one is vast too.
+        total = np.where(rule_out(truth) < truth, total, rule_out(total))
         for row in np.flatnonzero(np.isnan(total[:, 0])).tolist():
             problems[row] = "gave every value the weight 0. If that is underflow, return logs."
         total[list(problems)] = np.nan
 
-        joint, rows = np.sum(list(true.values()), axis=0), np.arange(len(variables))
         possible = joint[rows, configurations[rows, variables]] > -inf
         usable, errors = ~np.isnan(total[:, 0]), weights.log_errors(total, joint)
         beyond = self.differ(total, joint, lossy)
         most = max(weights.LARGEST_ROUNDING, self._tolerance or 0)
         passable = np.where(lossy, min(self.tolerance, most), most)
-        hidden = (~beyond & (errors > passable[:, None])).any(axis=1)
+        # Logs can be so large that an error leaves them as they were.
+        hidden = (~beyond & (np.fmax(errors, np.spacing(abs(joint))) > passable[:, None])).any(1)
         unusable, wrong = possible & ~usable & ~lossy, possible & usable & beyond.any(axis=1)
         undecided = possible & np.where(usable, hidden, lossy)
         asked = variables, configurations, factors, problems, logs, true, total, errors.max(axis=1)

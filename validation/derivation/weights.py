@@ -1,9 +1,10 @@
 """Weights over the values of one variable: read, normalised, compared, and shown as fractions."""
 
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from fractions import Fraction
-from math import inf, isnan, log, prod
-from numbers import Rational
+from math import inf, log, prod
+from numbers import Rational, Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,17 +61,16 @@ def _read_weights(given: Any, width: int, in_logs: bool, where: str) -> Weights:
     if (length := len(numbers)) != width:
         raise UnusableError(f"returned {length} weights{where}: the wrong length for {width}.")
     logs = [_log_weight(number, in_logs, where) for number in numbers]
-    if in_logs or any(isinstance(number, float) for number in numbers):
+    if in_logs or not all(isinstance(number, Rational) for number in numbers):
         return Weights(logs)
     return Weights(logs, [Fraction(int(n.numerator), int(n.denominator)) for n in numbers])
 
 
 def _log_weight(number: Any, in_logs: bool, where: str) -> float:
-    is_float = isinstance(number, float)
-    if not is_float and not isinstance(number, Rational):
+    if not isinstance(number, float | Real | Decimal):
         raise UnusableError(f"returned {number!r:.60}{where}, not a float or a fraction.")
-    if is_float and (isnan(number) or number == inf):
-        raise UnusableError(f"returned {'NaN' if isnan(number) else 'infinity'}{where}.")
+    if number != number or number == inf:
+        raise UnusableError(f"returned {'infinity' if number == inf else 'NaN'}{where}.")
     if in_logs:
         return float(number)
     if number < 0:
@@ -79,8 +79,11 @@ def _log_weight(number: Any, in_logs: bool, where: str) -> float:
         )
     if number == 0:
         return -inf
-    # A fraction can be far outside the range of a float.
-    return log(number) if is_float else log(number.numerator) - log(number.denominator)
+    if isinstance(number, float):
+        return log(number)
+    # A fraction, a Decimal or a long double can be far outside the range of a float.
+    ratio = number if isinstance(number, Rational) else Fraction(str(number))
+    return log(ratio.numerator) - log(ratio.denominator)
 
 
 def normalise(logs: Any) -> NDArray[np.float64]:

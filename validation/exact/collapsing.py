@@ -16,14 +16,12 @@ from numpy.typing import NDArray
 
 from .evidence import MOST_EXACT_DRAWS, CountTable
 from .rational import exp_as_fraction
-from .sites import UnsupportedModelError
+from .sites import LARGEST_LOG, UnsupportedModelError
 from .space import Space
 from .tracing import Readings, TracedModel
 
 _LABEL_STEP = 2.0**-32
 _PADDING_TRIALS = 4096
-# People write -1e10 or -1e30 for log 0. Beside such a term, float64 cannot tell any odds apart.
-_LARGEST_LOG = 1e8
 
 
 class Terms(NamedTuple):
@@ -173,15 +171,15 @@ class CollapsedJoint:
                     "variables is not fixed. Draw it always, and mask only what uses it.",
                 )
             if "log_fixed" in site:
-                terms.log_fixed[name] = rule_out(site["log_fixed"])
+                terms.log_fixed[name] = site["log_fixed"]
             if "times" in site:
                 cells, fixed = self._identify(name, labelled[name], site)
                 draws.append((cells, site["times"]))
                 if fixed is not None:
                     terms.fixed_draws[name] = (rule_out(fixed), site["times"])
-            if not np.all(site.get("log_fixed", 0) < _LARGEST_LOG):
+            if not np.all(site.get("log_fixed", 0) < LARGEST_LOG):
                 raise UnsupportedModelError(
-                    name, f"has a log density that is NaN, or over {_LARGEST_LOG:,.0f}."
+                    name, f"has a log density that is NaN, or over {LARGEST_LOG:,.0f}."
                 )
         used, counts = self._count(length, draws)
         for name, span in self._cells.items():
@@ -245,4 +243,4 @@ class CollapsedJoint:
 
 def rule_out(logs: NDArray[np.float64]) -> NDArray[np.float64]:
     """Put -inf for any stand-in for it."""
-    return np.where(logs <= -_LARGEST_LOG, -np.inf, logs)
+    return np.where(logs <= -LARGEST_LOG, -np.inf, logs)

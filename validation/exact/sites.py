@@ -12,6 +12,10 @@ from sttm.model.errors import InputError
 
 from .numpyro_internals import is_in_scan, mask_of
 
+# People write -1e10 or -1e30 for log 0, in the sites that take logs. Any other density is real.
+LARGEST_LOG = 1e8
+_GIVEN_AS_LOGS = dist.Unit, dist.BernoulliLogits, dist.BinomialLogits
+
 
 class UnsupportedModelError(InputError):
     """The model is outside the class whose parameters can be integrated out exactly."""
@@ -101,7 +105,9 @@ def read_site(site: dict[str, Any], unknown: Unknown | None, given: Any) -> dict
         describe_unknown(site)  # Fails now if its range depends on another site's value.
     reading = _read_draws(base, value, mask, site["fn"].shape())
     if reading is None:
-        reading = {"log_fixed": jnp.sum(site["fn"].log_prob(value)).astype(float)}
+        log = jnp.sum(site["fn"].log_prob(value)).astype(float)
+        is_zero = isinstance(base, _GIVEN_AS_LOGS) & (log <= -LARGEST_LOG)
+        reading = {"log_fixed": jnp.where(is_zero, -jnp.inf, log)}
     if unknown and unknown.masked:
         reading["active"] = jnp.broadcast_to(mask, unknown.shape).ravel()
     return checks | reading
