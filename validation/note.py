@@ -15,7 +15,6 @@ from sttm.model.corpus import Corpus
 from sttm.model.counts import count
 from sttm.model.declaration import STTM
 from sttm.model.errors import InputError
-from sttm.model.parameters import Priors
 
 Factors = dict[str, NDArray[Any]]
 
@@ -33,7 +32,7 @@ def printed_topic_conditional(
     nmtz = np.bincount(z[in_document], minlength=model.num_topics)
     nmtz[z[index]] -= 1
     nzw[z[index], word] -= 1
-    alpha, beta, _ = _priors(model)
+    alpha, beta = model.fixed_priors["alpha"], model.fixed_priors["beta"]
     return {"theta": nmtz + alpha, "phi": (nzw[:, word] + beta) / (nzw + beta).sum(axis=1)}
 
 
@@ -56,15 +55,10 @@ def printed_state_conditional(
     if after is not None:
         nss[s[index], after] -= 1
 
-    alpha, _, gamma = _priors(model)
-    topics, transitions = nsz + alpha, nss + gamma
+    topics, transitions = nsz + model.fixed_priors["alpha"], nss + model.fixed_priors["gamma"]
     first = poch(topics, nmtz).prod(axis=1) / poch(topics.sum(axis=1), nmtz.sum())
     second = transitions[before] / transitions[before].sum()
     if after is None:
         return {"theta": first, "pi": second}
     column = transitions[:states, after] + (np.arange(states) == before) * (before == after)
     return {"theta": first, "pi": second * column / column.sum()}
-
-
-def _priors(model: STTM) -> Priors:
-    return Priors(*(getattr(model, name) for name in Priors._fields))

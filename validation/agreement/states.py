@@ -7,7 +7,6 @@ documents at different rates, so they are alike, wherever each chain has put its
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -109,8 +108,7 @@ class Agreement:
     def adjusted_rand(self) -> Floats:
         """(chains, chains) the adjusted Rand index between documents' usual states."""
         usual = self.memberships.argmax(axis=-1)
-        indices = [adjusted_rand_index(a, b) for a, b in product(usual, repeat=2)]
-        return np.reshape(indices, (len(usual), -1))
+        return np.array([[adjusted_rand_index(a, b) for b in usual] for a in usual])
 
 
 def cosines(first: Floats, second: Floats) -> Floats:

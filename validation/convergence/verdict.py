@@ -10,14 +10,7 @@ from numpy.typing import NDArray
 from ..agreement.alignment import Reference, align_states, find_reference, memberships
 from ..agreement.states import ALIKE, TOPICS_ALIKE, Agreement, Floats, topic_agreement
 from .monitors import Draws, state_quantities
-from .statistics import (
-    LEAST_ESS,
-    assess,
-    drift,
-    is_constant,
-    r_hat_limit,
-    separation,
-)
+from .statistics import LEAST_ESS, assess, drift, is_constant, r_hat_limit, separation
 
 CONVERGED = "converged"
 DRIFTING = "drifting"

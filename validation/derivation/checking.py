@@ -3,18 +3,18 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
 from inspect import signature
+from math import inf
 from typing import Any
 
 from sttm.model.errors import InputError, require_count
 
-from . import sweeps
 from .cases import Case, default_cases, read_cases, smaller_cases
 from .claims import Claims, Conditionals, require_known_sites
 from .comparison import Comparison, Fault
 from .compatibility import Compatibility, decide_compatibility
 from .report import CheckReport
 from .shrinking import Shrinker, case_size
-from .sweeps import Order, SweepAnalysis
+from .sweeps import MAX_CONFIGURATIONS, Order, SweepAnalysis
 from .weights import FLOAT32_TOLERANCE
 
 _LARGEST_LIMIT = 2**18
@@ -133,19 +133,11 @@ def _worst_sweep(
 ) -> SweepAnalysis | None:
     if order is None:
         # Right conditionals make a right sweep, unless impossible configurations cut it apart.
-        chosen = [
-            c.claims
-            for c in comparisons
-            if c.claims.space.size <= _QUICK
-            and (c.faults or c.coverage.num_configurations < c.claims.space.size)
-        ]
-    else:
-        chosen = [c.claims for c in comparisons if c.claims.space.size <= sweeps.MAX_CONFIGURATIONS]
-        if not chosen:
-            raise InputError(
-                "Checking an order needs a case with at most "
-                f"{sweeps.MAX_CONFIGURATIONS:,} configurations."
-            )
+        comparisons = [c for c in comparisons if c.faults or -inf in c.claims.log_joint]
+    limit = _QUICK if order is None else MAX_CONFIGURATIONS
+    chosen = [c.claims for c in comparisons if c.claims.space.size <= limit]
+    if order is not None and not chosen:
+        raise InputError(f"Checking an order needs a case with at most {limit:,} configurations.")
 
     def analyses() -> Iterator[SweepAnalysis]:
         for claims in chosen:

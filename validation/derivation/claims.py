@@ -79,10 +79,6 @@ class Claims:
             return weights.FLOAT32_TOLERANCE + 4 * self.epsilon * self.joint.magnitude
         return (self._tolerance or weights.TOLERANCE) + 4e-15 * self.joint.magnitude
 
-    def differ(self, claimed: NDArray[Any], true: NDArray[Any], lossy: Any) -> NDArray[np.bool_]:
-        """(n, values) where two sets of log weights differ by more than rounding."""
-        return weights.beyond_rounding(claimed, true, self.tolerance, self.epsilon, lossy)
-
     @cached_property
     def variables(self) -> dict[str, NDArray[np.int64]]:
         """The variables of each site that has a conditional, in the order of the declaration."""
@@ -177,8 +173,8 @@ class Claims:
         total[list(problems)] = np.nan
 
         possible = joint[rows, configurations[rows, variables]] > -inf
-        usable, errors = ~np.isnan(total[:, 0]), weights.log_errors(total, joint)
-        beyond = self.differ(total, joint, lossy)
+        usable = ~np.isnan(total[:, 0])
+        errors, beyond = weights.compare(total, joint, self.tolerance, self.epsilon, lossy)
         most = max(weights.LARGEST_ROUNDING, self._tolerance or 0)
         passable = np.where(lossy, min(self.tolerance, most), most)
         # Logs can be so large that an error leaves them as they were.

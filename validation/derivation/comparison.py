@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from sttm.model.errors import InputError
 
 from ..exact.space import Values
 from .claims import Answers, Claims
-from .weights import WHOLE, Probabilities, Weights, normalise, probabilities
+from .weights import WHOLE, Probabilities, Weights, compare, normalise, probabilities
 
 MAX_VARIABLES = 10_000
 _ELEMENTS_IN_A_CHUNK = 2**22
@@ -131,18 +132,16 @@ class Comparison:
 
         blamed = _blame(self.claims, answers)
         unexplained = answers.wrong & ~np.any(list(blamed.values()), axis=0)
-        found: dict[int, Counterexample] = {}
+
+        @cache  # Factors that first fail in the same row share one counterexample.
+        def example(row: int) -> Counterexample:
+            return self._counterexample(answers, row, {key for key in blamed if blamed[key][row]})
+
         for key, faulty in [(_UNUSABLE, answers.unusable), (WHOLE, unexplained), *blamed.items()]:
             if faulty.any() and (site, key) not in self.faults:
-                row = int(faulty.argmax())
-                if row not in found:
-                    at_fault = {name for name, where in blamed.items() if where[row]}
-                    found[row] = self._counterexample(answers, row, at_fault)
-                self.faults[site, key] = found[row]
+                self.faults[site, key] = example(int(faulty.argmax()))
         if answers.undecided.any() and site not in self.undecided:
-            self.undecided[site] = self._counterexample(
-                answers, int(answers.undecided.argmax()), set()
-            )
+            self.undecided[site] = example(int(answers.undecided.argmax()))
 
     def _counterexample(self, answers: Answers, row: int, at_fault: set[str]) -> Counterexample:
         joint, space, rough = self.claims.joint, self.claims.space, self.claims.low_precision
@@ -205,10 +204,10 @@ def _blame(claims: Claims, answers: Answers) -> dict[str, NDArray[np.bool_]]:
     rows_of.pop((WHOLE,), None)
     blamed: dict[str, NDArray[np.bool_]] = {}
     for given, rows in rows_of.items():
-        flat = np.zeros_like(answers.log_probabilities[rows])
+        flat, lossy = np.zeros_like(answers.log_probabilities[rows]), answers.lossy[rows]
         for label, (keys, names) in _pair_factors(list(given), list(answers.true)).items():
             claimed = sum((answers.logs[key][rows] for key in keys), flat)
             expected = sum((answers.true[name][rows] for name in names), flat)
-            differ = claims.differ(claimed, expected, answers.lossy[rows]).any(axis=1)
-            blamed.setdefault(label, np.zeros_like(answers.wrong))[rows] = differ
+            _, differ = compare(claimed, expected, claims.tolerance, claims.epsilon, lossy)
+            blamed.setdefault(label, np.zeros_like(answers.wrong))[rows] = differ.any(axis=1)
     return blamed

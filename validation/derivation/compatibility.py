@@ -91,6 +91,7 @@ def check_compatibility(
     return decide_compatibility(claims)
 
 
+@np.errstate(invalid="ignore", over="ignore")
 def decide_compatibility(claims: Claims) -> Compatibility:
     """`check_compatibility`, on conditionals that are already bound to a case."""
     graph = _OddsGraph(claims)
@@ -114,28 +115,19 @@ class _OddsGraph:
         self.tolerance = max(min(claims.tolerance, LARGEST_ROUNDING), claims.rounding)
         self.numbers, self.current = np.arange(space.size), space.configurations()
         self.near = {variable: space.neighbours(variable) for variable in claims.log_conditionals}
-        own = {
-            v: table[self.numbers, self.current[:, v]]
-            for v, table in claims.log_conditionals.items()
-        }
+        tables, self.odds = claims.log_conditionals, {}
+        own = {v: table[self.numbers, self.current[:, v]] for v, table in tables.items()}
 
         # No joint has mass where a conditional rules out the present value, or leads there.
         self.support = np.all([self.numbers >= 0, *(logs > -inf for logs in own.values())], axis=0)
-        while True:
+        before = inf
+        while self.support.sum() < before:
             before = self.support.sum()
-            for v, table in claims.log_conditionals.items():
+            for v, table in tables.items():
                 self.support &= (self.support[self.near[v]] | (table == -inf)).all(axis=1)
-            if self.support.sum() == before:
-                break
-        with np.errstate(invalid="ignore"):
-            self.odds = {
-                v: np.where(
-                    self.support[:, None] & self.support[self.near[v]],
-                    table - own[v][:, None],
-                    np.nan,
-                )
-                for v, table in claims.log_conditionals.items()
-            }
+        for v, table in tables.items():
+            within = self.support[:, None] & self.support[self.near[v]]
+            self.odds[v] = np.where(within, table - own[v][:, None], np.nan)
 
     def worst_short_cycle(self) -> list[int]:
         """Move one variable there and back, or else change two and change them back in turn."""
@@ -185,8 +177,7 @@ class _OddsGraph:
         """A cycle through an edge that disagrees with the forest. Zeros can force long ones."""
         allowed = 16 * self.tolerance * len(self.odds)
         for variable, odds in self.odds.items():
-            with np.errstate(invalid="ignore"):
-                gaps = np.abs(logs[:, None] + odds - logs[self.near[variable]])
+            gaps = np.abs(logs[:, None] + odds - logs[self.near[variable]])
             for start, value in np.argwhere(gaps > allowed)[:1]:
                 up, down = [int(self.near[variable][start, value])], [int(start)]
                 for path in (up, down):
@@ -200,16 +191,13 @@ class _OddsGraph:
     def steps(self, cycle: list[int]) -> tuple[tuple[Step, ...], Fraction | float]:
         """The steps round a cycle, and the product of their odds."""
         space, steps, total = self.claims.space, [], 0.0
-        with np.errstate(over="ignore"):
-            for start, stop in pairwise([*cycle, cycle[0]]):
-                here, there = self.current[start], self.current[stop]
-                variable = int((here != there).argmax())
-                claimed, to = self.claims.probabilities_at(start, variable), int(there[variable])
-                total += (log_odds := self.odds[variable][start, to])
-                exact = isinstance(claimed[to], Fraction)
-                odds = claimed[to] / claimed[here[variable]] if exact else float(np.exp(log_odds))
-                steps.append(Step(space.values(here), *space.variables[variable], to, odds))
-            exact = all(isinstance(step.odds, Fraction) for step in steps)
-            return tuple(steps), prod(step.odds for step in steps) if exact else float(
-                np.exp(total)
-            )
+        for start, stop in pairwise([*cycle, cycle[0]]):
+            here, there = self.current[start], self.current[stop]
+            variable = int((here != there).argmax())
+            claimed, to = self.claims.probabilities_at(start, variable), int(there[variable])
+            total += (log_odds := self.odds[variable][start, to])
+            exact = isinstance(claimed[to], Fraction)
+            odds = claimed[to] / claimed[here[variable]] if exact else float(np.exp(log_odds))
+            steps.append(Step(space.values(here), *space.variables[variable], to, odds))
+        exact = all(isinstance(step.odds, Fraction) for step in steps)
+        return tuple(steps), prod(step.odds for step in steps) if exact else float(np.exp(total))

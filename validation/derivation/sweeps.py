@@ -183,13 +183,9 @@ def _sweep_matrix(claims: Claims, order: Order) -> NDArray[np.float64]:
 def _schedule(claims: Claims, updates: Updates) -> tuple[int, ...]:
     if isinstance(updates, str) or not np.iterable(updates):
         raise InputError(f"order must be a list of sites or (site, index) pairs, not {updates!r}.")
-    schedule = []
+    schedule, variables = [], claims.space.variables
     for update in updates:
-        chosen = [
-            number
-            for number, variable in enumerate(claims.space.variables)
-            if update in (variable, variable[0])
-        ]
+        chosen = [n for n, variable in enumerate(variables) if update in (variable, variable[0])]
         # A site can be absent from a case, as the topics of a corpus with no tokens are.
         known = isinstance(update, str) and update in {*claims.conditionals, *claims.space.sites}
         if not chosen and not known:

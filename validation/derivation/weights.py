@@ -93,23 +93,21 @@ def normalise(logs: Any) -> NDArray[np.float64]:
         return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
 
 
-def log_errors(claimed: NDArray[Any], true: NDArray[Any]) -> NDArray[np.float64]:
-    """|log claimed probability - log true probability|, from log weights along the last axis."""
-    p, q = normalise(claimed), normalise(true)
-    with np.errstate(invalid="ignore"):
-        return np.where(p == q, 0, np.abs(p - q))
-
-
-def beyond_rounding(
+def compare(
     claimed: NDArray[Any], true: NDArray[Any], tolerance: float, epsilon: float, lossy: Any
-) -> NDArray[np.bool_]:
-    """Where rounding cannot explain `log_errors`. `lossy` marks the rows that underflowed."""
-    p, q = np.exp(normalise(claimed)), np.exp(normalise(true))
-    errors, is_zero = log_errors(claimed, true), np.isneginf(claimed)
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """The error in each log probability, from log weights, and where rounding cannot explain it.
+
+    `lossy` marks the rows that underflowed.
+    """
+    is_zero, claimed, true = np.isneginf(claimed), normalise(claimed), normalise(true)
+    with np.errstate(invalid="ignore"):
+        errors = np.where(claimed == true, 0, np.abs(claimed - true))
+    p, q = np.exp(claimed), np.exp(true)
     # One minus the others is known only to within epsilon, and is either 0 or about that large.
     cancelled = (np.abs(p - q) <= 4 * epsilon) & ((p > epsilon / 8) | np.isinf(errors))
     underflowed = lossy[:, None] & (is_zero | (errors < 1))
-    return ~((errors <= tolerance) | cancelled | underflowed)
+    return errors, ~((errors <= tolerance) | cancelled | underflowed)
 
 
 def near_underflow(logs: NDArray[np.float64], low_precision: bool) -> Any:

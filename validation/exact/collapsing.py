@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .evidence import MOST_EXACT_DRAWS, CountTable
-from .rational import exp_as_fraction
+from .evidence import CountTable
+from .rational import exact_power, exact_product
 from .sites import LARGEST_LOG, UnsupportedModelError
 from .space import Space
 from .tracing import Readings, TracedModel
@@ -28,8 +28,8 @@ class Terms(NamedTuple):
     """All that the joint depends on, at a batch of configurations."""
 
     tables: dict[str, CountTable]
-    fixed_draws: dict[str, tuple[NDArray[Any], NDArray[Any]]]  # log probabilities, and their counts
-    log_fixed: dict[str, NDArray[np.float64]]  # (batch or 1,) any other density
+    # What involves no parameter: a site, (batch or 1, terms) logs, and how often each counts.
+    fixed: list[tuple[str, NDArray[np.float64], NDArray[np.int64]]]
 
 
 class CollapsedJoint:
@@ -118,13 +118,10 @@ class CollapsedJoint:
         terms = next(self._batches(self.space.elements(configuration[None])))
         error = 1e-7 if self.low_precision else 4e-15
         factors = {name: table.exact_evidence(error) for name, table in terms.tables.items()}
-        parts = {name: [(log[0], 1)] for name, log in terms.log_fixed.items()}
-        for name, (logs, times) in terms.fixed_draws.items():
-            parts.setdefault(name, []).extend(zip(logs[0], times[0].tolist(), strict=True))
-        for name, pairs in parts.items():
-            powers = [(exp_as_fraction(float(log), error), n) for log, n in pairs if n]
-            known = [p**n for p, n in powers if p is not None and n <= MOST_EXACT_DRAWS]
-            factors[name] = prod(known, start=Fraction(1)) if len(known) == len(powers) else None
+        for name, logs, times in terms.fixed:
+            pairs = zip(logs[0].tolist(), times[0].tolist(), strict=True)
+            powers = [exact_power(log, n, error) for log, n in pairs if n]
+            factors[name] = exact_product([factors.get(name, Fraction(1)), *powers])
         return factors
 
     def _log_factors(self, elements: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
@@ -136,8 +133,8 @@ class CollapsedJoint:
                 raise UnsupportedModelError(
                     invalid[0], "has a row in use that is masked, or whose prior is not positive."
                 )
-            parts += [(name, (logs * k).sum(-1)) for name, (logs, k) in terms.fixed_draws.items()]
-            for name, term in [*parts, *terms.log_fixed.items()]:
+            parts += [(name, (logs * times).sum(-1)) for name, logs, times in terms.fixed]
+            for name, term in parts:
                 total = factors.setdefault(name, np.zeros(len(elements)))
                 total[number * batch : (number + 1) * batch] += term
         return factors
@@ -156,7 +153,7 @@ class CollapsedJoint:
             yield self._terms(length, labelled, weighed)
 
     def _terms(self, length: int, labelled: Readings, weighed: Readings) -> Terms:
-        terms, draws = Terms({}, {}, {}), []
+        terms, draws = Terms({}, []), []
         for name, site in weighed.items():
             if np.any(site.get("reordered", False)):
                 raise UnsupportedModelError(
@@ -171,12 +168,12 @@ class CollapsedJoint:
                     "variables is not fixed. Draw it always, and mask only what uses it.",
                 )
             if "log_fixed" in site:
-                terms.log_fixed[name] = site["log_fixed"]
+                terms.fixed.append((name, site["log_fixed"][:, None], np.ones((1, 1), int)))
             if "times" in site:
                 cells, fixed = self._identify(name, labelled[name], site)
                 draws.append((cells, site["times"]))
                 if fixed is not None:
-                    terms.fixed_draws[name] = (rule_out(fixed), site["times"])
+                    terms.fixed.append((name, rule_out(fixed), site["times"]))
             if not np.all(site.get("log_fixed", 0) < LARGEST_LOG):
                 raise UnsupportedModelError(
                     name, f"has a log density that is NaN, or over {LARGEST_LOG:,.0f}."

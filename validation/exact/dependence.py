@@ -35,15 +35,14 @@ class Use(NamedTuple):
 Uses = frozenset[Use]
 
 
-def uses_of_outputs(jaxpr: Any, sources: Sequence[str | None]) -> list[Uses]:
-    """The uses behind each output. `sources` names each input, or is None to hold it fixed."""
-    return _follow(jaxpr.jaxpr, _seed(sources))
+def follow_inputs(jaxpr: Any, sources: Sequence[str | None]) -> tuple[list[Uses], int]:
+    """The uses behind each output, and the size of the largest array that has any.
 
-
-def widest_dependent(jaxpr: Any, sources: Sequence[str | None]) -> int:
-    """The size of the largest array that depends on a named input."""
-    known = _propagate(jaxpr.jaxpr, _seed(sources))
-    return max([1] + [getattr(value.aval, "size", 1) for value, uses in known.items() if uses])
+    `sources` names each input, or is None to hold it fixed.
+    """
+    known = _propagate(jaxpr, [frozenset([Use(name, AFFINE)] if name else []) for name in sources])
+    sizes = [getattr(value.aval, "size", 1) for value, uses in known.items() if uses]
+    return _look_up(known, jaxpr.outvars), max([1, *sizes])
 
 
 def has_low_precision(jaxpr: Any) -> bool:
@@ -53,10 +52,6 @@ def has_low_precision(jaxpr: Any) -> bool:
         for equation in jaxpr.eqns
         for variable in (*equation.invars, *equation.outvars)
     ) or any(map(has_low_precision, subjaxprs(jaxpr)))
-
-
-def _seed(sources: Sequence[str | None]) -> list[Uses]:
-    return [frozenset([Use(name, AFFINE)] if name else []) for name in sources]
 
 
 def _follow(jaxpr: Any, inputs: Sequence[Uses]) -> list[Uses]:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from sttm.model.errors import InputError
 
 from .collapsing import CollapsedJoint
+from .rational import exact_product
 from .space import Space, Values
 
 MAX_CONFIGURATIONS = 2**25
@@ -107,9 +108,7 @@ class ExactPosterior(DiscreteDistribution):
 
     def exact_joint(self, values: dict[str, Any]) -> Fraction | None:
         """The joint at one configuration as a fraction, or None if it is not plainly rational."""
-        factors = self.joint.exact_factors(self.space.flatten(values)).values()
-        known = [factor for factor in factors if factor is not None]
-        return prod(known, start=Fraction(1)) if len(known) == len(factors) else None
+        return exact_product(self.joint.exact_factors(self.space.flatten(values)).values())
 
     def conditional(self, values: dict[str, Any], site: str, index: int) -> NDArray[np.float64]:
         """The distribution of one variable, at a flat position of its site, given all others."""

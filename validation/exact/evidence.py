@@ -11,10 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
-from .rational import as_fraction
+from .rational import MOST_EXACT_DRAWS, as_fraction
 
-# Past this, a fraction has thousands of digits, and takes long to work out.
-MOST_EXACT_DRAWS = 500
 _LONGEST_SUM = 4096
 
 
@@ -56,18 +54,13 @@ class CountTable(NamedTuple):
         result, width = Fraction(1), self.prior.shape[-1]
         counts, priors = self.first().reshape(-1, width), self.prior[0].reshape(-1, width)
         for row in np.flatnonzero(counts.any(axis=1)):
-            distinct, which, repeats = np.unique(
-                priors[row], return_inverse=True, return_counts=True
-            )
+            distinct, _, which, repeats = np.unique_all(priors[row])
             bases = [base for value in distinct.tolist() if (base := as_fraction(value, error))]
             if len(bases) < len(distinct):
                 return None
             for cell in np.flatnonzero(counts[row]):
                 result *= _rising(bases[which[cell]], counts[row, cell])
-            total = sum(
-                (base * int(n) for base, n in zip(bases, repeats, strict=True)), Fraction(0)
-            )
-            result /= _rising(total, counts[row].sum())
+            result /= _rising(np.array(bases) @ repeats.astype(object), counts[row].sum())
         return result
 
 

@@ -1,7 +1,11 @@
 """Recover the fraction that a float stands for, where there plainly is one."""
 
+from collections.abc import Collection
 from fractions import Fraction
-from math import exp, inf, isfinite, log
+from math import exp, inf, isfinite, log, prod
+
+# Past this, a fraction has thousands of digits, and takes long to work out.
+MOST_EXACT_DRAWS = 500
 
 
 def as_fraction(number: float, error: float = 4e-15) -> Fraction | None:
@@ -12,16 +16,19 @@ def as_fraction(number: float, error: float = 4e-15) -> Fraction | None:
     """
     if not isfinite(number):
         return None
-    if number == 0:
-        return Fraction(0)
     largest = max(1, int((1e-3 / (error * abs(number))) ** 0.5)) if abs(number) > 1e-15 else 1
     fraction = Fraction(number).limit_denominator(largest)
     return fraction if abs(fraction - number) <= error * abs(number) else None
 
 
-def exp_as_fraction(log_number: float, error: float) -> Fraction | None:
-    """`as_fraction` of a number that is known by its log."""
-    if log_number == -inf:
-        return Fraction(0)
+def exact_power(log_base: float, times: int, error: float) -> Fraction | None:
+    """exp(log_base)^times, if the base is plainly a fraction."""
     # Further out, any number lies that close to a whole one, or underflows to 0.
-    return as_fraction(exp(log_number), error) if -700 < log_number < log(1e-3 / error) else None
+    in_range = log_base == -inf or -700 < log_base < log(1e-3 / error)
+    base = as_fraction(exp(log_base), error) if in_range and times <= MOST_EXACT_DRAWS else None
+    return None if base is None else base**times
+
+
+def exact_product(factors: Collection[Fraction | None]) -> Fraction | None:
+    known = [factor for factor in factors if factor is not None]
+    return prod(known, start=Fraction(1)) if len(known) == len(factors) else None

@@ -1,7 +1,7 @@
 """Run a NumPyro model once, symbolically, and compile what its sites say at any configuration."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from fractions import Fraction
 from itertools import product
 from numbers import Real
@@ -54,20 +54,19 @@ class TracedModel:
         self.low_precision |= reaches_low_precision(model, args)
         self.parameters = {n: u for n, u in self._unknowns.items() if u.kind != "discrete"}
         self.latents = {n: u for n, u in self._unknowns.items() if u.kind == "discrete"}
-        for name, uses in self._uses(self.parameters).items():
+        for name, uses in self._structure.unflatten(self._follow(self.parameters)[0]).items():
             _require_conjugate(name, uses)
 
     def _trace(self) -> None:
         # A scan may carry either integer type. Computing constants eagerly lets a model use them
         # in Python, but compiles every operation, so it is the second choice.
         failures = []
-        modes: tuple[Callable[[], AbstractContextManager[Any]], ...]
-        modes = (nullcontext, jax.ensure_compile_time_eval)
+        modes: list[Any] = [nullcontext, jax.ensure_compile_time_eval]
         for self._mode, self._integer in product(modes, (np.int64, np.int32)):
             self._unknowns: dict[str, Unknown] = {}
             try:
                 jax.make_jaxpr(self._find_unknowns)()
-                self._jaxpr, self._outputs = self._stage(self._unknowns)
+                self._jaxpr, self._structure = self._stage(self._unknowns)
                 return
             except InputError:
                 raise
@@ -108,9 +107,7 @@ class TracedModel:
     def _stage(self, variable: dict[str, Unknown]) -> tuple[Any, Any]:
         def read(*arrays: Any) -> Any:
             with self._mode():
-                values = {
-                    n: self._stand_in(u) for n, u in self._unknowns.items() if n not in variable
-                }
+                values = {name: self._stand_in(unknown) for name, unknown in self._unknowns.items()}
                 values |= zip(variable, arrays, strict=True)
                 model = handlers.substitute(self._model, data=values)
                 return {
@@ -123,7 +120,8 @@ class TracedModel:
             jax.ShapeDtypeStruct(u.shape, self._integer if u.kind == "discrete" else np.float64)
             for u in variable.values()
         ]
-        return jax.make_jaxpr(read, return_shape=True)(*inputs)
+        jaxpr, outputs = jax.make_jaxpr(read, return_shape=True)(*inputs)
+        return jaxpr, jax.tree.structure(outputs)
 
     def _blame_python_use(self) -> None:
         self._integer = np.int64
@@ -140,12 +138,9 @@ class TracedModel:
             except Exception:
                 continue
 
-    def _inputs(self, sources: dict[str, Unknown]) -> list[str | None]:
-        return [name if name in sources else None for name in self._unknowns]
-
-    def _uses(self, sources: dict[str, Unknown]) -> dict[str, dict[str, Uses]]:
-        uses = dependence.uses_of_outputs(self._jaxpr, self._inputs(sources))
-        return jax.tree.unflatten(jax.tree.structure(self._outputs), uses)
+    def _follow(self, sources: dict[str, Unknown]) -> tuple[list[Uses], int]:
+        inputs = [name if name in sources else None for name in self._unknowns]
+        return dependence.follow_inputs(self._jaxpr.jaxpr, inputs)
 
     def compile(self, workload: int) -> tuple[int, Callable[[Any, dict[str, Any]], Readings]]:
         """A batch size, and a function that reads every site at that many configurations.
@@ -154,9 +149,8 @@ class TracedModel:
         A reading that no latent variable affects has one row. `workload` is about how many
         configurations will be read.
         """
-        widest = dependence.widest_dependent(self._jaxpr, self._inputs(self.latents))
+        varies, widest = self._follow(self.latents)
         batch = max(1, min(workload, _LARGEST_BATCH, _NUMBERS_IN_A_BATCH // widest))
-        varies, structure = jax.tree.flatten(self._uses(self.latents))
         ends = np.cumsum([site.size for site in self.latents.values()], dtype=int)
 
         def read_one(elements: Any, parameters: dict[str, Any]) -> Any:
@@ -176,7 +170,7 @@ class TracedModel:
         def read(elements: Any, parameters: dict[str, Any]) -> Readings:
             with in_float64(), jax.default_device(jax.devices("cpu")[0]):
                 outputs = compiled(elements, parameters)
-            return jax.tree.unflatten(structure, [np.asarray(x) for x in outputs])
+            return self._structure.unflatten(map(np.asarray, outputs))
 
         return batch, read
 

@@ -16,7 +16,7 @@ from ..derivation.sweeps import analyse_sweep
 from ..exact.enumeration import exact_posterior
 from ..note import printed_state_conditional, printed_topic_conditional
 from ..sampler_tests.geweke import check_joint
-from ..sampler_tests.means import MeansReport, compare_means
+from ..sampler_tests.means import compare_means
 from .corpora import tiny_corpora
 from .witnesses import draw_chains, judge_draws, label_free, sttm_under_test
 
@@ -73,7 +73,8 @@ def enumeration_rows(seed: int) -> Iterator[Row]:
     section = f"Draws against enumeration of {posterior.num_configurations:,} configurations"
     for kernel in KERNELS:
         draws = draw_chains(kernel(_UNEVEN), _UNEVEN_CORPUS, seed=seed)
-        yield _means_row(section, kernel.__name__, judge_draws(posterior, draws, FALSE_ALARM_RATE))
+        report = judge_draws(posterior, draws, FALSE_ALARM_RATE)
+        yield Row(section, kernel.__name__, report.figures, report.ok, str(report))
 
 
 def joint_rows(seed: int) -> Iterator[Row]:
@@ -106,7 +107,7 @@ def agreement_rows(seed: int) -> Iterator[Row]:
     reference = quantities(witness)
     for kernel in kernels:
         report = compare_means(quantities(kernel), reference, FALSE_ALARM_RATE)
-        yield _means_row(section, kernel.__name__, report)
+        yield Row(section, kernel.__name__, report.figures, report.ok, str(report))
 
 
 def note_rows() -> Iterator[Row]:
@@ -129,7 +130,3 @@ def note_rows() -> Iterator[Row]:
 
 def _conditionals(model: STTM) -> dict[str, Any]:
     return {"s": partial(state_conditional, model), "z": partial(topic_conditional, model)}
-
-
-def _means_row(section: str, check: str, report: MeansReport) -> Row:
-    return Row(section, check, report.figures, report.ok, str(report))
