@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -18,6 +17,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # In compiled code `int` keeps a narrow or unsigned type, which then fails to mix with others.
 as_int: Callable[[Any], Any] = np.int64
 
+# All that compiled code may draw on. Only its own loops draw on validation.
+_LAYERS = ("model", "samplers", "validation")
+
 item_pointer = cgutils.get_item_pointer
 # The cores that this process may use, which can be fewer than the machine's.
 NUM_CORES: int = config.NUMBA_DEFAULT_NUM_THREADS  # type: ignore[attr-defined]
@@ -27,7 +29,8 @@ def compiled(function: Function) -> Function:
     """Compile a loop that Python calls. It releases the GIL, and is cached where it can be."""
     # Numba checks only the function's own file for changes, and would go on running an old copy
     # of a conditional or a constant that it had inlined. The name is part of the cache's key.
-    function.__qualname__ += f"_{_source_digest()}"
+    layers = [layer for layer in _LAYERS if layer != "validation" or layer in function.__module__]
+    function.__qualname__ += f"_{_source_digest(*layers)}"
     dispatcher: Any = numba.njit(function, nogil=True, error_model="numpy")
     with suppress(RuntimeError):  # No folder is writable.
         dispatcher._cache = _OptionalCache(function)
@@ -51,10 +54,9 @@ class _OptionalCache(caching.FunctionCache):
 
 
 @cache
-def _source_digest() -> str:
-    """A fingerprint of every file that compiled code may draw on."""
+def _source_digest(*layers: str) -> str:
     digest = hashlib.sha256()
-    for package in ("sttm.model", "sttm.samplers"):
-        for path in sorted(Path(str(files(package))).rglob("*.py")):
+    for layer in layers:
+        for path in sorted((Path(__file__).parents[2] / layer).rglob("*.py")):
             digest.update(path.read_bytes())
     return digest.hexdigest()[:8]
