@@ -5,8 +5,9 @@ import re
 import shlex
 import unicodedata
 from array import array
-from collections.abc import Iterable, MutableSequence, Sequence
+from collections.abc import Iterator, MutableSequence, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,10 @@ _DATE_NAME = re.compile(
     r"(?i:(?<![a-z])(?:date|day|datum|fecha|when|datetime|timestamp|(?:created|sent)[_ ]?at)"
     r"(?![a-z]))|[a-z]Date"
 )
+_DAY = re.compile(
+    r"(?:[^\W\d]+\.?,? )?(?:\d{1,4}[-/.年] ?\d\d?[-/.月] ?\d{1,4}日?|(?:19|20)\d\d[01]\d[0-3]\d"
+    r"|(?:\d\d?\w*[ -][^\W\d]+|[^\W\d]+\.? \d\d?\w*),?[ -]\d{2,4})(?:[ T]00:00[0:.+Z]*)?"
+)
 _WORD_ID = re.compile(r"(?:[A-Za-z][a-z]{3,}|[A-Z]{4,})[\W\d_]*")
 _ERROR_CELL = re.compile(r"#(?:N/A|NAME\?|(?:REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC)!)")
 
@@ -32,17 +37,22 @@ _ERROR_CELL = re.compile(r"#(?:N/A|NAME\?|(?:REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC
 class Columns(NamedTuple):
     """The names asked for. A time of None is looked for, and one of False means row order."""
 
-    sequence: str
-    text: str
-    time: str | bool | None
-    context: str | None
+    sequence: str = "sequence"
+    text: str = "text"
+    time: str | bool | None = None
+    context: str | None = None
 
     def are_in(self, header: Sequence[object]) -> bool:
         """Whether a row names the two columns that every corpus needs."""
         return {_key(self.sequence), _key(self.text)} <= set(map(_key, header))
 
-    def locate(self, source: str, header: Sequence[object]) -> dict[str, int]:
-        """The position in the header of each role's column."""
+    def locate(
+        self, source: str, header: Sequence[object], top: Sequence[Sequence[object]] = ()
+    ) -> dict[str, int]:
+        """The position in the header of each role's column. `top` is the first rows below it.
+
+        Columns that may hold the days of the times get the roles "date", "date 1" and so on.
+        """
         keys = [_key(name) for name in header]
         wanted = {role: name for role, name in self._asdict().items() if isinstance(name, str)}
         if self.time is None and (found := [name for name in _TIME_NAMES if name in keys]):
@@ -55,12 +65,15 @@ class Columns(NamedTuple):
             if len(matches) > 1:
                 raise InputError(f"{source} has {len(matches)} columns named {name!r}. Rename one.")
             if not matches:
-                raise self.missing(source, [header])
+                raise self.missing(source, [header, *top])
             positions[role] = matches[0]
         others = [place for place in range(len(header)) if place not in positions.values()]
-        dates = [place for place in others if _DATE_NAME.search(str(header[place]))]
-        if "time" in positions and dates:
-            positions["date"] = min(dates, key=lambda place: keys[place] != "date")
+        dates = [place for place in others if keys[place] == "date"] or [
+            *(place for place in others if _holds_days(top, place)),
+            *(place for place in others if _DATE_NAME.search(str(header[place]))),
+        ]
+        if "time" in positions:
+            positions |= zip(("date", "date 1", "date 2"), dict.fromkeys(dates), strict=False)
         return positions
 
     def missing(self, source: str, rows: Sequence[Sequence[object]]) -> InputError:
@@ -107,6 +120,10 @@ class Table:
             f"{self.source}, row {self.rows[position]}, column {self.names[role]!r}: {problem}"
         )
 
+    def recast(self, old: str, new: str) -> None:
+        """Give a column another role."""
+        self.cells[new], self.names[new] = self.cells.pop(old), self.names.pop(old)
+
     def required_text(self, role: str) -> list[str]:
         """A column as text, in which no cell may be blank."""
         values = [c.strip() if type(c) is str else cell_text(c) for c in self.cells[role]]
@@ -146,17 +163,18 @@ def collect(
     source: str,
     columns: Columns,
     header: Sequence[object],
-    records: Iterable[tuple[int, Sequence[Any]]],
+    records: Iterator[tuple[int, Sequence[Any]]],
 ) -> Table:
     """Gather the wanted columns from the numbered rows under a header."""
-    positions = columns.locate(source, header)
+    top = list(islice(records, HEADER_SEARCH_ROWS))
+    positions = columns.locate(source, header, [row for _, row in top])
     names = {role: cell_text(header[place]) for role, place in positions.items()}
     table = Table(source, header, names, {role: [] for role in positions})
     appends = [(table.cells[role].append, place) for role, place in positions.items()]
     width, needed, key = len(header), max(positions.values()) + 1, positions["sequence"]
     repeated_headers, shared = 0, dict[str, str]().setdefault
     titles = {cell_text(name).lower() for name in header}
-    for number, row in records:
+    for number, row in chain(top, records):
         if len(row) != width or not isinstance(row[key], str) or not row[key].strip():
             if not any(map(cell_text, row)):
                 continue
@@ -208,6 +226,11 @@ def whole_characters(value: Any) -> Any:
     if isinstance(value, str) and not value.isascii():
         return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return value
+
+
+def _holds_days(rows: Sequence[Sequence[object]], place: int) -> bool:
+    cells = [cell_text(row[place])[:40] for row in rows if place < len(row)]
+    return 2 * len([*filter(_DAY.fullmatch, cells)]) > len([*filter(None, cells)])
 
 
 def _spelling(value: str, role: str) -> str:

@@ -20,7 +20,7 @@ from .columns import Columns, Table, cell_text
 from .formats import EncodingError, kind_of, read_file, read_frame
 from .order import number_sequences, refuse_copies, sort_rows
 from .sizes import out_of_memory
-from .times import read_times
+from .times import read_times, refuse_restart
 from .words import Tokenizer
 
 MAX_CONTEXTS = 200
@@ -32,14 +32,9 @@ Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Iterable[Iterable[It
 Options: TypeAlias = dict[str, Any]
 
 # What `like` carries over. The rest describes one file, or depends on its word counts.
-_DEFAULTS: dict[str, Any] = {
-    "sequence": "sequence",
-    "text": "text",
-    "time": None,
-    "context": None,
-    "time_format": None,
-    "day_format": None,
-    "encoding": None,
+_DEFAULTS: Options = {
+    **Columns()._asdict(),
+    **dict.fromkeys(("time_format", "day_format", "encoding")),
     "lowercase": True,
     "stop_words": [],
     "word_rules": 2,
@@ -94,6 +89,7 @@ def read_corpus(
             encoding, case and stop words are the defaults. Its frequency cuts are not made again:
             a fit matches new data by word.
     """
+    given = {name: value for name, value in locals().items() if value is not None}
     if isinstance(stop_words, str | os.PathLike):
         raise InputError(f"stop_words is {stop_words!r}, where a list of words belongs.")
     if not isinstance(max_share, Real) or not 0 < max_share <= 1:
@@ -105,19 +101,8 @@ def read_corpus(
         "max_share": float(max_share),
         "max_words": None if max_words is None else require_count("max_words", max_words),
     }
-    options = {
-        "sequence": sequence,
-        "text": text,
-        "time": time,
-        "context": context,
-        "time_format": time_format,
-        "encoding": encoding,
-        "sheet": sheet,
-        "tokenizer": tokenizer,
-        "lowercase": lowercase,
-        "stop_words": None if stop_words is None else sorted(set(map(str, stop_words))),
-    }
-    given = {name: value for name, value in options.items() if value is not None}
+    if stop_words is not None:
+        given["stop_words"] = sorted(set(map(str, stop_words)))
     settings = _settings(like, given)
     if like is not None and like.settings.get("tokenizer"):
         del given["tokenizer"]  # `like` asks for it, so it is no fault, whatever the source.
@@ -197,10 +182,7 @@ def _has_times(table: Table, settings: Options) -> bool:
         table.notes.append(f"The column {table.names.pop('time')!r} is empty, so it is not used.")
         del table.cells["time"]
         if table.names.get("date", "").lower() == "date":
-            table.cells["time"], table.names["time"] = (
-                table.cells.pop("date"),
-                table.names.pop("date"),
-            )
+            table.recast("date", "time")
     used = table.names.get("time")
     if settings["time"] is not False and used is None:
         table.notes.append("There is no time column, so documents keep the order of the rows.")
@@ -218,20 +200,17 @@ def _from_table(
 ) -> Corpus:
     timed = _has_times(table, settings)
     sequences, ids = number_sequences(table, by_id=timed)
-    offsets = np.concatenate([[0], np.cumsum(np.bincount(sequences))])
     if timed:
         # A format that `like` brings was for text, and cells that are dates need none.
         formats = given if isinstance(table.cells["time"][0], date | pd.Period) else settings
         read = read_times(table, sequences, formats.get("time_format"), settings["day_format"])
         settings["day_format"] = read.day_format or settings["day_format"]
         order = sort_rows(table, sequences, read.keys)
-        keys, times = read.keys[order], read.values[order]
     else:
         _refuse_unused(
             given, ["time_format"], "documents in the order of their rows, with no times"
         )
         order = np.argsort(sequences, kind="stable")
-        keys, times = None, np.arange(len(order)) - offsets[sequences[order]]
     if len(ids) == len(order) > 1:
         table.notes.append(
             "Every sequence has one document, so there are no transitions to learn from. "
@@ -241,17 +220,14 @@ def _from_table(
     kinds = set(map(type, table.cells["text"])) - {type(None)}
     if kinds and all(issubclass(kind, words.NOT_TEXT) for kind in kinds):
         _refuse_unused(given, ["tokenizer", "lowercase"], "cells that hold lists of tokens")
-    tokens, written = words.encode(
-        table, order, tokenizer, settings["lowercase"], settings["word_rules"]
+    corpus = words.encode(
+        table, order, sequences, tokenizer, settings["lowercase"], settings["word_rules"]
     )
-    refuse_copies(table, order, sequences[order], keys, texts := np.array(written, object))
-    corpus = replace(
-        Corpus.from_arrays(tokens.words, tokens.offsets, offsets, tokens.vocabulary),
-        sequence_ids=ids,
-        times=times,
-        texts=texts,
-        notes=tuple(table.notes),
-    )
+    refuse_copies(table, order, corpus, read.keys[order] if timed else None)
+    if timed:
+        refuse_restart(table, sequences, read)  # Copies also start again, so they come first.
+        corpus = replace(corpus, times=read.values[order])
+    corpus = replace(corpus, sequence_ids=ids, notes=tuple(table.notes))
     if "context" not in table.cells:
         return corpus
     if (distinct := len(set(table.required_text("context")))) > MAX_CONTEXTS:

@@ -7,6 +7,7 @@ import json
 import lzma
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec, module_from_spec
 from itertools import chain, islice, repeat
@@ -105,10 +106,8 @@ def read_frame(frame: pd.DataFrame, columns: Columns, source: str = "The DataFra
     """Read the wanted columns of a DataFrame, counting rows from 0 as `iloc` does."""
     if named := [name for name in frame.index.names if name and name not in frame.columns]:
         frame = frame.reset_index(named)
-    header = list(frame.columns)
-    if not columns.are_in(header):
-        raise columns.missing(source, [header, *frame.head(HEADER_SEARCH_ROWS).to_numpy()])
-    wanted = frame.iloc[:, sorted(set(columns.locate(source, header).values()))]
+    header, top = list(frame.columns), frame.head(HEADER_SEARCH_ROWS).to_numpy(object).tolist()
+    wanted = frame.iloc[:, sorted(set(columns.locate(source, header, top).values()))]
     cells = [column.astype(object).where(column.notna(), None) for _, column in wanted.items()]
     table = collect(source, columns, list(wanted.columns), enumerate(zip(*cells, strict=True)))
     return replace(table, header=header)
@@ -124,7 +123,12 @@ def _read_parquet(path: Path, columns: Columns, allowance: Allowance) -> Table:
         # pandas keeps an evenly spaced index in the metadata alone.
         index = (data.schema.pandas_metadata or {}).get("index_columns", [])
         header = data.schema.names + [part["name"] for part in index if isinstance(part, dict)]
-        wanted = {header[place] for place in columns.locate(source, header).values()}
+        # The least value of each column shows what it holds, and costs nothing to read.
+        least = {}
+        with suppress(LookupError, StopIteration, ValueError):
+            least = next(data.get_fragments()).row_groups[0].statistics
+        top = [[least.get(name, {}).get("min") for name in header]]
+        wanted = {header[place] for place in columns.locate(source, header, top).values()}
         names = [name for name in data.schema.names if name in wanted]
         require_room(source, data.count_rows())
         for fragment in data.get_fragments():
@@ -241,9 +245,7 @@ def _read_json(file: IO[str], source: str, columns: Columns) -> Table:
     records = checked()
     top = list(islice(records, HEADER_SEARCH_ROWS))
     keys = list(dict.fromkeys(key for _, record in top for key in record))
-    if not columns.are_in(keys):
-        raise columns.missing(source, [keys, *([row.get(key) for key in keys] for _, row in top)])
-    positions = columns.locate(source, keys)
+    positions = columns.locate(source, keys, [[row.get(key) for key in keys] for _, row in top])
     header, text = [keys[place] for place in sorted({*positions.values()})], keys[positions["text"]]
 
     def rows() -> Iterator[tuple[int, list[Any]]]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from sttm.model.corpus import Corpus
 from sttm.model.errors import plural
 
 from .columns import Table
@@ -29,14 +30,17 @@ def _natural(name: str) -> tuple[str, str]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(24), name), name
 
 
+def previous_rows(sequences: NDArray[Any]) -> NDArray[Any]:
+    """For each row, the one above it in its sequence, or itself if there is none."""
+    rows, previous = np.argsort(sequences, kind="stable"), np.arange(len(sequences))
+    previous[rows[1:]] = np.where(np.diff(sequences[rows]) == 0, rows[:-1], rows[1:])
+    return previous
+
+
 def steps(keys: NDArray[Any], sequences: NDArray[Any]) -> NDArray[Any]:
-    """For each row, 1, 0 or -1 as its key is above, at or below that of its sequence's last row."""
-    rows, signs = np.argsort(sequences, kind="stable"), np.zeros(len(keys), np.int8)
-    now, before = keys[rows[1:]], keys[rows[:-1]]
-    signs[rows[1:]] = ((now > before).astype(int) - (now < before)) * (
-        np.diff(sequences[rows]) == 0
-    )
-    return signs
+    """For each row, 1, 0 or -1 as its key is above, at or below that of the previous row."""
+    before = keys[previous_rows(sequences)]
+    return (keys > before).astype(np.int8) - (keys < before)
 
 
 def sort_rows(table: Table, sequences: NDArray[Any], keys: NDArray[Any]) -> NDArray[Any]:
@@ -63,9 +67,7 @@ def sort_rows(table: Table, sequences: NDArray[Any], keys: NDArray[Any]) -> NDAr
     return order
 
 
-def refuse_copies(
-    table: Table, order: NDArray[Any], sequences: NDArray[Any], keys: Any, texts: NDArray[Any]
-) -> None:
+def refuse_copies(table: Table, order: NDArray[Any], corpus: Corpus, keys: Any) -> None:
     """Refuse an export that is there twice, in whole or in part, but not a repeated "ok".
 
     The arrays are in the corpus's order, and `keys` is None if there are no times. A moment is one
@@ -73,10 +75,10 @@ def refuse_copies(
     so on. The fault is a stretch of copied moments, where such moments hold most of the repeats.
     """
     timed = keys is not None
-    opens = np.append(True, (np.diff(sequences) != 0) | (timed and keys[1:] != keys[:-1]))
+    opens = corpus.is_first | (timed and keys != np.roll(keys, 1))
     if opens.all():
         return
-    moments, codes = np.cumsum(opens) - 1, pd.factorize(texts)[0]
+    moments, codes = np.cumsum(opens) - 1, pd.factorize(corpus.texts)[0]
     _, firsts, counts = np.unique(moments * len(codes) + codes, True, return_counts=True)
     copies = np.gcd.reduceat(counts, np.flatnonzero(np.diff(moments[firsts], prepend=-1)))
     # With no times, a sequence may just go round a cycle, so it takes more to show a copy.

@@ -13,11 +13,12 @@ from sttm.model.errors import InputError
 
 from .columns import Table, cell_text
 from .dates import CLOCK, Unreadable, by_format, by_layout, hour_of, refuse
-from .order import steps
+from .order import previous_rows, steps
 
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _CLOCK = re.compile(CLOCK, re.IGNORECASE)
 _HOUR, _DAY, _YEAR = 3600, 24 * 3600, 365 * 24 * 3600
+_MM_SS = 60 * _HOUR  # Minutes and seconds are read as hours and minutes, which sort alike.
 _COUNTED = (
     "may be a decimal, or a count in two parts, where 1.10 follows 1.9. "
     "Give all times as many digits after the point, or use --row-order."
@@ -38,6 +39,9 @@ def read_times(
     table: Table, sequences: NDArray[Any], time_format: str | None, day_format: str | None
 ) -> Times:
     """Read the time column, with the date column if it needs one."""
+    for spare in [role for role in table.cells if role.startswith("date ")]:
+        if not _days_vary(table, sequences):
+            table.recast(spare, "date")
     date_format = None
     first = cell_text(table.cells["time"][0])
     of_day = "date" in table.cells and re.fullmatch(rf"(?i){CLOCK}|[\d.]{{1,5}}", first)
@@ -48,12 +52,21 @@ def read_times(
         else:
             date_format, time_format = time_format, None
     times = _read_column(table, "time", time_format, day_format)
+    if table.names.get("date", "").lower() == "date" and times.keys.dtype.kind == "M":
+        # A spreadsheet or pandas gives all clock times one day, such as 30 December 1899.
+        seconds = (times.keys - times.keys.min().astype("M8[D]")) / np.timedelta64(1, "s")
+        if seconds.max() < _DAY and _days_vary(table, sequences):
+            times = Times(seconds, times.values, "clock", cycle=_DAY)
     # Seconds since 1970 hold their own date.
     if "date" in table.cells and times.kind != "date" and times.keys.max() < 10**9:
         times = _within_days(table, sequences, times, date_format, day_format)
-    _refuse_restart(table, sequences, times)
     _refuse_against_rows(table, steps(times.keys, sequences) < 0, sequences)
     return times
+
+
+def _days_vary(table: Table, sequences: NDArray[Any]) -> bool:
+    days = np.array(list(map(str, table.cells["date"])), object)
+    return bool((days != days[previous_rows(sequences)]).any())
 
 
 def _within_days(
@@ -65,11 +78,9 @@ def _within_days(
 ) -> Times:
     """Order by day and then by time, where the days have a bearing on the order."""
     signs, of_day = set(steps(times.keys, sequences)), times.cycle or times.keys.max() < 1
-    spellings = pd.factorize(np.array(list(map(str, table.cells["date"])), object))[0]
-    varies = steps(spellings, sequences).any()
     named = table.names["date"].lower() == "date"
     needed = date_format or named and times.kind == "clock"
-    if not (needed or varies and (named or -1 in signs)):
+    if not (needed or (named or of_day or -1 in signs) and _days_vary(table, sequences)):
         return times
     try:
         days = _read_column(table, "date", date_format, day_format)
@@ -80,8 +91,16 @@ def _within_days(
         return times
     keys = np.unique(np.rec.fromarrays([days.keys, times.keys]), return_inverse=True)[1]
     # A column such as birth_date is not ours, unless the rows or the times call for it.
-    if not (named or needed or steps(keys, sequences).min() >= 0 or 1 in signs and of_day):
-        return times
+    joined = set(steps(keys, sequences))
+    if not (named or needed) and -1 in joined and (1 in joined or not of_day):
+        if not of_day:
+            return times
+        if not {1, -1} <= signs or days.kind == "number" and days.keys.max() <= 31:
+            raise InputError(
+                f"{table.source}: the column {table.names['date']!r} may hold the days of the "
+                "times, but would put the rows out of order. If it does, name it 'date', and give "
+                "it whole dates. If the rows are in order, use --row-order."
+            )
     table.notes.append(
         f"Times join the columns {table.names['date']!r} and {table.names['time']!r}."
     )
@@ -97,8 +116,9 @@ def _read_column(table: Table, role: str, time_format: str | None, day_format: s
         cells[:] = map(_plain, cells)
     codes, distinct = pd.factorize(np.array(table.required_text(role), object))
     values = pd.Series(distinct, dtype="string").str.normalize("NFKC").str.replace("\u2212", "-")
+    kinds = set(map(type, cells))
     try:
-        if len({issubclass(kind, date) for kind in set(map(type, cells))}) > 1:
+        if len({issubclass(kind, date) for kind in kinds}) > 1:
             raise Unreadable(
                 codes[[isinstance(cell, date) for cell in cells].index(False)],
                 "is not a date cell, as others are. A spreadsheet that converts only some dates "
@@ -108,8 +128,9 @@ def _read_column(table: Table, role: str, time_format: str | None, day_format: s
             times = _formatted(values, time_format)
         elif _CLOCK.fullmatch(values[0]):
             seconds = _clock_seconds(values)
-            times = Times(seconds, distinct, "clock", cycle=_DAY if seconds.max() < _DAY else None)
-        elif numbers := _numbers(values):
+            cycle = next((cycle for cycle in (_DAY, _MM_SS) if seconds.max() < cycle), None)
+            times = Times(seconds, distinct, "clock", cycle=cycle)
+        elif numbers := _numbers(values, is_text=str in kinds):
             times = numbers
         else:
             dates, day_format, zoned = by_layout(values, day_format)
@@ -138,7 +159,7 @@ def _formatted(values: pd.Series, time_format: str) -> Times:
     return Times(seconds, dates, "clock", cycle=_DAY if re.search("%[HI]", time_format) else _HOUR)
 
 
-def _numbers(values: pd.Series) -> Times | None:
+def _numbers(values: pd.Series, is_text: bool) -> Times | None:
     """The values as numbers, or None if most of them are something else."""
     numeric = values.str.fullmatch(
         rf"{_NUMBER}|[+-]?(?:\d+|\d{{1,3}}(?:[., ']\d{{3}})+)(?:[.,]\d+)?"
@@ -149,7 +170,7 @@ def _numbers(values: pd.Series) -> Times | None:
     if values.str.fullmatch(r"[0-3]?\d[0-3]\d(?:19|20)[1-9]\d").all():
         raise Unreadable(0, "looks like a date. Describe it with --time-format, such as '%d%m%Y'.")
     whole = values.str.fullmatch(r"[+-]?\d+")
-    grouped = values.str.fullmatch(r"[+-]?[1-9]\d{0,2}(?:[., ]\d{3})+")
+    grouped = is_text & values.str.fullmatch(r"[+-]?[1-9]\d{0,2}(?:[., ]\d{3})+")
     # 1.250 alone is a decimal. After 999, or written 1,250, it may well be a whole number.
     if (whole | grouped).all() and (whole.any() or not values.str.fullmatch(_NUMBER).all()):
         refuse(
@@ -162,6 +183,8 @@ def _numbers(values: pd.Series) -> Times | None:
     if whole.all():
         refuse([abs(int(value[:25])) >= 2**63 for value in values], "is too large for a time.")
         numbers = np.array([int(value) for value in values], np.int64)
+        if (numbers // 10**9 == 1).any():
+            refuse(numbers // 10**12 == 1, "may be milliseconds among seconds. Use one unit.")
         is_clock = values.str.fullmatch(r"[0-2]\d[0-5]\d").all() and numbers.min() < 1000
         return Times(numbers, numbers, cycle=2400 if is_clock else None)
     if (
@@ -189,15 +212,35 @@ def _clock_seconds(values: pd.Series) -> NDArray[np.float64]:
     return np.add([_HOUR * hour_of(c) + 60 * int(c["minute"] or 0) for c in clocks], rest)
 
 
-def _refuse_restart(table: Table, sequences: NDArray[Any], times: Times) -> None:
-    """Refuse a sequence that may cross midnight with no date, or New Year with no year."""
-    if times.cycle:
-        order = np.lexsort((times.keys, sequences))
-        leaps = (np.diff(times.keys[order]) > times.cycle / 2) & (np.diff(sequences[order]) == 0)
-        if leaps.any():
-            unit = {_HOUR: "in the hour", _YEAR: "in the year"}.get(times.cycle, "on the day")
-            doubt = f"may be {unit} after the rest of its sequence. Add dates, or use --row-order."
-            raise _doubt(table, order[leaps.argmax()], doubt)
+def refuse_restart(table: Table, sequences: NDArray[Any], times: Times) -> None:
+    """Refuse a sequence whose times may start again, as at midnight or New Year."""
+    if not times.cycle and (times.kind != "number" or times.keys.max() >= 10**9):
+        return
+    keys, signs = times.keys, steps(times.keys, sequences)
+    direction = 1 if signs.sum() >= 0 else -1
+    against = signs == -direction
+    in_order = (signs == direction).sum() >= 2 * max(against.sum(), 1)
+    if times.cycle and in_order:
+        doubts = against & (abs(keys - keys[previous_rows(sequences)]) > times.cycle / 48)
+    elif times.cycle:  # The rows show nothing, so a long gap may be a short one round the clock.
+        order, doubts = np.lexsort((keys, sequences)), np.zeros(len(keys), bool)
+        leaps = (np.diff(keys[order]) > times.cycle / 2) & (np.diff(sequences[order]) == 0)
+        doubts[order[:-1]] = leaps
+    elif in_order and against.any():
+        # A counter goes back to its first value. After 235900 or 31.12, a sequence ends far behind.
+        runs = pd.Series(keys).groupby(sequences)
+        first, last = (runs.transform(end).to_numpy() for end in ("first", "last"))
+        recounts = (keys == first) & (len(keys) - runs.nunique().sum() >= 2 * against.sum())
+        may_wrap = keys.dtype == float or keys.max() >= 1000
+        doubts = against & (recounts | may_wrap & (direction * (first - last) > np.ptp(keys) / 2))
+    else:
+        return
+    if doubts.any():
+        doubt = (
+            "may come after the rest of its sequence, as on the day after or in the hour or year "
+            "after. Add dates, or use --row-order. If the times are right, sort the rows by them."
+        )
+        raise _doubt(table, doubts.argmax(), doubt)
 
 
 def _refuse_against_rows(table: Table, falls: NDArray[Any], sequences: NDArray[Any]) -> None:

@@ -5,9 +5,10 @@ import unicodedata
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 from functools import cache
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import regex
@@ -56,14 +57,6 @@ LINK, EMAIL = "<link>", "<email>"
 _GARBLED = regex.compile("[\xc2-\xf4][\x80-\xbf\u0152-\u02dc\u2013-\u2122]")
 
 
-class Tokens(NamedTuple):
-    """Documents as ids into a sorted vocabulary."""
-
-    words: NDArray[np.int32]
-    offsets: NDArray[np.int64]
-    vocabulary: list[str]
-
-
 def tokenize(text: str, lowercase: bool = True) -> list[str]:
     """Split text into words, numbers, emoji, `?`, `!`, `<link>` and `<email>`, in any script.
 
@@ -108,9 +101,14 @@ def normalize(text: str, lowercase: bool) -> str:
 
 
 def encode(
-    table: Table, order: NDArray[Any], tokenizer: Tokenizer | None, lowercase: bool, rules: int
-) -> tuple[Tokens, list[str]]:
-    """The tokens and the text of the table's documents, taken in this order.
+    table: Table,
+    order: NDArray[Any],
+    sequences: NDArray[Any],
+    tokenizer: Tokenizer | None,
+    lowercase: bool,
+    rules: int,
+) -> Corpus:
+    """The words and the text of the table's documents, taken in this order.
 
     A saved fit may have `rules` 1, which know no links, markup or words without spaces.
     """
@@ -154,7 +152,9 @@ def encode(
     vocabulary = sorted(ids)
     rank = np.argsort([ids[word] for word in vocabulary]).astype(np.int32)
     words = np.frombuffer(packed, np.int32)
-    return Tokens(rank[words], np.array(ends) // words.itemsize, vocabulary), texts
+    starts = np.append(0, np.cumsum(np.bincount(sequences)))
+    corpus = Corpus.from_arrays(rank[words], np.array(ends) // words.itemsize, starts, vocabulary)
+    return replace(corpus, texts=np.array(texts, object))
 
 
 def _checked(tokens: Any, table: Table, position: int, origin: str) -> list[str]:

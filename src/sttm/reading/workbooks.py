@@ -4,6 +4,8 @@ openpyxl streams, so a stray cell costs nothing, and it knows number formats and
 calamine does none of that, but opens the workbooks that openpyxl cannot.
 """
 
+import subprocess
+import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -20,10 +22,19 @@ from python_calamine import CalamineError, CellError, load_workbook
 from sttm.model.errors import InputError
 
 from .columns import HEADER_SEARCH_ROWS, Columns, Table, collect, whole_characters
-from .sizes import Allowance
+from .sizes import Allowance, out_of_memory
 
 # The numbered rows of a sheet that are not blank, cut to a width.
 Sheet = Callable[[int | None], Iterator[tuple[int, list[Any]]]]
+
+# calamine takes 32 bytes for each cell up to the farthest, and itself refuses over 10^8 cells.
+_MOST_LOADED = 32 * 10**8
+_REHEARSAL = """
+import sys, python_calamine
+book = python_calamine.load_workbook(open(sys.argv[1], "rb"))
+sheets = map(book.get_sheet_by_name, book.sheet_names)
+print(sum(32 * sheet.height * sheet.width for sheet in sheets))
+"""
 
 
 def read_workbook(path: Path, columns: Columns, sheet: str | None, allowance: Allowance) -> Table:
@@ -32,7 +43,8 @@ def read_workbook(path: Path, columns: Columns, sheet: str | None, allowance: Al
             allowance.require(sum(part.file_size for part in archive.infolist()))
     with path.open("rb") as file, warnings.catch_warnings(action="ignore", category=UserWarning):
         try:
-            table = _read(file, str(path), columns, sheet)
+            sheets = _streamed_sheets(file, formulas=False) or _loaded_sheets(file, allowance)
+            table = _read(file, str(path), sheets, columns, sheet)
         except CalamineError as error:
             raise InputError(
                 f"{path} is damaged, or is not what its name says, or has a stray cell far from "
@@ -44,8 +56,9 @@ def read_workbook(path: Path, columns: Columns, sheet: str | None, allowance: Al
     return table
 
 
-def _read(file: IO[bytes], source: str, columns: Columns, sheet: str | None) -> Table:
-    sheets = _streamed_sheets(file, formulas=False) or _loaded_sheets(file)
+def _read(
+    file: IO[bytes], source: str, sheets: dict[str, Sheet], columns: Columns, sheet: str | None
+) -> Table:
     if sheet is not None and sheet not in sheets:
         raise InputError(f"{source} has no sheet {sheet!r}. Its sheets are {list(sheets)}.")
     tops = {
@@ -96,7 +109,7 @@ def _as_shown(cell: Any) -> Any:
     return whole_characters(unescape(value)) if type(value) is str and "_x" in value else value
 
 
-def _loaded_sheets(file: IO[bytes]) -> dict[str, Sheet]:
+def _loaded_sheets(file: IO[bytes], allowance: Allowance) -> dict[str, Sheet]:
     def plain(cell: Any) -> Any:
         if isinstance(cell, float) and cell.is_integer():
             return int(cell)
@@ -108,6 +121,11 @@ def _loaded_sheets(file: IO[bytes]) -> dict[str, Sheet]:
             if any(cell is not None for cell in row[:width]):
                 yield number, [plain(cell) for cell in row[:width]]
 
+    if allowance.free < 2 * _MOST_LOADED:
+        # calamine aborts the process if memory runs out, so another process tries it first.
+        trial = subprocess.run([sys.executable, "-Pc", _REHEARSAL, file.name], capture_output=True)
+        if trial.returncode < 0 or 2 * int(trial.stdout or 0) > allowance.free:
+            raise out_of_memory(f"{file.name}, which may have a stray cell far from its table,")
     file.seek(0)
     book = load_workbook(file)
     return {name: partial(rows, name) for name in book.sheet_names}

@@ -5,7 +5,10 @@ import csv
 import gzip
 import json
 import lzma
+import subprocess
+import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -354,3 +357,36 @@ def test_inherited_options_are_never_refused(read):
         assert sttm.read_corpus(source, like=fitted).num_documents == 4
     own = read(CLEAN, tokenizer=str.split)
     assert sttm.read_corpus([[["a"]]], like=own, tokenizer=str.split).num_tokens == 1
+
+
+def test_an_excel_97_workbook_is_read():
+    corpus = sttm.read_corpus(Path(__file__).with_name("chats.xls"))  # Written by xlwt.
+    days = pd.to_datetime(["2024-03-14 00:00", "2024-03-14 09:05"])
+    assert rows(corpus) == [(7, days[0], "hi"), (7, days[1], "café two"), (8, days[0], "12")]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces the cap.")
+def test_a_stray_cell_does_not_abort_a_process_with_little_memory(tmp_path):
+    stray = ("</sheetData>", '<row r="1000000"><c r="CU1000000"><v>1</v></c></row></sheetData>')
+    cells = [["sequence", "text"], ["a", "hi"]]
+    near = write_workbook(tmp_path / "near.xlsx", cells, *WORKBOOKS["strict"])
+    far = write_workbook(tmp_path / "far.xlsx", cells, *WORKBOOKS["strict"], stray)
+    program = f"""
+import psutil, resource, sttm.reading.corpus
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**30,) * 2)
+print(sttm.read_corpus({str(near)!r}).num_documents)
+sttm.read_corpus({str(far)!r})
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (1, "1\n")
+    assert "stray cell far from its table, is too large" in result.stderr
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_days_are_known_by_their_cells_in_every_format(tmp_path, monkeypatch, name):
+    days = ["14/03/2024", "15/03/2024"] * 2
+    frame = FRAME.assign(time=["10:00", "09:00"] * 2, text=list("abcd"), jour=days)
+    monkeypatch.setitem(globals(), "FRAME", frame)
+    WRITERS[name](tmp_path / name)
+    assert sttm.read_corpus(tmp_path / name).texts.tolist() == list("abcd")

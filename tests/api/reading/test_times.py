@@ -108,6 +108,7 @@ def test_times_sort_by_value(times):
         (["2350", "0010"], "day after"),
         (["31012024", "01022024"], "looks like a date"),
         (["turn 1", "turn 2"], "--row-order"),
+        ([1700000000000, 1700000001], "milliseconds among seconds"),
         (["23:59", "00:01"], "day after"),
         (["59:30", "1:00:10"], "hours cannot be told from minutes"),
         (["2024-03-01 10:00+02:00", "2024-03-01 09:00"], "no time zone"),
@@ -243,3 +244,74 @@ def test_time_columns_are_found_suggested_or_passed_over():
 def test_any_dates_are_read_back(moments, day, clock):
     moments = pd.DatetimeIndex([DATES[0], *moments]).sort_values()
     np.testing.assert_array_equal(read(moments.strftime(day + clock)).times, moments)
+
+
+CLOCKS, DAYS = ["09:00", "15:00", "08:00", "10:00"], ["2024-03-14"] * 2 + ["2024-03-15"] * 2
+
+
+def chat(**columns):
+    return pd.DataFrame({"sequence": "a", **columns, "text": range(4)})
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"jour": DAYS},
+        {"日期": pd.to_datetime(DAYS)},
+        {"ds": [20240314, 20240314, 20240315, 20240315]},
+        {"sent_on": pd.to_datetime(DAYS).strftime("%a, %b %d, %Y")},
+        {"day": ["Thu", "Thu", "Fri", "Fri"], "fecha": DAYS},
+        {"birth_date": "1990-01-01", "visit": DAYS},
+        {"date": DAYS, "time": [f"1899-12-30 {clock}" for clock in CLOCKS]},
+    ],
+    ids=" ".join,
+)
+def test_days_under_any_name_come_first(columns):
+    frame = chat(**{"time": CLOCKS} | columns)
+    for rows in ([0, 1, 2, 3], [3, 2, 1, 0], [2, 1, 3, 0]):
+        assert is_in_order(sttm.read_corpus(frame.iloc[rows]))
+
+
+def test_days_that_contradict_the_rows_are_refused():
+    by_clock = chat(time=CLOCKS, jour=DAYS).sort_values("time")
+    for frame in (by_clock, chat(time=CLOCKS, month=[3, 3, 4, 4], day=[20, 20, 5, 5])):
+        with pytest.raises(sttm.InputError, match="may hold the days"):
+            sttm.read_corpus(frame)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        CLOCKS,
+        ["58:10", "59:50", "00:20", "01:30"],
+        ["09:30", "10:00", "02:10", "04:05"],
+        ["234000", "235000", "000500", "002000"],
+        ["30.01", "31.01", "01.02", "02.02"],
+        [1, 2, 1, 2],
+    ],
+    ids=str,
+)
+def test_times_that_start_again_are_refused(times):
+    for frame in (chat(time=times), chat(time=times)[::-1]):
+        with pytest.raises(sttm.InputError, match="may come after the rest"):
+            sttm.read_corpus(frame)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["08:00", "08:05", "21:00", "21:05"],
+        ["00:10", "00:50", "45:20", "59:30"],
+        ["0001", "0002", "0003", "1259"],
+        [1.125, 2.0, 3.375, 4.0],
+    ],
+    ids=str,
+)
+def test_times_in_plain_order_raise_no_doubt(times):
+    assert is_in_order(read(times))
+    assert is_in_order(sttm.read_corpus(chat(time=times)))
+
+
+@pytest.mark.parametrize("times", [[f"0:01:{n}0" for n in range(4)], [0.5, 10.5, 20.5, 30.5]])
+def test_one_speakers_rows_after_the_others_are_sorted(times):
+    assert is_in_order(sttm.read_corpus(chat(time=times).iloc[[0, 2, 1, 3]]))
