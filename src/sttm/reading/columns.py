@@ -31,6 +31,7 @@ _DAY = re.compile(
     r"|(?:\d\d?\w*[ -][^\W\d]+|[^\W\d]+\.? \d\d?\w*),?[ -]\d{2,4})(?:[ T]00:00[0:.+Z]*)?"
 )
 _WORD_ID = re.compile(r"(?:[A-Za-z][a-z]{3,}|[A-Z]{4,})[\W\d_]*")
+_ROUNDED = re.compile(r"\d[.,]\d{1,5}E\+[12]\d")
 _ERROR_CELL = re.compile(r"#(?:N/A|NAME\?|(?:REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC)!)")
 
 
@@ -146,6 +147,9 @@ class Table:
         codes, values = pd.factorize(np.array(self.required_text(role), object))
         if any(map(_ERROR_CELL.fullmatch, values)):
             self.refuse_error_cells(role)
+        for value in filter(_ROUNDED.fullmatch, values):
+            problem = "was rounded by a spreadsheet, which merges ids. Import the column as text."
+            raise self.error(role, int(np.argmax(values[codes] == value)), f"{value!r} {problem}")
         spellings: dict[str, str] = {}
         for code in np.argsort(-np.bincount(codes), kind="stable"):
             usual = spellings.setdefault(_spelling(values[code], role), values[code])

@@ -151,6 +151,7 @@ REFUSALS = [
     ("a.pdf", CLEAN, "Save the table as"),
     ("a.csv", "sequence,text\n1,a\n1.0,b\n1,c\n", "row 3.*'1.0' and '1' look like one"),
     ("a.csv", "sequence,text\nchat1,a\nchat1,b\nChat1,c\n", "row 4.*'Chat1' and 'chat1'"),
+    ("a.csv", "sequence,text\n1.23457E+17,a\n", "row 2.*rounded by a spreadsheet"),
     ("a.csv", "sequence,text\na,hi\n#N/A,b\n", "row 3.*spreadsheet's error"),
     ("a.csv", "sequence,text\na,hi\ntext,sequence\nho,b\n", "row 3: a second header"),
 ]

@@ -34,6 +34,7 @@ def documents(corpus):
             '<p class="x y">hi<br/>\x1b[32myou\x1b[0m</p> a<b and c>d',
             ["hi", "you", "a", "b", "and", "c", "d"],
         ),
+        ("example.co.uk/a example.com.au?", ["<link>", "<link>", "?"]),
         ("col·legi @shop", ["col·legi", "shop"]),
         ("हिन्दी भाषा।", ["हिन्दी", "भाषा"]),
         ("café " + unicodedata.normalize("NFD", "CAFÉ"), ["café", "café"]),
