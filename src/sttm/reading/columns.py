@@ -26,6 +26,8 @@ _DATE_NAME = re.compile(
     r"(?i:(?<![a-z])(?:date|day|datum|fecha|when|datetime|timestamp|(?:created|sent)[_ ]?at)"
     r"(?![a-z]))|[a-z]Date"
 )
+# Dates that belong to a person or an account, and not to a document.
+_NOT_OURS = re.compile(r"birth|born|^dob$|signup|joined|regist|^due|expir")
 _DAY = re.compile(
     r"(?:[^\W\d]+\.?,? )?(?:\d{1,4}[-/.年] ?\d\d?[-/.月] ?\d{1,4}日?|(?:19|20)\d\d[01]\d[0-3]\d"
     r"|(?:\d\d?\w*[ -][^\W\d]+|[^\W\d]+\.? \d\d?\w*),?[ -]\d{2,4})(?:[ T]00:00[0:.+Z]*)?"
@@ -68,7 +70,8 @@ class Columns(NamedTuple):
             if not matches:
                 raise self.missing(source, [header, *top])
             positions[role] = matches[0]
-        others = [place for place in range(len(header)) if place not in positions.values()]
+        others = [place for place, key in enumerate(keys) if not _NOT_OURS.search(key)]
+        others = [place for place in others if place not in positions.values()]
         dates = [place for place in others if keys[place] == "date"] or [
             *(place for place in others if _holds_days(top, place)),
             *(place for place in others if _DATE_NAME.search(str(header[place]))),

@@ -90,7 +90,7 @@ def _within_days(
             raise
         return times
     keys = np.unique(np.rec.fromarrays([days.keys, times.keys]), return_inverse=True)[1]
-    # A column such as birth_date is not ours, unless the rows or the times call for it.
+    # A column such as order_date is not ours, unless the rows or the times call for it.
     joined = set(steps(keys, sequences))
     if not (named or needed) and -1 in joined and (1 in joined or not of_day):
         if not of_day:

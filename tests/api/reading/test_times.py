@@ -261,7 +261,7 @@ def chat(**columns):
         {"ds": [20240314, 20240314, 20240315, 20240315]},
         {"sent_on": pd.to_datetime(DAYS).strftime("%a, %b %d, %Y")},
         {"day": ["Thu", "Thu", "Fri", "Fri"], "fecha": DAYS},
-        {"birth_date": "1990-01-01", "visit": DAYS},
+        {"order_date": "2020-01-01", "visit": DAYS},
         {"date": DAYS, "time": [f"1899-12-30 {clock}" for clock in CLOCKS]},
     ],
     ids=" ".join,
@@ -270,6 +270,11 @@ def test_days_under_any_name_come_first(columns):
     frame = chat(**{"time": CLOCKS} | columns)
     for rows in ([0, 1, 2, 3], [3, 2, 1, 0], [2, 1, 3, 0]):
         assert is_in_order(sttm.read_corpus(frame.iloc[rows]))
+
+
+def test_the_speakers_dates_of_birth_are_not_days():
+    frame = chat(time=sorted(CLOCKS), birth_date=["1990-01-01", "1980-01-01"] * 2)
+    assert is_in_order(sttm.read_corpus(frame))
 
 
 def test_days_that_contradict_the_rows_are_refused():
