@@ -21,6 +21,7 @@ COMMANDS = ["demo", "fit", "resume", "report", "score", "predict", "select", "ve
 
 # 1 means that a check found a fault. Python and click would also use it for the last three.
 BAD_INPUT, UNEXPECTED, INTERRUPTED, BROKEN_PIPE = 2, 3, 130, 141
+_EPILOG = "Exit status: 0 done, 1 a check found a fault, 2 bad input, 3 an unexpected error."
 
 
 class _PrintableStream:
@@ -75,13 +76,6 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return import_module(f".{cmd_name}", __name__).command if cmd_name in COMMANDS else None
 
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        super().format_commands(ctx, formatter)
-        formatter.write_paragraph()
-        formatter.write_text(
-            "Exit status: 0 done, 1 a check found a fault, 2 bad input, 3 an unexpected error."
-        )
-
     def main(self, *args: Any, **options: Any) -> Any:
         with redirect_stderr(_PrintableStream(sys.stderr)):
             return super().main(*args, **options)
@@ -95,7 +89,9 @@ class _Commands(click.Group):
             return super().invoke(ctx)
 
 
-@click.group("sttm", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    "sttm", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]}, epilog=_EPILOG
+)
 @click.version_option(package_name="sttm")
 @click.pass_context
 def main(ctx: click.Context) -> None:

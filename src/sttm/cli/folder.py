@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -22,11 +22,6 @@ from ..system.writing import (
 )
 from . import options
 from .printing import say
-
-if TYPE_CHECKING:
-    from sttm.model.corpus import Corpus
-
-    from ..results.fit import Fit
 
 FIT, REPORT = "fit.nc", "report.html"
 
@@ -96,13 +91,13 @@ def fit_file(place: Path) -> Path:
     return place / FIT if os.path.isdir(place) else place
 
 
-def load_finished(place: Path, out: Path | None, overwrite: bool) -> "Fit":
+def load_finished(place: Path, out: Path | None, overwrite: bool) -> "sttm.Fit":
     """Open a fit, once it is clear that what is made from it can be written."""
     if out:
         require_writable(out, overwrite)
     elif overwrite:
         raise InputError("--overwrite applies to the file that --out names. Add --out.")
-    fit = sttm.load(fit_file(place))
+    fit = sttm.load(place)
     if not fit.finished:
         raise InputError(
             f"This run has not ended. If it was stopped, finish it with: {_resume_command(place)}"
@@ -110,13 +105,13 @@ def load_finished(place: Path, out: Path | None, overwrite: bool) -> "Fit":
     return fit
 
 
-def read_like(fit: "Fit", file: Path, given: dict[str, Any]) -> "Corpus":
+def read_like(fit: "sttm.Fit", file: Path, given: dict[str, Any]) -> "sttm.Corpus":
     if given["context"] is not None and not fit.corpus.context_names:
         raise InputError("The fit has no contexts, so --context does not apply. Leave it out.")
     return options.read(file, given, like=fit.corpus)
 
 
-def write_results(fit: "Fit", folder: Path) -> None:
+def write_results(fit: "sttm.Fit", folder: Path) -> None:
     """Write the tables and the report, replacing those of the same fit when it was shorter."""
     for name in TABLES:
         write_csv(getattr(fit, name)(), folder / f"{name}.csv", overwrite=True)

@@ -2,17 +2,16 @@
 
 import re
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import sttm
 from sttm.model.errors import InputError
 
 from .. import defaults
-
-if TYPE_CHECKING:
-    from sttm.model.corpus import Corpus
 
 Decorator = Callable[[Any], Any]
 
@@ -34,12 +33,7 @@ COUNT, NATURAL = Whole(1), Whole(0)
 
 
 def _together(*options: Decorator) -> Decorator:
-    def decorate(function: Any) -> Any:
-        for option in reversed(options):
-            function = option(function)
-        return function
-
-    return decorate
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
 
 
 columns = _together(
@@ -96,10 +90,8 @@ def take(options: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: value for name, value in taken.items() if value is not None}
 
 
-def read(file: Path, options: dict[str, Any], like: "Corpus | None" = None) -> "Corpus":
+def read(file: Path, options: dict[str, Any], like: "sttm.Corpus | None" = None) -> "sttm.Corpus":
     """Read a corpus by the `columns` and `words` options, which this removes, and describe it."""
-    from ..reading.corpus import read_corpus
-
     given = take(options, *_READING, *_CUTS)
     if options.pop("row_order"):
         if "time" in given:
@@ -115,7 +107,7 @@ def read(file: Path, options: dict[str, Any], like: "Corpus | None" = None) -> "
         # Snowball's lists put comments after a bar, and Lucene's after a hash.
         given["stop_words"] = re.findall(r"[^\s,;]+", re.sub(r"(\||(?<!\S)#).*", "", entries))
 
-    corpus = read_corpus(file, like=like, **given)
+    corpus = sttm.read_corpus(file, like=like, **given)
     click.echo(f"Read {file}: {repr(corpus).removeprefix('Corpus(')[:-1]}.", err=True)
     for note in corpus.notes:
         click.echo(f"  {note}", err=True)

@@ -2,14 +2,12 @@
 
 import shutil
 import textwrap
-from typing import TYPE_CHECKING
 
 import click
 
-from ..system.writing import printable
+import sttm
 
-if TYPE_CHECKING:
-    from ..results.fit import Fit
+from ..system.writing import printable
 
 
 def say(text: str) -> None:
@@ -24,14 +22,14 @@ def paragraph(text: str) -> None:
     say(textwrap.fill(text, min(shutil.get_terminal_size().columns, 100)))
 
 
-def print_verdict(fit: "Fit") -> None:
+def print_verdict(fit: "sttm.Fit") -> None:
     diagnosis = fit.diagnose()
     heading("Verdict")
     for text in (f"{diagnosis.verdict} {diagnosis.advice}", *diagnosis.notes, fit.summary_note):
         paragraph(text)
 
 
-def print_fit(fit: "Fit") -> None:
+def print_fit(fit: "sttm.Fit") -> None:
     """The states, the topics, ArviZ's summary, and last, where the eye rests, the verdict."""
     from ..plots.picture import percent, shorten
 
@@ -54,7 +52,7 @@ def print_fit(fit: "Fit") -> None:
     print_verdict(fit)
 
 
-def print_convergence(fit: "Fit") -> None:
+def print_convergence(fit: "sttm.Fit") -> None:
     """ArviZ's statistics of the scalars, and the worst in each family of the other quantities."""
     import pandas as pd
 

@@ -3,7 +3,7 @@
 import warnings
 from io import StringIO
 from math import ceil
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import matplotlib
 import pandas as pd
@@ -15,10 +15,8 @@ from matplotlib.ticker import MaxNLocator
 from sttm.model.errors import require_count
 from sttm.validation.convergence import load_arviz
 
+from ..results.fit import Fit
 from .picture import PALETTE, Picture
-
-if TYPE_CHECKING:
-    from ..results.fit import Fit
 
 LEAST_DRAWS_PLOTTED = 10
 
@@ -35,7 +33,7 @@ _STYLE: Any = {
 }
 
 
-def plot_trace(fit: "Fit") -> Picture:
+def plot_trace(fit: Fit) -> Picture:
     """ArviZ's trace plot of the log joint and the log likelihood, which ignore labels."""
     return _from_arviz(
         "plot_trace",
@@ -45,7 +43,7 @@ def plot_trace(fit: "Fit") -> Picture:
     )
 
 
-def plot_rank(fit: "Fit") -> Picture:
+def plot_rank(fit: Fit) -> Picture:
     """ArviZ's rank plot of the log joint and the log likelihood."""
     require_count("The number of chains in a rank plot", fit.num_chains, 2)
     return _from_arviz(
@@ -56,7 +54,7 @@ def plot_rank(fit: "Fit") -> Picture:
     )
 
 
-def _from_arviz(name: str, fit: "Fit", description: str) -> Picture:
+def _from_arviz(name: str, fit: Fit, description: str) -> Picture:
     from matplotlib import pyplot
 
     require_count("The number of draws to plot", fit.num_samples, LEAST_DRAWS_PLOTTED)

@@ -1,7 +1,7 @@
 """One self-contained HTML page about a fit, and the shorter form that a notebook shows."""
 
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ import pandas as pd
 from sttm.model.errors import require_count
 
 from .. import defaults
+from ..results.fit import Fit
 from ..results.tables import context_weights
 from ..system.writing import PathLike, write_text
 from .charts import LEAST_DRAWS_PLOTTED, plot_rank, plot_trace
@@ -16,14 +17,11 @@ from .picture import Picture, render
 from .stages import MOST_SHOWN, stages, usual_states
 from .states import plot_states, plot_timeline, plot_topics, plot_transitions
 
-if TYPE_CHECKING:
-    from ..results.fit import Fit
-
 MOST_CONTEXTS_SHOWN = 6
 
 
 def write_report(
-    fit: "Fit",
+    fit: Fit,
     path: PathLike,
     *,
     title: str = "States and topics",
@@ -56,18 +54,18 @@ def write_report(
     write_text(page, path, overwrite)
 
 
-def fit_html(fit: "Fit") -> str:
+def fit_html(fit: Fit) -> str:
     """The verdict and the state diagram. It quotes no document."""
     return render("fit.html", fit=fit, diagnosis=fit.diagnose(), diagram=plot_states(fit))
 
 
-def _charts(fit: "Fit") -> list[Picture]:
+def _charts(fit: Fit) -> list[Picture]:
     if fit.num_samples < LEAST_DRAWS_PLOTTED:
         return []
     return [plot_trace(fit), plot_rank(fit)] if fit.num_chains > 1 else [plot_trace(fit)]
 
 
-def _state_cards(fit: "Fit", num_examples: int) -> list[dict[str, Any]]:
+def _state_cards(fit: Fit, num_examples: int) -> list[dict[str, Any]]:
     names, summary = fit.corpus.context_names, fit.state_summary(num_words=14)
     dwell = fit.dwell_times().set_index("state")
     examples = list(fit.typical_documents(num_examples).itertuples()) if num_examples else []

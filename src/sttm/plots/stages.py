@@ -1,15 +1,13 @@
 """The states in the order in which sequences tend to meet them, as every picture lists them."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..results.fit import Fit
 from .picture import colours
-
-if TYPE_CHECKING:
-    from ..results.fit import Fit
 
 MOST_SHOWN = 50
 NUM_PARTS = 10
@@ -26,21 +24,21 @@ class Stage(NamedTuple):
     colour: str
 
 
-_STAGES: "WeakKeyDictionary[Fit, list[Stage]]" = WeakKeyDictionary()
+_STAGES: WeakKeyDictionary[Fit, list[Stage]] = WeakKeyDictionary()
 
 
-def stages(fit: "Fit") -> list[Stage]:
+def stages(fit: Fit) -> list[Stage]:
     """The largest states, up to `MOST_SHOWN`, by their mean position in a sequence."""
     if fit not in _STAGES:
         _STAGES[fit] = _arrange(fit)
     return _STAGES[fit]
 
 
-def usual_states(fit: "Fit") -> NDArray[np.int64]:
+def usual_states(fit: Fit) -> NDArray[np.int64]:
     return fit.state_probabilities().to_numpy().argmax(axis=1)
 
 
-def _arrange(fit: "Fit") -> list[Stage]:
+def _arrange(fit: Fit) -> list[Stage]:
     corpus, states = fit.corpus, usual_states(fit)
     summary = fit.state_summary().head(MOST_SHOWN)
     sequences = corpus.document_sequences

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from math import ceil
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,26 +10,16 @@ from numpy.typing import NDArray
 from sttm.model.errors import InputError
 
 from ..results.endings import end_shares, with_endings
+from ..results.fit import Fit
 from ..results.tables import transition_table
 from .picture import Picture, draw
 from .stages import MOST_SHOWN, shown_note, stages, usual_states
-
-if TYPE_CHECKING:
-    from ..results.fit import Fit
 
 ARROWS_PER_STATE, FAINTEST_ARROW = 2, 0.08
 STEPS_PER_LINE, TIMELINE_LINES, MOST_LINES_EACH = 48, 36, 6
 
 
-class _Arrow(NamedTuple):
-    """From one row of the diagram to another. Row 0 is the start, and the last is the end."""
-
-    source: int
-    target: int
-    probability: float
-
-
-def plot_states(fit: "Fit", context: str | None = None) -> Picture:
+def plot_states(fit: Fit, context: str | None = None) -> Picture:
     """The state diagram: each state's words and timing, with arrows for its likeliest moves.
 
     If the corpus has contexts, the arrows pool them unless `context` names one.
@@ -48,7 +38,7 @@ def plot_states(fit: "Fit", context: str | None = None) -> Picture:
     )
 
 
-def plot_transitions(fit: "Fit", context: str | None = None) -> Picture:
+def plot_transitions(fit: Fit, context: str | None = None) -> Picture:
     """A heat map of the transition table, pooled over contexts unless `context` names one."""
     shown = stages(fit)
     return draw(
@@ -64,7 +54,7 @@ def plot_transitions(fit: "Fit", context: str | None = None) -> Picture:
     )
 
 
-def plot_topics(fit: "Fit") -> Picture:
+def plot_topics(fit: Fit) -> Picture:
     """A heat map of each state's mixture of topics."""
     shown, topics = stages(fit), fit.topic_summary().head(MOST_SHOWN)
     mixtures = fit.state_topics().pivot(index="topic", columns="state", values="mean")
@@ -82,7 +72,7 @@ def plot_topics(fit: "Fit") -> Picture:
     )
 
 
-def plot_timeline(fit: "Fit", sequences: Iterable[Any] | None = None) -> Picture:
+def plot_timeline(fit: Fit, sequences: Iterable[Any] | None = None) -> Picture:
     """The likeliest state of each document, in the sequences with these ids.
 
     By default the sequences are spread evenly through the corpus, and very long ones are cut.
@@ -121,19 +111,22 @@ def plot_timeline(fit: "Fit", sequences: Iterable[Any] | None = None) -> Picture
     )
 
 
-def _arrows(table: NDArray[np.float64], shares: list[float]) -> list[_Arrow]:
-    """Each row's likeliest exits and its commonest entrance, with the faintest first."""
+def _arrows(table: NDArray[np.float64], shares: list[float]) -> list[tuple[int, int, float]]:
+    """Each row's likeliest exits and its commonest entrance, with the faintest first.
+
+    An arrow is a source, a target and a probability. Row 0 is the start, and the last is the end.
+    """
     moves = np.pad(table, ((0, 0), (1, 0)))
     np.fill_diagonal(moves, 0)
     ranks = np.argsort(np.argsort(-moves, axis=1), axis=1)
     drawn = (ranks == 0) | (ranks < ARROWS_PER_STATE) & (moves >= FAINTEST_ARROW)
     drawn[(moves * np.c_[shares]).argmax(axis=0), np.arange(moves.shape[1])] = True
     pairs = np.argwhere(drawn & (moves >= 0.005)).tolist()
-    arrows = (_Arrow(source, target, moves[source, target]) for source, target in pairs)
-    return sorted(arrows, key=lambda arrow: arrow.probability)
+    arrows = [(source, target, moves[source, target]) for source, target in pairs]
+    return sorted(arrows, key=lambda arrow: arrow[2])
 
 
-def _moves(fit: "Fit", context: str | None) -> NDArray[np.float64]:
+def _moves(fit: Fit, context: str | None) -> NDArray[np.float64]:
     """(1 + S, S + 1) from the start and each stage, to each stage and the end."""
     states = [stage.state for stage in stages(fit)]
     ends = np.append(end_shares(fit.posterior), 0)

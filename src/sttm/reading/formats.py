@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from importlib.util import find_spec, module_from_spec
-from itertools import chain, islice, repeat
+from itertools import chain, islice, repeat, starmap
 from pathlib import Path
 from typing import IO, Any
 from xml.etree.ElementTree import ParseError
@@ -116,6 +116,7 @@ def read_frame(frame: pd.DataFrame, columns: Columns, source: str = "The DataFra
 def _read_parquet(path: Path, columns: Columns, allowance: Allowance) -> Table:
     import pyarrow.dataset
     import pyarrow.parquet
+    from pyarrow import ArrowInvalid, ArrowNotImplementedError, ArrowTypeError
 
     source, batches, size = str(path), [], 0
     try:
@@ -146,11 +147,7 @@ def _read_parquet(path: Path, columns: Columns, allowance: Allowance) -> Table:
                     batches.append(batch)
         read = pyarrow.Table.from_batches(batches) if batches else data.schema.empty_table()
         frame = read.to_pandas(integer_object_nulls=True, use_threads=False)
-    except (
-        pyarrow.ArrowInvalid,
-        pyarrow.ArrowNotImplementedError,
-        pyarrow.ArrowTypeError,
-    ) as error:
+    except (ArrowInvalid, ArrowNotImplementedError, ArrowTypeError) as error:
         raise InputError(
             f"{path} is not a whole Parquet file, or cannot be read ({error}). Export it again."
         ) from error
@@ -236,13 +233,12 @@ def _read_json(file: IO[str], source: str, columns: Columns) -> Table:
     else:
         objects = ((n, decode(line.rstrip(), n)) for n, line in chain([(number, first)], lines))
 
-    def checked() -> Iterator[tuple[int, dict[str, Any]]]:
-        for number, record in objects:
-            if not isinstance(record, dict):
-                raise InputError(f"{source}, row {number}: {record!r:.40} is not a JSON object.")
-            yield number, record
+    def checked(number: int, record: Any) -> tuple[int, dict[str, Any]]:
+        if not isinstance(record, dict):
+            raise InputError(f"{source}, row {number}: {record!r:.40} is not a JSON object.")
+        return number, record
 
-    records = checked()
+    records = starmap(checked, objects)
     top = list(islice(records, HEADER_SEARCH_ROWS))
     keys = list(dict.fromkeys(key for _, record in top for key in record))
     positions = columns.locate(source, keys, [[row.get(key) for key in keys] for _, row in top])

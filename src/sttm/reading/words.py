@@ -48,7 +48,8 @@ _ADDRESS = regex.compile(
     rf"""(?<![a-z0-9]) (?:
         (?P<email> (?:mailto:)? [a-z0-9][a-z0-9._%+'-]{{0,63}} @ [a-z0-9-]+ (?:\.[a-z0-9-]+)+ )
         | (?: (?:https?|ftp):// | www\.(?=\w) ) {_PATH}
-        | (?:[a-z0-9-]{{1,63}}\.){{1,4}} (?: (?:com?|org|gov|ac)\.[a-z]{{2}} | com|org|net|edu|gov|io|ly )
+        | (?:[a-z0-9-]{{1,63}}\.){{1,4}}
+          (?: (?:com?|org|gov|ac)\.[a-z]{{2}} | com|org|net|edu|gov|io|ly )
           (?![a-z0-9]) (?:/{_PATH})?
     )""",
     regex.VERBOSE | regex.IGNORECASE,
