@@ -38,19 +38,19 @@ class StateSearch:
         scattered = generator.integers(
             self.num_states + self._spare, size=self.corpus.num_documents
         )
-        return self._merged_down(scattered)
+        return self._merged_down(scattered, SETTLING_SWEEPS)
 
     def crossed(self, first: States, second: States) -> States:
         """Split the first solution's states where the second does, and merge back down."""
         labels = split_labels(tabulate((first, second), (self.num_states,) * 2), self._spare)
-        return self._merged_down(labels[first, second])
+        return self._merged_down(labels[first, second], SETTLING_SWEEPS // 2)  # Both have settled.
 
     @property
     def _spare(self) -> int:
         return min(2 * self.num_states, MOST_SPARE_STATES)
 
-    def _merged_down(self, s: NDArray[Any]) -> States:
+    def _merged_down(self, s: NDArray[Any], sweeps: int) -> States:
         model = TopicFreeModel(self.corpus, s, self.num_states + self._spare, self.stream)
-        model.settle(SETTLING_SWEEPS)
+        model.settle(sweeps)
         model.shrink(self.num_states, MERGED_SWEEPS)
         return model.usual_states(FINAL_SWEEPS)
