@@ -49,7 +49,8 @@ def save(fit: Fit, path: PathLike, overwrite: bool = False) -> None:
                 group = file.create_group("posterior")
                 group.attrs["inference_library"] = "sttm"
                 netcdf.write(group, posterior_variables(fit.posterior).items())
-        draft.write_bytes(image.getbuffer())
+        # Not `getbuffer`: Python 3.12 crashes on collecting one that a traceback has kept.
+        draft.write_bytes(image.getvalue())
 
 
 def load(path: PathLike) -> Fit:
