@@ -96,6 +96,14 @@ def against_nuts():
 
 
 def against_hmmlearn(name, path):
+    """How long EM runs depends much on its start, so this is the median of five."""
+    rows = [_from_one_start(name, path, seed) for seed in range(5)]
+    rows.sort(key=lambda row: row.other / row.ours)
+    low, high = (f"{row.other / row.ours:.0f}" for row in (rows[0], rows[-1]))
+    yield rows[2]._replace(measure=f"{rows[2].measure}; other starts give {low} to {high}")
+
+
+def _from_one_start(name, path, seed):
     """EM runs until three iterations bring no better held-out perplexity."""
     from hmmlearn.hmm import MultinomialHMM
     from threadpoolctl import threadpool_limits
@@ -114,7 +122,7 @@ def against_hmmlearn(name, path):
     bags = np.zeros((training.num_documents, training.num_words), int)
     np.add.at(bags, (training.token_documents, training.words), 1)
     hmm = Smoothed(
-        protocol.STATES, n_iter=1, random_state=0, startprob_prior=1.3, transmat_prior=1.3
+        protocol.STATES, n_iter=1, random_state=seed, startprob_prior=1.3, transmat_prior=1.3
     )
     seconds, history = 0.0, []
     while len(history) < 4 or min(history) in history[-3:]:
@@ -128,7 +136,7 @@ def against_hmmlearn(name, path):
         history.append((round(protocol.perplexity(held_out, pi, hmm.emissionprob_), 1), seconds))
     target, peer = min(history)
     ours = protocol.default_time_to(target, training, held_out, 0)
-    yield Row(f"Time to hmmlearn's best perplexity ({target})", name, ours, peer, "s")
+    return Row(f"Time to hmmlearn's best perplexity ({target})", name, ours, peer, "s")
 
 
 def against_dynamax(name, corpus):
