@@ -1,4 +1,4 @@
-from .convergence.verdict import Diagnosis as Diagnosis
+from .convergence.diagnosis import Diagnosis as Diagnosis
 from .derivation.checking import assert_conditionals as assert_conditionals
 from .derivation.checking import check_conditionals as check_conditionals
 from .derivation.comparison import Counterexample as Counterexample

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sttm.model.numerics.compiling import compiled, inlined
 
 # The share of the labels that one batch merges away.
-_MERGED_SHARE = 0.1
+MERGED_SHARE = 0.1
 
 
 def split_labels(sizes: NDArray[Any], spare: int) -> NDArray[np.int64]:
@@ -44,10 +44,10 @@ class Merges:
         rows = np.ascontiguousarray(counts, np.uint32).reshape(-1, self.num_labels)
         _add_pooling_gains(rows, np.full(len(rows), prior), sign, self.gains)
 
-    def choose(self, fewest: int) -> NDArray[np.int64]:
+    def choose(self, fewest: int, share: float = MERGED_SHARE) -> NDArray[np.int64]:
         """Each label's new label after one batch of the best merges, leaving at least `fewest`."""
         gains, merged = self.gains.copy(), np.arange(self.num_labels)
-        for _ in range(min(self.num_labels - fewest, math.ceil(_MERGED_SHARE * self.num_labels))):
+        for _ in range(min(self.num_labels - fewest, math.ceil(share * self.num_labels))):
             pair = list(divmod(int(gains.argmax()), self.num_labels))
             merged[pair[1]] = pair[0]
             gains[pair, :] = gains[:, pair] = -np.inf

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from sttm.model.corpus import Corpus, numbered_words
+from sttm.model.declaration import STTM
 from sttm.model.numerics.variates import spawn_generator
 
 from ..blocked.block_draw import draw_block
@@ -20,6 +21,7 @@ from ..counted.prior_update import update_priors
 from ..counted.topic_counts import TopicCounts
 from .merging import Merges
 from .state_search import SETTLING_SWEEPS, StateSearch
+from .topic_free import States
 
 # With fewer, the sweeps cross between modes by themselves.
 LEAST_DOCUMENTS_PER_STATE = 5
@@ -35,14 +37,18 @@ def search_in_warmup(chain: CountedChain) -> None:
     The second half is plain sweeps, which forget what the search's choices favoured.
     """
     number, offset = divmod(chain.iteration, SETTLING_SWEEPS)
-    is_large = chain.corpus.num_documents >= LEAST_DOCUMENTS_PER_STATE * chain.model.num_states
-    if offset == 0 and chain.iteration < chain.num_warmup / 2 and is_large:
+    is_due = offset == 0 and chain.iteration < chain.num_warmup / 2
+    if is_due and is_worth_searching(chain.model, chain.corpus):
         run_round(chain, number)
+
+
+def is_worth_searching(model: STTM, corpus: Corpus) -> bool:
+    return corpus.num_documents >= LEAST_DOCUMENTS_PER_STATE * model.num_states
 
 
 def run_round(chain: CountedChain, number: int) -> None:
     """Give the chain a first solution, or move it to a rival that fits better."""
-    trial = _on_sample(chain)
+    trial = on_sample(chain)
     if number == 0:
         _start_afresh(trial, generations=0)
         draw_block(chain, trial)
@@ -60,7 +66,7 @@ def run_round(chain: CountedChain, number: int) -> None:
         draw_block(chain, trial)
 
 
-def _on_sample(chain: CountedChain) -> CountedChain:
+def on_sample(chain: CountedChain) -> CountedChain:
     """A copy of the chain on some of its sequences."""
     corpus, states = chain.corpus, chain.model.num_states
     order = spawn_generator(chain.stream).permutation(corpus.num_sequences)
@@ -91,14 +97,18 @@ def _score(trial: CountedChain) -> float:
 
 
 def _start_afresh(trial: CountedChain, generations: int) -> None:
-    """New states, each with half of its tokens in a topic of its own, which settles quickly."""
+    s = StateSearch(trial.corpus, trial.model.num_states, trial.stream).bred(generations)
+    start_from_states(trial, s, SETTLING_SWEEPS)
+
+
+def start_from_states(trial: CountedChain, s: States, passes: int) -> None:
+    """Give each state a topic of its own for half of its tokens, which settles quickly."""
     corpus, topics = trial.corpus, trial.model.num_topics
-    s = StateSearch(corpus, trial.model.num_states, trial.stream).bred(generations)
     generator = spawn_generator(trial.stream)
     z = generator.integers(topics, size=corpus.num_tokens)
     z = np.where(generator.random(len(z)) < 0.5, s[corpus.token_documents] % topics, z)
     trial.move_to(Configuration(s, z, trial.priors()))
-    for _ in range(SETTLING_SWEEPS):
+    for _ in range(passes):
         update_topics(trial)
 
 

@@ -20,8 +20,12 @@ from .topic_free import States, TopicFreeModel
 MOST_SPARE_STATES = 40
 # How long any change that the search makes is given to settle.
 SETTLING_SWEEPS = 20
-# Topic-free sweeps: after a batch of merges, and over which a document's usual state is taken.
-MERGED_SWEEPS, FINAL_SWEEPS = 2, 5
+# Topic-free sweeps over which a document's usual state is taken.
+FINAL_SWEEPS = 5
+
+
+def spare_states(num_states: int) -> int:
+    return min(2 * num_states, MOST_SPARE_STATES)
 
 
 @dataclass(frozen=True)
@@ -47,10 +51,10 @@ class StateSearch:
 
     @property
     def _spare(self) -> int:
-        return min(2 * self.num_states, MOST_SPARE_STATES)
+        return spare_states(self.num_states)
 
     def _merged_down(self, s: NDArray[Any], sweeps: int) -> States:
         model = TopicFreeModel(self.corpus, s, self.num_states + self._spare, self.stream)
         model.settle(sweeps)
-        model.shrink(self.num_states, MERGED_SWEEPS)
+        model.shrink(self.num_states)
         return model.usual_states(FINAL_SWEEPS)

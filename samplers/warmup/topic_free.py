@@ -19,12 +19,14 @@ from sttm.model.numerics.variates import Stream
 
 from ..chain import STARTING_PRIORS
 from ..counted.groups import Tokens, count_state_words
-from .merging import Merges
+from .merging import MERGED_SHARE, Merges
 
 States = NDArray[np.int32]
 
 # Topics let states share common words. This stands in for that: a prior that follows frequency.
 _MEAN_WORD_PRIOR, _FREQUENCY_POWER = 0.1, 0.75
+# Sweeps after each batch of merges.
+MERGED_SWEEPS = 2
 
 
 class TopicFreeModel:
@@ -60,12 +62,12 @@ class TopicFreeModel:
             visits[documents, self.s] += 1
         return visits.argmax(axis=1).astype(np.int32)
 
-    def shrink(self, num_states: int, sweeps: int) -> None:
+    def shrink(self, num_states: int, share: float = MERGED_SHARE) -> None:
         """Merge down to `num_states`, settling after each batch of merges."""
         while self.num_states > num_states:
-            labels = self._merges().choose(num_states)
+            labels = self._merges().choose(num_states, share)
             self._assign(labels[self.s], int(labels.max()) + 1)
-            self.settle(sweeps)
+            self.settle(MERGED_SWEEPS)
 
     def _merges(self) -> Merges:
         merges, departures = Merges(self.num_states), self.transitions[:, : self.num_states]

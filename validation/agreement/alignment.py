@@ -69,14 +69,16 @@ def memberships(draws: NDArray[Any], labels: NDArray[np.int64]) -> NDArray[np.fl
     return counts
 
 
-def relabel(table: NDArray[Any], labels: NDArray[np.int64], *axes: int) -> NDArray[Any]:
-    """Put these axes of a (draws, ...) table in aligned order. A start row stays last."""
+def relabel(table: NDArray[Any], labels: NDArray[np.int64], size: int, *axes: int) -> NDArray[Any]:
+    """Add up these axes of a (draws, ...) table under `size` new labels. A start row stays last."""
+    draws = np.arange(len(table))
     for axis in axes:
-        order = np.tile(np.arange(table.shape[axis]), (len(table), 1))
-        order[:, : labels.shape[1]] = np.argsort(labels, axis=1)
-        shape = [len(table)] + [1] * (table.ndim - 1)
-        shape[axis] = -1
-        table = np.take_along_axis(table, order.reshape(shape), axis)
+        old = np.moveaxis(table, axis, 1)
+        starts = old[:, labels.shape[1] :]
+        new = np.zeros((len(old), size, *old.shape[2:]), old.dtype)
+        for raw, label in enumerate(labels.T):
+            new[draws, label] += old[:, raw]
+        table = np.moveaxis(np.concatenate([new, starts], axis=1), 1, axis)
     return table
 
 

@@ -5,6 +5,7 @@ are alike when the cosine of their columns is high. A state and its duplicate ho
 documents at different rates, so they are alike, wherever each chain has put its spare states.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,8 +15,9 @@ from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
 from sttm.model.counts import tabulate
+from sttm.model.numerics.compiling import compiled
 
-from .alignment import best_match
+from .alignment import Reference, align_states, best_match, find_reference, memberships
 
 ALIKE = 0.9
 SAME = 0.95
@@ -95,20 +97,69 @@ class Agreement:
         same = (alike | ~(self.substantial | self.substantial[self.leader])).all(axis=1)
         return tuple(chain for chain in self.groups[0] if same[chain])
 
-    @cached_property
-    def distinct_states(self) -> NDArray[np.int64]:
-        """(chains, S) labels that duplicates share, or `SPARE` if the leader has no such state."""
-        kept = self.substantial[self.leader]
+    def distinct_states(self, also: NDArray[np.bool_] | bool = False) -> NDArray[np.int64]:
+        """(chains, S) labels that duplicates share, or `SPARE` if the leader has no such state.
+
+        The leader's spare states are left out, but for those in `also`.
+        """
+        substantial = self.substantial[self.leader]
+        kept = substantial | also
         to_leader = self.similarity[:, self.leader][..., kept]
         _, merged = connected_components(to_leader[self.leader][kept] >= ALIKE, directed=False)
+        # Too small to be recognised in another chain, such a state is known by its label.
+        unmatched = np.full(len(kept), SPARE)
+        unmatched[kept] = np.where(substantial[kept], SPARE, merged)
         matched = to_leader.max(axis=-1) >= ALIKE
-        return np.where(matched, merged[to_leader.argmax(axis=-1)], SPARE).astype(np.int64)
+        return np.where(matched, merged[to_leader.argmax(axis=-1)], unmatched).astype(np.int64)
+
+    def merged(
+        self, states: Sequence[Any], labels: Sequence[Any], distinct: NDArray[np.int64]
+    ) -> tuple[list[NDArray[np.int64]], Floats]:
+        """Each chain's (draws, S) distinct state for every raw label, and their memberships."""
+        columns = distinct[..., None] == np.arange(distinct.max() + 1)
+        pooled = (self.memberships @ columns).mean(axis=0)
+        merged = [own[aligned] for own, aligned in zip(distinct, labels, strict=True)]
+        for draws, of_chain in zip(states, merged, strict=True):
+            _fold_spare_states(draws, pooled.argmax(axis=1), of_chain)
+        return merged, pooled
 
     @property
     def adjusted_rand(self) -> Floats:
         """(chains, chains) the adjusted Rand index between documents' usual states."""
         usual = self.memberships.argmax(axis=-1)
         return np.array([[adjusted_rand_index(a, b) for b in usual] for a in usual])
+
+
+def compare_chains(
+    states: NDArray[Any], leader: int, reference: Reference
+) -> tuple[Agreement, NDArray[np.int64]]:
+    """The agreement of (chains, draws, D) values of s, and their (chains, draws, S) labels."""
+    size, length = len(reference.shares), states.shape[1]
+    labels = np.array([align_states(s, find_reference(s, size, reference)) for s in states])
+    halves = slice((length + 1) // 2), slice(length // 2, None)
+    by_half = [
+        [memberships(s[half], label[half]) for half in halves]
+        for s, label in zip(states, labels, strict=True)
+    ]
+    return Agreement(np.array(by_half), leader), labels
+
+
+@compiled
+def _fold_spare_states(states: NDArray[Any], usual: NDArray[Any], merged: NDArray[Any]) -> None:
+    """In each draw, count a spare state as the one that most of its documents come from."""
+    for draw in range(len(states)):
+        if merged[draw].min() == SPARE:
+            origins = np.zeros((merged.shape[1], usual.max() + 1))
+            for document in range(len(usual)):
+                origins[states[draw, document], usual[document]] += 1
+            for state in np.flatnonzero(merged[draw] == SPARE):
+                merged[draw, state] = np.argmax(origins[state])
+
+
+def numbered_like(own: Floats, other: Floats) -> NDArray[np.int64]:
+    """A number for each column of one table of memberships: that of its match in the other."""
+    scores = cosines(own, other)
+    return best_match(np.pad(scores, ((0, 0), (0, max(len(scores) - scores.shape[1], 0)))))
 
 
 def cosines(first: Floats, second: Floats) -> Floats:

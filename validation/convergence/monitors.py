@@ -6,10 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sttm.model.numerics.compiling import compiled
-
 from ..agreement.alignment import evenly_spaced
-from ..agreement.states import SPARE, Agreement, Floats
+from ..agreement.states import Floats
 
 FAMILY_SIZE = 24
 LEAST_DOUBT = 0.1
@@ -45,20 +43,13 @@ class Draws(NamedTuple):
 
 
 def state_quantities(
-    draws: Draws, labels: NDArray[np.int64], agreement: Agreement
+    draws: Draws, merged: NDArray[np.int64], pooled: Floats, names: list[str]
 ) -> dict[str, Quantities]:
-    """Quantities by family, given the (chains, draws, S) aligned labels.
+    """Quantities by family, given the (chains, draws, S) distinct states and their memberships.
 
     Shares, transitions and words are drawn from their posterior given the counts, so that a
     difference between chains is judged against the width of the intervals that a user reports.
     """
-    distinct = agreement.distinct_states
-    own = distinct[agreement.leader]
-    names = ["+".join(map(str, np.flatnonzero(own == state))) for state in range(own.max() + 1)]
-    pooled = (agreement.memberships @ (distinct[..., None] == np.arange(len(names)))).mean(axis=0)
-    merged = np.take_along_axis(distinct[:, None], labels, axis=-1)
-    for states, of_chain in zip(draws.states, merged, strict=True):
-        _fold_spare_states(states, pooled.argmax(axis=1), of_chain)
     generator = np.random.default_rng(0)
     return {
         "occupancy": _occupancies(draws, merged, len(names), generator),
@@ -66,18 +57,6 @@ def state_quantities(
         "transitions": _transitions(draws, merged, names, generator),
         "words": _words(draws, merged, names, generator),
     }
-
-
-@compiled
-def _fold_spare_states(states: NDArray[Any], usual: NDArray[Any], merged: NDArray[Any]) -> None:
-    """In each draw, count a spare state as the one that most of its documents come from."""
-    for draw in range(len(states)):
-        if merged[draw].min() == SPARE:
-            origins = np.zeros((merged.shape[1], usual.max() + 1))
-            for document in range(len(usual)):
-                origins[states[draw, document], usual[document]] += 1
-            for state in np.flatnonzero(merged[draw] == SPARE):
-                merged[draw, state] = np.argmax(origins[state])
 
 
 def _occupancies(

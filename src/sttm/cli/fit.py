@@ -16,7 +16,8 @@ from .printing import print_fit
     "fit",
     epilog=f"By default {defaults.NUM_CHAINS} chains each warm up for {defaults.NUM_WARMUP} sweeps "
     f"and take {defaults.NUM_SAMPLES} draws, and then go on while more draws would help, up to "
-    "--max-samples. With --samples they take exactly that many.",
+    "--max-samples. With --samples they take exactly that many. If they find different states, the "
+    f"tables pool {defaults.NUM_RUNS} short runs instead.",
 )
 @click.argument("file", type=options.PATH)
 @click.option("--states", type=options.COUNT, default=12, help="Hidden states.  [default: 12]")
@@ -26,6 +27,7 @@ from .printing import print_fit
 @options.words
 @options.priors
 @options.sampling
+@click.option("--runs", "num_runs", type=options.NATURAL, help="Short runs to pool, if needed.")
 @click.option("--max-samples", type=options.COUNT, help="[default: by corpus size]")
 @click.option("--max-seconds", type=float, help="Do not extend the run past this time.")
 @options.workers

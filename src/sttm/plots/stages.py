@@ -46,7 +46,7 @@ def _arrange(fit: Fit) -> list[Stage]:
     lengths = corpus.sequence_lengths[sequences]
 
     # A document covers an interval of its sequence, so short sequences leave no tenth empty.
-    timing = np.zeros((fit.model.num_states, NUM_PARTS))
+    timing = np.zeros((fit.num_states, NUM_PARTS))
     for part in range(NUM_PARTS):
         start, stop = lengths * part / NUM_PARTS, lengths * (part + 1) / NUM_PARTS
         overlap = np.minimum(steps + 1, stop) - np.maximum(steps, start)

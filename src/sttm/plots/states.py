@@ -30,7 +30,7 @@ def plot_states(fit: Fit, context: str | None = None) -> Picture:
         "states.svg",
         "States from early to late. Arrows show the main ways into and out of each state: "
         "onward on the left, back on the right, and thicker where likelier."
-        + shown_note(fit.model.num_states, "states"),
+        + shown_note(fit.num_states, "states"),
         stages=shown,
         stays=table[1:].diagonal(),
         ends=table[1:, -1],
@@ -46,7 +46,7 @@ def plot_transitions(fit: Fit, context: str | None = None) -> Picture:
         "The chance, in percent, that the state of a row is followed by the state of a column, or "
         "ends the sequence"
         + ("." if context is None else f", when any later document's context is {context}.")
-        + shown_note(fit.model.num_states, "states"),
+        + shown_note(fit.num_states, "states"),
         corner=("From", "To"),
         rows=[("", "start", None), *((stage.state, stage.words, stage.colour) for stage in shown)],
         columns=[*((stage.state, stage.colour) for stage in shown), ("end", None)],
@@ -63,7 +63,7 @@ def plot_topics(fit: Fit) -> Picture:
     return draw(
         "heat_map.svg",
         "The share, in percent, of a state's words that come from each topic."
-        + shown_note(fit.model.num_states, "states")
+        + shown_note(fit.num_states, "states")
         + shown_note(fit.model.num_topics, "topics"),
         corner=("Topic", "State"),
         rows=[(topic, words, None) for topic, words in topics["words"].iloc[order].items()],

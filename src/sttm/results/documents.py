@@ -19,7 +19,10 @@ def document_probabilities(posterior: Posterior) -> Floats:
     draws of the parameters, has the same mean and no steps. Under their *means* it would be too
     sure, since a document's own words are in those.
     """
-    total, chains = posterior.memberships(), posterior.pooled
+    if not posterior.pool.chains:
+        # What short runs differ on dwarfs that, and each run is worth a turn.
+        return posterior.probabilities(posterior.corpus)
+    total, chains = posterior.pool.memberships(), posterior.pooled
     if len(total) < _LEAST_DOCUMENTS:
         return total
     total *= sum(len(chain.labels) for chain in chains) / _SMOOTHED_WEIGHT

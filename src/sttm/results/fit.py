@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from sttm.model.errors import InputError, require_count
 from sttm.model.parameters import Priors
-from sttm.validation.agreement.alignment import summarise
-from sttm.validation.convergence.verdict import Diagnosis, listed
+from sttm.validation.convergence.verdict import listed
 
 from .. import defaults
-from ..run.recording import Recorder
+from ..run.recording import Recorder, Run
 from ..run.storage import Record
+from .chains import AlignedChain
 from .inference_data import to_arviz
-from .posterior import AlignedChain, MeanParameters, Posterior
+from .posterior import MeanParameters, Posterior
 from .predictive import predictive_check
 from .scoring import NewData
 from .tables import FitTables
@@ -34,10 +34,14 @@ class Fit(FitTables, NewData):
         num_chains: Independent chains.
         num_warmup: Sweeps before the first draw, with any draws that were dropped as drifting.
         num_samples: Draws a chain.
+        num_runs: The short runs that the tables pool, or 0 if they pool chains.
         seed: The seed of the run.
     """
 
-    def __init__(self, recorder: Recorder, records: list[Record]) -> None:
+    def __init__(
+        self, recorder: Recorder, records: list[Record], short_runs: Run | None = None
+    ) -> None:
+        self.short_runs, self.num_runs = short_runs, short_runs.num_draws if short_runs else 0
         self.recorder, self.records, plan = recorder, records, recorder.plan
         self.model, self.corpus = recorder.model, recorder.corpus
         self.sampler, self.num_chains, self.seed = plan.sampler, plan.num_chains, plan.seed
@@ -47,7 +51,8 @@ class Fit(FitTables, NewData):
     @property
     def finished(self) -> bool:
         """False for the checkpoint of an interrupted run, which needs `resume` before use."""
-        return all(record.num_sweeps == self.recorder.plan.num_sweeps for record in self.records)
+        runs = Run(self.recorder, self.records), self.short_runs
+        return all(run is None or run.finished for run in runs)
 
     @cached_property
     def posterior(self) -> Posterior:  # type: ignore[override]
@@ -56,11 +61,12 @@ class Fit(FitTables, NewData):
                 "This run was interrupted before it ended. "
                 "Finish it with sttm.load(path).resume(), or with `sttm resume`."
             )
-        return Posterior(self.recorder, self.records)
+        return Posterior(self.recorder, self.records, self.short_runs)
 
-    def diagnose(self) -> Diagnosis:
-        """Whether the run has converged, and what to do if it has not."""
-        return self.posterior.diagnosis
+    @property
+    def num_states(self) -> int:
+        """The states in the tables: the model's, less any that the data cannot tell apart."""
+        return self.posterior.num_states
 
     def to_arviz(self, log_likelihood: bool = False) -> Any:
         """The draws, as an `InferenceData` under ArviZ 0.x and a `DataTree` under 1.x.
@@ -79,34 +85,40 @@ class Fit(FitTables, NewData):
 
     @property
     def summary_chains(self) -> tuple[int, ...]:
-        """The chains that tables of states describe: the best, and those that match it."""
+        """The chains that the tables pool, with the best first, or all if they pool short runs."""
         return self.diagnose().summary_chains
 
     @property
     def summary_note(self) -> str:
-        """Which chains the tables describe, in words."""
+        """Which runs the tables describe, in words."""
         chains = self.summary_chains
+        topics = f"Topics describe chain {chains[0]} alone."
+        if self.num_runs:
+            return (
+                f"States describe what {self.num_runs} short independent runs have in common. Such "
+                "a pool is not the exact posterior. Its intervals include the differences between "
+                f"runs. {topics}"
+            )
         if self.num_chains == 1:
             return "The tables describe the only chain."
         if len(chains) == 1:
             return (
-                f"The tables describe chain {chains[0]} alone. It fits the data best, and no other "
-                "chain matches it state for state. Intervals hold for this chain only."
+                f"The tables describe chain {chains[0]} alone, since no other chain matches it "
+                "state for state. Intervals hold for this chain only."
             )
         some = f"chains {listed(sorted(chains))} of {self.num_chains}, which match state for state"
         which = f"all {self.num_chains} chains" if len(chains) == self.num_chains else some
-        return f"States describe {which}. Topics describe chain {chains[0]}, which fits best."
+        return f"States describe {which}. {topics}"
 
     def parameters(self, chain: int | None = None) -> MeanParameters:
-        """Posterior-mean pi and theta @ phi of one chain or, by default, of the summary chains."""
+        """Posterior-mean pi and theta @ phi of one chain or, by default, of the pool."""
         return MeanParameters.of((self.posterior if chain is None else self._chain(chain)).means)
 
     def modal_states(self, chain: int | None = None) -> NDArray[np.int64]:
         """Each document's most frequent state in one chain, or else its state in `states()`."""
         if chain is None:
             return self._probabilities.argmax(axis=1)
-        aligned = self._chain(chain)
-        return summarise(aligned.stored.states, aligned.labels).states.astype(np.int64)
+        return self._chain(chain).usual.astype(np.int64)
 
     def predictive_check(
         self, num_replicates: int = 50, prob: float = defaults.INTERVAL
@@ -144,10 +156,11 @@ class Fit(FitTables, NewData):
             more = require_count("num_samples", num_samples)
             plan = replace(plan, num_draws=plan.num_draws + more, max_draws=None)
         options = RunOptions(workers, progress, checkpoint, checkpoint_seconds, overwrite)
-        return carry_out(replace(self.recorder, plan=plan), self.records, options)
+        return carry_out(replace(self.recorder, plan=plan), self.records, options, self.short_runs)
 
     def _chain(self, number: int) -> AlignedChain:
-        return self.posterior.chains[require_count("chain", number, 0, self.num_chains - 1)]
+        number = require_count("chain", number, 0, self.num_chains - 1)
+        return self.posterior.numbered_like_the_pool(number)
 
     def _repr_html_(self) -> str | None:
         from ..plots.report import fit_html

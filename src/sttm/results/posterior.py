@@ -1,6 +1,6 @@
 """A finished run's draws, aligned, and the posterior means that follow from them."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,26 +9,28 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from sttm.model.corpus import Corpus
-from sttm.model.counts import draw_parameters, log_dirichlet, mean_parameters, normalised
+from sttm.model.counts import log_dirichlet, mean_parameters
+from sttm.model.hmm import backward
 from sttm.model.hmm.arrays import HiddenMarkovModel
 from sttm.model.hmm.forward import log_likelihoods
 from sttm.model.likelihood import under_parameters
 from sttm.model.parameters import Priors
-from sttm.model.parts.part import Arrays, CountTable
-from sttm.model.parts.text import TextPart, emission_weights
+from sttm.model.parts.part import Arrays
 from sttm.model.parts.transitions import TRANSITIONS
 from sttm.validation.agreement import alignment
-from sttm.validation.agreement.alignment import Reference, evenly_spaced, relabel
+from sttm.validation.agreement.alignment import Reference
+from sttm.validation.agreement.states import numbered_like
 from sttm.validation.convergence.monitors import Draws
-from sttm.validation.convergence.verdict import Diagnosis, diagnose, with_topics
+from sttm.validation.convergence.verdict import Mixing, judge
 
-from ..run.recording import Recorder
+from ..run.recording import Recorder, Run
 from ..run.storage import Record
-
-Floats = NDArray[np.float64]
+from .chains import AlignedChain, AlignedTopics, StoredChain
+from .chains import Floats as Floats
+from .pooling import ChainPool, Pool, ShortRunPool
 
 _INTERVAL_DRAWS = 400
-_TOPIC_DRAWS = 64
+TOPIC_DRAWS = 64
 
 
 class MeanParameters(NamedTuple):
@@ -42,110 +44,15 @@ class MeanParameters(NamedTuple):
         return cls(means["pi"], means["emissions"])
 
 
-class AlignedTopics(NamedTuple):
-    """One chain's aligned topics, numbered by falling share."""
-
-    state_topics: NDArray[np.int32]  # (draws, S, K) counts
-    alpha: Floats  # (draws,)
-    topic_words: Floats  # (K, V) mean counts
-    beta: float
-
-    @property
-    def shares(self) -> Floats:
-        return self.topic_words.sum(axis=1) / max(self.topic_words.sum(), 1)
-
-
-class StoredChain:
-    """The full draws of one chain, in raw labels."""
-
-    def __init__(self, recorder: Recorder, record: Record) -> None:
-        self.tables, self.fields = recorder.model.tables, recorder.fields["full"]
-        span, full = (recorder.plan.num_dropped, recorder.plan.num_draws), record.series["full"]
-        rows, self.arrays = full.rows(*span), full.between(*span)
-        self.draws = np.arange(rows.start, rows.stop) * full.stride
-        self.states, trace = self.arrays["states"], record.series["trace"].arrays
-        self.priors = {table.prior: trace[table.prior][self.draws] for table in self.tables}
-
-    def topic_words(self, row: int) -> sparse.csc_array:
-        cells, counts = self.arrays["topic_words"][row]
-        topics, num_words = self.fields["topic_words"].shape
-        words, indices = np.divmod(cells.astype(np.int64), topics)
-        starts = np.concatenate([[0], np.cumsum(np.bincount(words, minlength=num_words))])
-        return sparse.csc_array((counts.astype(float), indices, starts), (topics, num_words))
-
-    def counts_and_priors(self, row: int) -> tuple[Arrays, dict[str, float]]:
-        counts = {}
-        for table in self.tables:
-            field, stored = self.fields[table.name], self.arrays[table.name][row]
-            counts[table.name] = stored.to_dense(field.shape) if field.is_sparse else stored
-        return counts, {name: values[row] for name, values in self.priors.items()}
-
-
-@dataclass(frozen=True)
-class AlignedChain:
-    """One chain's states, numbered like the best chain's where they match."""
-
-    stored: StoredChain
-    reference: Reference
-
-    @cached_property
-    def labels(self) -> NDArray[np.int64]:
-        return alignment.align_states(self.stored.states, self.reference)
-
-    @cached_property
-    def counts(self) -> Arrays:
-        """(draws, ...) each table that has states. Topics are still in raw labels."""
-        return {
-            name: relabel(self.stored.arrays[name], self.labels, *(n + 1 for n in axes))
-            for name, axes in ((table.name, table.state_axes) for table in self.stored.tables)
-            if axes
-        }
-
-    def concentrations(self, table: CountTable) -> Floats:
-        """(draws, ...) the counts of a table that has states, with each draw's prior added."""
-        return (self.counts[table.name].T + self.stored.priors[table.prior]).T
-
-    @cached_property
-    def means(self) -> Arrays:
-        """The average over draws of each posterior mean, with `emissions` for theta and phi."""
-        means = {
-            table.parameter: normalised(self.concentrations(table)).mean(axis=0)
-            for table in set(self.stored.tables) - set(TextPart.tables)
-        }
-        alpha, beta = (self.stored.priors[name][:, None, None] for name in ("alpha", "beta"))
-        num_words = self.stored.fields["topic_words"].shape[1]
-        weights = emission_weights(self.counts["state_topics"], alpha, beta, num_words)
-        emissions = np.zeros((num_words, weights.shape[1])) + (weights * beta).sum(axis=(0, 2))
-        for row, weight in enumerate(weights):
-            emissions += self.stored.topic_words(row).T @ weight.T
-        return means | {"emissions": emissions.T / len(weights)}
-
-    def draw_parameters(self, row: int, generator: np.random.Generator) -> Arrays:
-        """A draw given one row's counts, with aligned states."""
-        counts, priors = self.stored.counts_and_priors(row)
-        counts |= {name: aligned[row] for name, aligned in self.counts.items()}
-        return draw_parameters(self.stored.tables, counts, priors, generator)
-
-    def topics(self, most_draws: int) -> AlignedTopics:
-        rows = evenly_spaced(len(self.labels), most_draws)
-        tables = [self.stored.topic_words(row) for row in rows]
-        labels = alignment.align_topics(tables)
-        total = np.zeros(tables[0].shape)
-        for label, table in zip(labels, map(sparse.coo_array, tables), strict=True):
-            total[label[table.row], table.col] += table.data
-        order = np.argsort(-total.sum(axis=1), kind="stable")
-        alpha, beta = self.stored.priors["alpha"][rows], self.stored.priors["beta"][rows]
-        state_topics = relabel(self.counts["state_topics"][rows], labels, 2)[..., order]
-        return AlignedTopics(state_topics, alpha, total[order] / len(rows), beta.mean())
-
-
 class Posterior:
     """Everything here is computed when first asked for, and once."""
 
-    def __init__(self, recorder: Recorder, records: list[Record]) -> None:
-        self.recorder, self.records = recorder, records
+    def __init__(
+        self, recorder: Recorder, records: list[Record], short_runs: Run | None = None
+    ) -> None:
+        self.recorder, self.records, self.short_runs = recorder, records, short_runs
         self.model, self.corpus = recorder.model, recorder.corpus
-        self.stored = [StoredChain(recorder, record) for record in records]
+        self.stored = [StoredChain.of(recorder, record) for record in records]
 
     def series(self, name: str, array: str) -> NDArray[Any]:
         """(chains, draws, ...) one array of one series."""
@@ -158,7 +65,7 @@ class Posterior:
         return {name: self.series("trace", name) for name in names}
 
     def hmm(self, corpus: Corpus, parameters: Arrays | None = None) -> HiddenMarkovModel:
-        """A corpus in the fit's word ids, by default under the summary chains' means."""
+        """A corpus in the fit's word ids, by default under the pool's means."""
         return under_parameters(self.model, corpus, parameters or self.means)
 
     @cached_property
@@ -175,14 +82,42 @@ class Posterior:
 
     @cached_property
     def chains(self) -> list[AlignedChain]:
-        states, reference = self.model.num_states, self.reference
-        return [
-            AlignedChain(chain, alignment.find_reference(chain.states, states, reference))
-            for chain in self.stored
-        ]
+        """Each chain with all S of its own states, numbered like the leader's where they match."""
+        size, chains = self.model.num_states, []
+        for chain in self.stored:
+            reference = alignment.find_reference(chain.states, size, self.reference)
+            chains.append(
+                AlignedChain(chain, alignment.align_states(chain.states, reference), size)
+            )
+        return chains
 
     @cached_property
-    def diagnosis(self) -> Diagnosis:
+    def pool(self) -> Pool:
+        watched, plan = self.recorder.watchlist.documents, self.recorder.plan
+        if self.short_runs is None:
+            return ChainPool(self.chains, self.leader, watched, plan.num_draws - plan.num_dropped)
+        recorder, records = self.short_runs
+        batches = [StoredChain.of(recorder, record) for record in records]
+        return ShortRunPool(StoredChain.joined(batches), watched)
+
+    @property
+    def pooled(self) -> list[AlignedChain]:
+        """The draws that summaries of states describe."""
+        return self.pool.members
+
+    @property
+    def num_states(self) -> int:
+        return self.pooled[0].num_states
+
+    def numbered_like_the_pool(self, number: int) -> AlignedChain:
+        if number in self.pool.chains:
+            return self.pooled[self.pool.chains.index(number)]
+        chain = self.chains[number]
+        numbers = numbered_like(self.pool.watched_in([chain]), self.pool.watched_in(self.pooled))
+        return AlignedChain(chain.stored, numbers[chain.labels], chain.num_states)
+
+    @cached_property
+    def mixing(self) -> Mixing:
         watchlist, plan = self.recorder.watchlist, self.recorder.plan
         stride = self.records[0].series["watched"].stride
         priors = np.stack([self.series("trace", name) for name in Priors._fields], axis=-1)
@@ -195,22 +130,44 @@ class Posterior:
             num_words=self.corpus.num_words,
         )
         reference = self.reference._replace(states=self.reference.states[watchlist.documents])
-        diagnosis = diagnose(draws, self.leader, reference)
-        others = [
-            chain.topics(_TOPIC_DRAWS // 4).topic_words
-            for number, chain in enumerate(self.chains)
-            if number != self.leader
-        ]
-        return with_topics(diagnosis, self.topics.topic_words, others)
+        reported = self.pool.watched_in(self.pooled)
+        return judge(draws, self.leader, reference, reported, plan.max_draws or 0)
 
-    @cached_property
-    def pooled(self) -> list[AlignedChain]:
-        """The chains that summaries of states describe."""
-        return [self.chains[number] for number in self.diagnosis.summary_chains]
+    def parameter_sets(self) -> Iterator[Arrays]:
+        """What new data is judged by: the pool's means, or else each short run's own.
+
+        Runs put the borders of a state in different places, so their means would blur it.
+        """
+        if self.pool.chains:
+            return iter([self.means])
+        (runs,) = self.pooled
+        return (runs.mean_over(slice(row, row + 1)) for row in range(len(runs.labels)))
+
+    def probabilities(self, corpus: Corpus, filtered: bool = False) -> Floats:
+        """(D, S) the state of each document of a corpus in the fit's word ids."""
+        total = np.zeros((corpus.num_documents, self.num_states))
+        for parameters in self.parameter_sets():
+            total += backward.probabilities(self.hmm(corpus, parameters), filtered)
+        total /= total[0].sum()
+        return total
 
     @cached_property
     def topics(self) -> AlignedTopics:
-        return self.chains[self.leader].topics(_TOPIC_DRAWS)
+        return self.stored[self.leader].topics(TOPIC_DRAWS)
+
+    @cached_property
+    def state_topics(self) -> Floats:
+        """(draws, S, K) counts of the leader's topics in the pool's states.
+
+        Where a short run's state overlaps one of the leader's, it takes that one's mixture.
+        """
+        leader, topics, sizes = self.stored[self.leader], self.topics, self.corpus.document_lengths
+        shape, counts, first = (self.num_states, self.model.num_states), [], self.pooled[0]
+        for draw, row in enumerate(topics.rows):
+            pooled = first.states(row if self.pool.chains else draw % len(first.labels))
+            shared = sparse.coo_array((sizes, (pooled, leader.states[row])), shape).toarray()
+            counts.append(shared / np.maximum(shared.sum(axis=0), 1) @ topics.state_topics[draw])
+        return np.array(counts)
 
     @cached_property
     def means(self) -> Arrays:
@@ -239,17 +196,15 @@ class Posterior:
         return self._mean_counts("state_topics").sum(axis=1)
 
     @cached_property
+    def share_draws(self) -> Floats:
+        """(draws, S) the states' shares of this corpus's documents, for intervals."""
+        sizes = [chain.counts["transitions"].sum(axis=(1, 2)) for chain in self.pooled]
+        return np.concatenate(sizes) / self.corpus.num_documents
+
+    @cached_property
     def pi_draws(self) -> Floats:
         """(draws, C, S + 1, S) aligned draws, for intervals."""
         return interval_draws(np.concatenate([c.concentrations(TRANSITIONS) for c in self.pooled]))
-
-    def memberships(self) -> Floats:
-        """(D, S) how often each document is in each state. It is large, so it is not cached."""
-        total = np.zeros((self.corpus.num_documents, self.model.num_states))
-        for chain in self.pooled:
-            alignment.tally(chain.stored.states, chain.labels, total)
-        total /= total[0].sum()
-        return total
 
 
 def num_interval_draws(cells: int) -> int:

@@ -23,7 +23,7 @@ def predictive_check(posterior: Posterior, num_replicates: int, prob: float) -> 
     """Compare each draw's words and states with those of a corpus simulated from it."""
     require_count("num_replicates", num_replicates)
     corpus, generator = posterior.corpus, np.random.default_rng(posterior.recorder.plan.seed)
-    states = posterior.model.num_states
+    states = posterior.num_states
     frequent = np.argsort(-corpus.word_counts, kind="stable")[:_WORDS]
     common = posterior.frequent_transitions(_TRANSITIONS)
     observed, replicated = [], []
@@ -33,7 +33,7 @@ def predictive_check(posterior: Posterior, num_replicates: int, prob: float) -> 
         drawn = chain.draw_parameters(row, generator)
         plain = Parameters(*(drawn[name] for name in Parameters._fields))
         copy, simulated, _ = generate(plain, corpus, generator)
-        actual = chain.labels[row][chain.stored.states[row]]
+        actual = chain.states(row)
         observed.append(_of_states(corpus, actual, states, common) | _of_words(corpus, frequent))
         replicated.append(_of_states(copy, simulated, states, common) | _of_words(copy, frequent))
     seen, made = (np.array([list(row.values()) for row in rows]) for rows in (observed, replicated))

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,6 @@ from scipy.special import logsumexp
 
 from sttm.model.corpus import Corpus
 from sttm.model.errors import InputError, require_count
-from sttm.model.hmm import backward
 from sttm.model.hmm.forward import log_likelihoods
 from sttm.model.hmm.viterbi import best_paths
 
@@ -86,13 +86,17 @@ class NewData:
         """Score each sequence on its own, leaving out unknown tokens and counting them.
 
         With "mean", a sequence's likelihood under each chain's posterior-mean pi and theta @ phi
-        is averaged over the chains. With "draws" it is averaged over draws of the parameters,
-        which converges to the exact predictive likelihood, but only on very small problems.
+        is averaged over the chains and any short runs. With "draws" it is averaged over the chains'
+        draws of the parameters, which converges to the exact predictive likelihood, but only on
+        very small problems.
         """
         given = self.corpus if corpus is None else corpus
         known = self._match(given)
         if method == "mean":
-            means = [chain.means for chain in self.posterior.chains]
+            means = chain(
+                (each.means for each in self.posterior.chains),
+                () if self.posterior.pool.chains else self.posterior.parameter_sets(),
+            )
             logs = np.array([log_likelihoods(self.posterior.hmm(known, mean)) for mean in means])
         elif method == "draws":
             logs = np.concatenate(log_likelihood_draws(self.posterior, known))
@@ -113,11 +117,10 @@ class NewData:
     def predict(self, corpus: Corpus, filtered: bool = False) -> pd.DataFrame:
         """Each document's state, given its whole sequence or, if `filtered`, no later document."""
         known = self._match(corpus)
-        hmm = self.posterior.hmm(known)
-        probabilities = backward.probabilities(hmm, filtered)
+        probabilities = self.posterior.probabilities(known, filtered)
         table = likeliest_states(corpus, probabilities)
         if not filtered:
-            table["path"] = best_paths(hmm)
+            table["path"] = best_paths(self.posterior.hmm(known))
         table["unknown"] = corpus.document_lengths - known.document_lengths
         return table.join(pd.DataFrame(probabilities).add_prefix("p_"))
 
@@ -139,7 +142,7 @@ class NewData:
         """
         known, matrix = self._match(corpus), transition_table(self.posterior, context)[:-1]
         require_count("steps", steps, most=_MAX_STEPS)
-        filtered = backward.probabilities(self.posterior.hmm(known), filtered=True)
+        filtered = self.posterior.probabilities(known, filtered=True)
         last, states = filtered[known.sequence_offsets[1:] - 1], len(matrix)
         # The end is one more state, which is never left.
         ending = np.eye(states + 1)
@@ -159,7 +162,7 @@ class NewData:
         transitions that were most frequent in training.
         """
         known = self._match(corpus)
-        probabilities = backward.probabilities(self.posterior.hmm(known))
+        probabilities = self.posterior.probabilities(known)
         offsets = known.sequence_offsets
         blocks = {
             "share_": np.add.reduceat(probabilities, offsets[:-1]) / np.diff(offsets)[:, None],
@@ -175,7 +178,7 @@ class NewData:
 
     def _step_shares(self, known: Corpus) -> pd.DataFrame:
         path = best_paths(self.posterior.hmm(known))
-        states = self.posterior.model.num_states
+        states = self.posterior.num_states
         cells = np.sort(self.posterior.frequent_transitions(_TRANSITION_FEATURES))
         later = np.flatnonzero(~known.is_first)
         sequences, steps = known.document_sequences[later], path[later - 1] * states + path[later]
@@ -209,9 +212,9 @@ def log_likelihood_draws(posterior: Posterior, corpus: Corpus) -> Floats:
     """(chains, full draws, M) each sequence's log likelihood under draws of the parameters."""
     generator = np.random.default_rng(posterior.recorder.plan.seed)
     logs = np.empty((len(posterior.stored), len(posterior.stored[0].draws), corpus.num_sequences))
-    for chain, row in np.ndindex(logs.shape[:2]):
-        drawn = posterior.chains[chain].draw_parameters(row, generator)
-        logs[chain, row] = log_likelihoods(posterior.hmm(corpus, drawn))
+    for number, row in np.ndindex(logs.shape[:2]):
+        drawn = posterior.chains[number].draw_parameters(row, generator)
+        logs[number, row] = log_likelihoods(posterior.hmm(corpus, drawn))
     return logs
 
 

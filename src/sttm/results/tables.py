@@ -12,10 +12,12 @@ from sttm.model.corpus import Corpus
 from sttm.model.counts import normalised
 from sttm.model.errors import InputError, require_count
 from sttm.model.hmm.viterbi import best_paths
+from sttm.validation.convergence.diagnosis import Diagnosis, diagnose
 
 from ..defaults import INTERVAL
 from .documents import document_probabilities
 from .endings import IfNoEnd, end_shares, with_endings
+from .findings import findings
 from .posterior import Floats, Posterior, interval_draws
 from .ranking import distinctive, text_of, typical
 
@@ -25,6 +27,14 @@ class FitTables:
 
     corpus: Corpus
     posterior: Posterior
+
+    def diagnose(self) -> Diagnosis:
+        """Whether the run has converged, what may be reported, and what to do next."""
+        return self._diagnosis
+
+    @cached_property
+    def _diagnosis(self) -> Diagnosis:
+        return diagnose(self.posterior.mixing, findings(self.posterior))
 
     def state_probabilities(self) -> pd.DataFrame:
         """A row for each document in order, and a column for each state."""
@@ -36,20 +46,24 @@ class FitTables:
         table = likeliest_states(self.corpus, self._probabilities)
         return table.assign(path=best_paths(self.posterior.hmm(self.corpus)))
 
-    def state_summary(self, num_words: int = 8) -> pd.DataFrame:
-        """A row for each state. `agreed` says whether every chain found it."""
-        counts = self.posterior.transitions
-        documents = counts.sum(axis=(0, 1))
+    def state_summary(self, num_words: int = 8, prob: float = INTERVAL) -> pd.DataFrame:
+        """A row for each state. `agreed` says whether another seed should find it again."""
+        diagnosis, documents = self.diagnose(), self.posterior.transitions.sum(axis=(0, 1))
+        # Half a document each way, or a sure state's interval would have no width to hold its mean.
+        shares, half = interval(self.posterior.share_draws, prob), 0.5 / self.corpus.num_documents
         dwell = self.dwell_times()
         columns = {
             "share": documents / documents.sum(),
+            "share_lower": np.maximum(shares["lower"] - half, 0),
+            "share_upper": np.minimum(shares["upper"] + half, 1),
             "documents": documents,
             "mean_length": self.posterior.state_tokens / np.maximum(documents, 1e-9),
             "start": transition_table(self.posterior)[-1],
             "end": end_shares(self.posterior),
             "run_length": dwell["run_length"].to_numpy(),
             "dwell": dwell["median"].to_numpy(),
-            "agreed": self._states.isin(self.posterior.diagnosis.agreed_states),
+            "agreed": self._states.isin(diagnosis.agreed_states),
+            "support": diagnosis.state_support,
             "words": _joined(self.state_words(num_words), "state"),
         }
         return pd.DataFrame(columns, self._states)
@@ -110,9 +124,8 @@ class FitTables:
         )
 
     def state_topics(self, prob: float = INTERVAL) -> pd.DataFrame:
-        """Each state's mixture of topics in the best chain, with intervals."""
-        topics = self.posterior.topics
-        concentrations = topics.state_topics + topics.alpha[:, None, None]
+        """Each state's mixture of the best chain's topics, with intervals."""
+        concentrations = self.posterior.state_topics + self.posterior.topics.alpha[:, None, None]
         mean = normalised(concentrations).mean(axis=0)
         return _intervals(["state", "topic"], mean, interval_draws(concentrations), prob)
 
@@ -129,7 +142,7 @@ class FitTables:
 
     def topic_summary(self, num_words: int = 8) -> pd.DataFrame:
         """A row for each topic. `identified` says whether every chain found it."""
-        shares, diagnosis = self.posterior.topics.shares, self.posterior.diagnosis
+        shares, diagnosis = self.posterior.topics.shares, self.diagnose()
         index = pd.RangeIndex(len(shares), name="topic")
         columns = {
             "share": shares,
@@ -159,16 +172,15 @@ class FitTables:
 
     @property
     def _states(self) -> pd.RangeIndex:
-        return pd.RangeIndex(self.posterior.model.num_states, name="state")
+        return pd.RangeIndex(self.posterior.num_states, name="state")
 
     @cached_property
     def _probabilities(self) -> Floats:
         return document_probabilities(self.posterior)
 
     def _longest_runs(self) -> NDArray[np.int64]:
-        """(S,) the most documents in a row in each state, in the best chain's last draw."""
-        chain = self.posterior.pooled[0]
-        states = chain.labels[-1][chain.stored.states[-1]]
+        """(S,) the most documents in a row in each state, in one of the pool's draws."""
+        states = self.posterior.pooled[0].states(-1)
         starts = np.flatnonzero(self.corpus.is_first | (states != np.roll(states, 1)))
         longest = np.zeros(len(self._states), np.int64)
         np.maximum.at(longest, states[starts], np.diff(starts, append=len(states)))

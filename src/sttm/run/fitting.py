@@ -3,7 +3,7 @@
 import math
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -20,9 +20,10 @@ from .. import defaults
 from ..results.fit import Fit
 from ..system.interrupts import hold_ctrl_c
 from ..system.writing import WriteError, clear_drafts, sole_writer
+from . import short_runs
 from .memory import require_memory
 from .plan import Plan, require_seconds
-from .recording import Recorder, Watchlist
+from .recording import Recorder, Run, Watchlist
 from .running import Runner
 from .storage import Record
 
@@ -45,6 +46,7 @@ def fit(
     num_chains: int = defaults.NUM_CHAINS,
     num_warmup: int = defaults.NUM_WARMUP,
     num_samples: int | None = None,
+    num_runs: int | None = None,
     seed: int = 0,
     keep: Iterable[str] = (),
     max_samples: int | None = None,
@@ -55,7 +57,7 @@ def fit(
     checkpoint_seconds: float = defaults.CHECKPOINT_SECONDS,
     overwrite: bool = False,
 ) -> Fit:
-    """Sample the posterior with independent chains.
+    """Sample the posterior with independent chains and, if they differ, pool many short runs.
 
     Args:
         model: The numbers of states and topics, and any fixed priors.
@@ -65,11 +67,14 @@ def fit(
         num_warmup: Sweeps of each chain before its first draw.
         num_samples: Exactly this many draws a chain. If left out, the run starts with 500 and
             doubles until the verdict passes, more draws cannot help, or a budget is spent.
+        num_runs: How many short runs the tables pool if the chains find different states, rounded
+            up to a multiple of 16. The default is 320, in proportion to the chains and their
+            warm-up, and 0 for one chain or another sampler.
         seed: With the arguments above, this decides every draw.
         keep: Sites to store at every draw, from s, z, pi, theta, phi and log_phi.
         max_samples: The budget of draws a chain, in place of `num_samples`. The default
             falls from 32,000 for up to 62,500 tokens to 1,000 for more than a million.
-        max_seconds: Begin no doubling that would be expected to end after this long. It too
+        max_seconds: Begin no doubling or pool that would be expected to end after this long. It too
             cannot be combined with `num_samples`.
         workers: Threads. The default is one for each core.
         progress: Whether to show a bar. The default is to, in a terminal or a notebook.
@@ -92,7 +97,8 @@ def fit(
             )
     sites = (keep,) if isinstance(keep, str) else tuple(keep or ())
     draws = defaults.NUM_SAMPLES if num_samples is None else num_samples
-    plan = Plan(sampler, num_chains, num_warmup, draws, seed, sites, max_seconds=max_seconds)
+    plan = Plan(sampler, num_chains, num_warmup, draws, seed, sites)
+    plan = replace(plan, max_seconds=max_seconds, num_runs=num_runs)
     recorder = Recorder(model, corpus, plan, Watchlist.of(corpus, model.num_states))
     if num_samples is None:
         budget = (
@@ -131,11 +137,17 @@ class RunOptions:
         require_seconds("checkpoint_seconds", self.checkpoint_seconds)
 
 
-def carry_out(recorder: Recorder, earlier: Iterable[Record | None], options: RunOptions) -> Fit:
+def carry_out(
+    recorder: Recorder,
+    earlier: Iterable[Record | None],
+    options: RunOptions,
+    earlier_runs: Run | None = None,
+) -> Fit:
     """Run a plan on from these records, and extend it for as long as it allows and needs."""
-    workers = min(options.workers or NUM_CORES, recorder.plan.num_chains)
-    require_memory(recorder, workers)
-    result = Fit(recorder, [recorder.new_record(record) for record in earlier])
+    cores = options.workers or NUM_CORES
+    runs = earlier_runs.recorder if earlier_runs else short_runs.planned(recorder)
+    require_memory(recorder, cores, runs)
+    result = Fit(recorder, [recorder.new_record(record) for record in earlier], earlier_runs)
 
     def save() -> None:
         try:
@@ -159,13 +171,34 @@ def carry_out(recorder: Recorder, earlier: Iterable[Record | None], options: Run
                 clear_drafts(options.checkpoint)
             result.save(options.checkpoint, options.overwrite)
         began = time.monotonic()
+
+        def advance(recorder: Recorder, records: list[Record]) -> None:
+            Runner(recorder, records, cores, heed_ctrl_c).run(bar, save, interval)
+
+        def has_time_for(sweeps: int) -> bool:
+            plan, seconds = recorder.plan, time.monotonic() - began
+            timed = plan.num_chains * plan.num_sweeps - done
+            whole = plan.num_chains * plan.num_sweeps + sweeps
+            return not plan.max_seconds or seconds * whole <= plan.max_seconds * timed
+
         try:
-            Runner(recorder, result.records, workers, heed_ctrl_c).run(bar, save, interval)
-            while plan := _longer_plan(result, time.monotonic() - began, done):
-                bar.set_description(f"Extending ({result.diagnose().status})")
+            advance(recorder, result.records)
+            while plan := _longer_plan(chains := Fit(recorder, result.records), has_time_for):
+                bar.set_description(f"Extending ({chains.diagnose().status})")
                 recorder = replace(recorder, plan=plan)
-                result = Fit(recorder, [recorder.new_record(record) for record in result.records])
-                Runner(recorder, result.records, workers, heed_ctrl_c).run(bar, save, interval)
+                result = Fit(recorder, list(map(recorder.new_record, result.records)), earlier_runs)
+                advance(recorder, result.records)
+            if runs and short_runs.are_needed(chains):
+                sweeps = short_runs.SWEEPS_A_RUN * runs.plan.num_chains * runs.plan.num_draws
+                if earlier_runs or has_time_for(sweeps):
+                    begun = earlier_runs.records if earlier_runs else [None] * runs.plan.num_chains
+                    pool = Run(runs, list(map(runs.new_record, begun)))
+                    chains = result = Fit(recorder, result.records, pool)
+                    bar.reset()
+                    bar.set_description("Pooling short runs")
+                    bar.unit = "run"
+                    advance(*pool)
+            result = chains
         except KeyboardInterrupt:
             save()
             raise
@@ -178,17 +211,12 @@ def progress_bar(progress: bool | None, **options: object) -> tqdm:
     return tqdm(disable=not shown, leave=False, **options)
 
 
-def _longer_plan(result: Fit, seconds: float, earlier_sweeps: int) -> Plan | None:
-    """`seconds` is what the sweeps took, without those that were made before a resume."""
+def _longer_plan(result: Fit, has_time_for: Callable[[int], bool]) -> Plan | None:
     plan = result.recorder.plan
     if plan.max_draws is None or plan.num_draws >= plan.max_draws:
         return None
     longer = replace(plan, num_draws=min(2 * plan.num_draws, plan.max_draws))
-    timed = plan.num_chains * plan.num_sweeps - earlier_sweeps
-    if (
-        plan.max_seconds
-        and seconds * plan.num_chains * longer.num_sweeps > plan.max_seconds * timed
-    ):
+    if not has_time_for(plan.num_chains * (longer.num_draws - plan.num_draws)):
         return None
     status = result.diagnose().status
     if status == DRIFTING:

@@ -9,20 +9,24 @@ from ..system.free_memory import available
 from .recording import Recorder
 
 
-def estimate(recorder: Recorder, workers: int) -> dict[str, int]:
+def estimate(recorder: Recorder, workers: int, runs: Recorder | None = None) -> dict[str, int]:
     """Bytes at the peak of a run, by purpose, beyond the corpus and the libraries."""
     corpus, plan = recorder.corpus, recorder.plan
     draws = plan.max_draws or plan.num_draws
     rows = {name: plan.num_chains * min(draws, most) for name, most in recorder.capacities.items()}
     stored = {name: rows[name] * size for name, size in recorder.bytes_each.items()}
     snapshots = plan.num_chains * 4 * (corpus.num_tokens + corpus.num_documents)
+    num_runs = runs.plan.num_chains * runs.plan.num_draws if runs else 0
+    live = min(workers, max(plan.num_chains, runs.plan.num_chains if runs else 0))
     return {
         # A save copies them once for ArviZ, and builds the file, which holds both, in memory.
         "kept draws": 4 * stored["trace"],
         "thinned draws": 4 * stored["watched"] + stored["full"],
         "the compressed file": (stored["watched"] + stored["full"]) // 2,
-        "chains": workers * _live_chain(recorder) + snapshots,
-        "summaries": _summaries(recorder, rows),
+        # Stored, compressed, and joined for their consensus.
+        "short runs": 2 * num_runs * recorder.bytes_each["full"],
+        "chains": live * _live_chain(recorder) + snapshots,
+        "summaries": _summaries(recorder, rows | {"full": rows["full"] + num_runs}),
     }
 
 
@@ -59,9 +63,9 @@ def _summaries(recorder: Recorder, rows: dict[str, int]) -> int:
     )
 
 
-def require_memory(recorder: Recorder, workers: int) -> None:
+def require_memory(recorder: Recorder, workers: int, runs: Recorder | None) -> None:
     """Refuse a run that cannot fit."""
-    needs, free = estimate(recorder, workers), available()
+    needs, free = estimate(recorder, workers, runs), available()
     if sum(needs.values()) <= free:
         return
     largest, plan = max(needs, key=lambda purpose: needs[purpose]), recorder.plan
@@ -69,6 +73,8 @@ def require_memory(recorder: Recorder, workers: int) -> None:
     if largest == "kept draws":
         remedy = f"Ask for fewer than {plan.max_draws or plan.num_draws:,} samples"
         remedy += f", or leave some of {', '.join(plan.keep)} out of keep." if plan.keep else "."
+    if largest == "short runs":
+        remedy = "Ask for fewer, with num_runs (--runs)."
     raise InputError(
         f"This fit needs about {sum(needs.values()) / 1e9:,.1f} GB of memory "
         f"({needs[largest] / 1e9:,.1f} GB for {largest}), and {free / 1e9:,.1f} GB is free. "

@@ -10,6 +10,7 @@ from sttm.model.errors import InputError, require_count
 from ..defaults import SAMPLERS
 
 MAX_CHAINS = 256
+MAX_RUNS = 16_384
 MAX_SWEEPS = 10**8
 
 
@@ -22,6 +23,7 @@ class Plan:
         num_dropped: How many of the first of those were drifting, and so count as warm-up.
         max_draws: How far the run may extend itself, or None if it is not to.
         max_seconds: The time by which an extension must be expected to end.
+        num_runs: Short runs to pool if the chains find different states, or None to choose.
     """
 
     sampler: str
@@ -33,6 +35,7 @@ class Plan:
     num_dropped: int = 0
     max_draws: int | None = None
     max_seconds: float | None = None
+    num_runs: int | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.sampler, str) or self.sampler not in SAMPLERS:
@@ -48,6 +51,8 @@ class Plan:
             checked["max_draws"] = require_count("max_samples", self.max_draws, most=MAX_SWEEPS)
         if self.max_seconds is not None:
             checked["max_seconds"] = require_seconds("max_seconds", self.max_seconds)
+        if self.num_runs is not None:
+            checked["num_runs"] = require_count("num_runs", self.num_runs, 0, MAX_RUNS)
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 
@@ -59,6 +64,13 @@ class Plan:
         """A seed below 2^63 that depends on neither the number of chains nor that of workers."""
         entropy = np.random.SeedSequence(self.seed, spawn_key=(chain,))
         return int(entropy.generate_state(1, np.uint64)[0]) >> 1
+
+
+class ShortRunPlan(Plan):
+    """Here a chain is a batch of short runs, and a draw is where one of them ends."""
+
+    def chain_seed(self, chain: int) -> int:
+        return super().chain_seed(MAX_CHAINS + chain)
 
 
 def require_seconds(name: str, value: object) -> float:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,7 @@ from sttm.model.parts.part import Arrays, CountTable
 from sttm.model.parts.text import TextPart, emission_weights
 from sttm.samplers.chain import TabledChain
 
-from .plan import Plan
+from .plan import Plan, ShortRunPlan
 from .storage import Field, Record, Series, SparseCounts, stride_for
 
 # Saved fits depend on these: changing one needs a new format.
@@ -102,6 +102,8 @@ class Recorder:
         full = {"states": field(["document"], state_type)}
         for table in model.tables:
             full[table.name] = field(table.axes, np.int32)._replace(is_sparse="word" in table.axes)
+        if isinstance(self.plan, ShortRunPlan):  # No verdict is passed on them.
+            return {"trace": trace, "full": full}
         return {"trace": trace, "watched": watched, "full": full}
 
     @cached_property
@@ -119,6 +121,8 @@ class Recorder:
     @cached_property
     def capacities(self) -> dict[str, int]:
         """The most draws that each series keeps. docs/format.md gives the budgets."""
+        if isinstance(self.plan, ShortRunPlan):
+            return dict.fromkeys(self.fields, self.plan.num_draws)
         each = {name: 2**20 / size for name, size in self.bytes_each.items()}  # draws a megabyte
         return {
             "trace": self.plan.max_draws or self.plan.num_draws,
@@ -140,7 +144,11 @@ class Recorder:
     def record(self, chain: TabledChain, number: int, draw: int, record: Record) -> None:
         """File the current state of chain `number` as this draw."""
         counts, priors, states = chain.tables(), chain.concentrations, chain.states()
-        trace, watched, full = (record.series[name] for name in self.fields)
+        trace, watched, full = (
+            record.series["trace"],
+            record.series.get("watched"),
+            record.series["full"],
+        )
         logs = [math.log(priors[name]) for name in self.model.learned_priors]
         hyperprior = sum(log_hyperprior(x) - x for x in logs)  # -x is the Jacobian of the log.
         measured = {
@@ -154,7 +162,7 @@ class Recorder:
                 trace.put(draw, {site: states if site == "s" else chain.topics()})
             else:
                 trace.put(draw, {site: self._draw_parameter(site, counts, priors, number, draw)})
-        if draw % watched.stride == 0:
+        if (watched := record.series.get("watched")) and draw % watched.stride == 0:
             watched.put(draw, {"states": states[self.watchlist.documents]})
             watched.put(draw, {t.name: self._watched(t, counts[t.name]) for t in PLAIN_TABLES})
         if draw % full.stride == 0:
@@ -205,6 +213,21 @@ class Recorder:
         logs = log_dirichlet(counts[table.name] + priors[table.prior], generator)
         logs = logs.reshape(self.fields["trace"][site].shape)
         return np.exp(logs) if site == table.parameter else logs
+
+
+class Run(NamedTuple):
+    """The records of one plan's chains."""
+
+    recorder: Recorder
+    records: list[Record]
+
+    @property
+    def num_draws(self) -> int:
+        return len(self.records) * self.recorder.plan.num_draws
+
+    @property
+    def finished(self) -> bool:
+        return all(record.num_sweeps == self.recorder.plan.num_sweeps for record in self.records)
 
 
 @compiled

@@ -9,9 +9,11 @@ from threading import Event
 from tqdm import tqdm
 
 from sttm.samplers.chain import TabledChain
+from sttm.samplers.warmup.short_run import ShortRuns
 
 from .. import samplers
 from ..defaults import SAMPLERS
+from .plan import ShortRunPlan
 from .recording import Recorder
 from .storage import Record
 
@@ -25,7 +27,9 @@ class Runner:
         self, recorder: Recorder, records: list[Record], workers: int, poll: Callable[[], None]
     ) -> None:
         self.recorder, self.records, self.workers, self.poll = recorder, records, workers, poll
-        self.sampler = getattr(samplers, SAMPLERS[recorder.plan.sampler])(recorder.model)
+        self.is_short = isinstance(recorder.plan, ShortRunPlan)
+        kernel = ShortRuns if self.is_short else getattr(samplers, SAMPLERS[recorder.plan.sampler])
+        self.sampler = kernel(recorder.model)
         self.live: dict[int, TabledChain] = {}
         self.sweeps = [record.num_sweeps for record in records]
 
@@ -73,9 +77,8 @@ class Runner:
             self.sweeps[number] = sweep + 1
             if stop.is_set():
                 break
-        if self.sweeps[number] < plan.num_sweeps:
+        if goes_on := self.sweeps[number] < plan.num_sweeps:
             self.live[number] = chain
+        snapshot = chain.snapshot() if goes_on or not self.is_short else None
         # The record is replaced in one step, so that a save at any moment is consistent.
-        self.records[number] = replace(
-            record, num_sweeps=self.sweeps[number], snapshot=chain.snapshot()
-        )
+        self.records[number] = replace(record, num_sweeps=self.sweeps[number], snapshot=snapshot)

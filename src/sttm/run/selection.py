@@ -66,6 +66,7 @@ def select(
                 num_chains=num_chains,
                 num_warmup=num_warmup,
                 num_samples=num_samples,
+                num_runs=0,
                 seed=seed,
                 workers=workers,
                 progress=False,

@@ -11,8 +11,8 @@ from sttm.model.declaration import STTM
 from sttm.model.parts.part import Arrays
 
 from ..results.fit import Fit
-from ..run.plan import Plan
-from ..run.recording import Recorder, Watchlist
+from ..run.plan import Plan, ShortRunPlan
+from ..run.recording import Recorder, Run, Watchlist
 from ..run.storage import Field, Record, Series, SparseCounts
 from .netcdf import Variable
 
@@ -43,23 +43,36 @@ def variables(fit: Fit) -> Iterator[tuple[str, Variable]]:
             )
     for name, values in asdict(recorder.watchlist).items():
         yield f"watchlist/{name}", ((f"{name}_entry",), values)
-    for number, record in enumerate(fit.records):
+    yield from _of_run(Run(recorder, fit.records), "chain")
+    if fit.short_runs:
+        yield from _of_run(fit.short_runs, "batch")
+
+
+def _of_run(run: Run, noun: str) -> Iterator[tuple[str, Variable]]:
+    recorder = run.recorder
+    for number, record in enumerate(run.records):
         for name, values in (record.snapshot or {}).items():
             axis = _SNAPSHOT_AXES.get(name, f"{name}_entry")
-            yield f"chain_{number}/snapshot/{name}", ((axis,), values)
+            yield f"{noun}_{number}/snapshot/{name}", ((axis,), values)
         if num_draws := record.num_draws(recorder.plan):
             for name, series in record.series.items():
                 for key, variable in _of_series(series, recorder.fields[name], num_draws):
-                    yield f"chain_{number}/{name}/{key}", variable
+                    yield f"{noun}_{number}/{name}/{key}", variable
 
 
 def details(fit: Fit) -> dict[str, Any]:
-    chains = [
-        {"num_sweeps": each.num_sweeps, "strides": {n: x.stride for n, x in each.series.items()}}
-        for each in fit.records
-    ]
-    plan, reading = asdict(fit.recorder.plan), dict(fit.corpus.settings)
-    return {"model": asdict(fit.model), "plan": plan, "reading": reading, "chains": chains}
+    def of_run(recorder: Recorder, records: list[Record]) -> dict[str, Any]:
+        chains = [
+            {"num_sweeps": r.num_sweeps, "strides": {n: x.stride for n, x in r.series.items()}}
+            for r in records
+        ]
+        return {"plan": asdict(recorder.plan), "chains": chains}
+
+    return of_run(fit.recorder, fit.records) | {
+        "model": asdict(fit.model),
+        "reading": dict(fit.corpus.settings),
+        "short_runs": fit.short_runs and of_run(*fit.short_runs),
+    }
 
 
 def to_fit(arrays: Arrays, details: dict[str, Any]) -> Fit:
@@ -71,16 +84,23 @@ def to_fit(arrays: Arrays, details: dict[str, Any]) -> Fit:
     stored |= {name: tuple(stored[name]) for name in _TUPLES}
     corpus = Corpus(**stored, settings=details["reading"])
     watchlist = Watchlist(**folder("watchlist"))
-    recorder = Recorder(STTM(**details["model"]), corpus, Plan(**details["plan"]), watchlist)
-    records = []
-    for number, chain in enumerate(details["chains"]):
-        series = {
-            name: Series(chain["strides"][name], _rows(folder(f"chain_{number}/{name}"), fields))
-            for name, fields in recorder.fields.items()
-        }
-        snapshot = folder(f"chain_{number}/snapshot") or None
-        records.append(Record(series, chain["num_sweeps"], snapshot))
-    return Fit(recorder, records)
+
+    def run(plan: Plan, chains: list[dict[str, Any]], noun: str) -> Run:
+        recorder, records = Recorder(STTM(**details["model"]), corpus, plan, watchlist), []
+        for number, chain in enumerate(chains):
+            series = {
+                name: Series(chain["strides"][name], _rows(folder(f"{noun}_{number}/{name}"), x))
+                for name, x in recorder.fields.items()
+            }
+            snapshot = folder(f"{noun}_{number}/snapshot") or None
+            records.append(Record(series, chain["num_sweeps"], snapshot))
+        return Run(recorder, records)
+
+    short = details.get("short_runs")
+    return Fit(
+        *run(Plan(**details["plan"]), details["chains"], "chain"),
+        run(ShortRunPlan(**short["plan"]), short["chains"], "batch") if short else None,
+    )
 
 
 def _of_series(

@@ -1,0 +1,45 @@
+"""A whole run, made as cheap as it can be, for a pool of hundreds.
+
+One such run is a poor fit. But it shares nothing with any other, so what most of them have in
+common comes from the data.
+"""
+
+from sttm.model.numerics.variates import spawn_generator
+
+from ..blocked.block_draw import draw_block
+from ..chain import STARTING_PRIORS
+from ..collapsed.topic_pass import update_topics
+from ..counted.chain import CountedChain
+from ..counted.kernel import CountedKernel
+from ..counted.prior_update import update_priors
+from .search import on_sample, start_from_states
+from .state_search import spare_states
+from .topic_free import TopicFreeModel
+
+# Topic-free sweeps from random states, and the share of the states that a batch merges away.
+SCATTERED_SWEEPS, MERGED_SHARE = 12, 0.2
+# Passes over z with the states held, and then as many exact sweeps.
+EXACT_SWEEPS = 6
+
+
+def run_afresh(chain: CountedChain) -> None:
+    """Forget where the chain is, and end where a new short run ends."""
+    chain.concentrations |= STARTING_PRIORS._asdict() | chain.model.fixed_priors
+    trial, states = on_sample(chain), chain.model.num_states
+    size = states + spare_states(states)
+    scattered = spawn_generator(chain.stream).integers(size, size=trial.corpus.num_documents)
+    model = TopicFreeModel(trial.corpus, scattered, size, chain.stream)
+    model.settle(SCATTERED_SWEEPS)
+    model.shrink(states, MERGED_SHARE)
+    start_from_states(trial, model.usual_states(1), EXACT_SWEEPS)
+    for sweep in range(EXACT_SWEEPS):
+        draw_block(chain, chain if sweep else trial)
+        update_topics(chain)
+        update_priors(chain)
+
+
+class ShortRuns(CountedKernel):
+    """A "chain" in which each sweep is a new short run, so that its draws are independent."""
+
+    moves = (run_afresh,)
+    takes_added_parts = True

@@ -1,0 +1,45 @@
+"""Whether a fit needs a pool of short runs, and of how many."""
+
+import math
+from dataclasses import replace
+
+from sttm.samplers.warmup.search import is_worth_searching
+from sttm.validation.convergence.diagnosis import NO_STATES
+from sttm.validation.convergence.verdict import CONVERGED
+
+from .. import defaults
+from ..results.fit import Fit
+from .plan import ShortRunPlan
+from .recording import Recorder
+
+# Each batch has a random stream of its own, so this is the most cores that a pool can use.
+BATCHES = 16
+LEAST_RUNS = 2 * BATCHES
+# What a short run costs, in a chain's sweeps.
+SWEEPS_A_RUN = 10
+
+
+def planned(recorder: Recorder) -> Recorder | None:
+    """The short runs that this fit will make if it needs them."""
+    plan, runs = recorder.plan, recorder.plan.num_runs
+    if runs is None:
+        if plan.sampler != "blocked" or plan.num_chains < 2:
+            return None
+        if not is_worth_searching(recorder.model, recorder.corpus):
+            return None
+        # A shorter or a longer warm-up asks for less search or more, and so for as many runs.
+        effort = plan.num_chains * plan.num_warmup / (defaults.NUM_CHAINS * defaults.NUM_WARMUP)
+        most = min(defaults.MAX_RUNS, defaults.MAX_RUN_BYTES // recorder.bytes_each["full"])
+        runs = min(int(effort * defaults.NUM_RUNS), max(most, LEAST_RUNS))
+        if runs < LEAST_RUNS:
+            return None
+    if runs == 0:
+        return None
+    each = math.ceil(runs / BATCHES)
+    return replace(recorder, plan=ShortRunPlan("blocked", BATCHES, 0, each, plan.seed))
+
+
+def are_needed(chains_alone: Fit) -> bool:
+    """They are unless most chains, the best among them, found the same states."""
+    is_shared = len(chains_alone.summary_chains) > max(chains_alone.num_chains / 2, 1)
+    return not is_shared and chains_alone.diagnose().status not in (CONVERGED, NO_STATES)

@@ -1,0 +1,131 @@
+"""What a fit may be used for: the strict verdict, and how far each layer of findings repeats."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .layers import REPEATABLE, Findings, layers_of
+from .verdict import CONVERGED, DIFFERENT_MODES, DRIFTING, NOT_ASSESSABLE, TOO_SLOW, Mixing
+
+NO_STATES = "no states"
+# The share of the documents that agreed states must hold, for a run to be called repeatable.
+LEAST_COVERED = 2 / 3
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnosis:
+    """Whether a run can be trusted. Print it for the verdict, the advice and the layers.
+
+    Attributes:
+        status: "converged", "repeatable", "no states", "drifting", "too few draws", "too slow",
+            "different modes" or "not assessable".
+        verdict: The status and its reason, in a sentence.
+        advice: What to do next.
+        layers: For states, transitions, words and topics: the `trust` that each deserves
+            ("converged", "repeatable", "partly" or "unsettled"), and what may be reported.
+        notes: The layers as sentences, and what was merged or left unassessed.
+        table: A row of ArviZ statistics for each quantity. Only `decisive` rows can fail a run.
+        r_hat_limit: The largest R-hat that passes, given how many quantities there are.
+        state_support: (S,) the share of pairs of independent results in which both have the state.
+        agreed_states: The states that another seed can be expected to find again.
+        agreed_share: The share of the documents that they hold.
+        state_agreement: (S,) the cosine of each state with its match in the least agreeing chain.
+        chain_agreement: (chains, chains) adjusted Rand indices of documents' usual states.
+        groups: Chains that found the same states, with the best chain first.
+        summary_chains: The chains that the tables pool, or all if they pool short runs instead.
+        topic_agreement: (K,) the least share of its tokens that a topic has in another chain.
+        agreed_topics: The topics that every chain found.
+        topics_identified: Whether every topic in use was found by every chain.
+    """
+
+    status: str
+    verdict: str
+    advice: str
+    layers: pd.DataFrame
+    notes: tuple[str, ...]
+    table: pd.DataFrame
+    r_hat_limit: float
+    state_support: NDArray[np.float64]
+    agreed_states: tuple[int, ...]
+    agreed_share: float
+    state_agreement: NDArray[np.float64]
+    chain_agreement: NDArray[np.float64]
+    groups: tuple[tuple[int, ...], ...]
+    summary_chains: tuple[int, ...]
+    topic_agreement: NDArray[np.float64]
+    agreed_topics: tuple[int, ...]
+    topics_identified: bool
+
+    @property
+    def converged(self) -> bool:
+        return self.status == CONVERGED
+
+    def summary(self) -> pd.DataFrame:
+        """The worst statistics in each family of quantities."""
+        return self.table.groupby("family", sort=False).agg(
+            quantities=("assessable", "sum"),
+            r_hat=("r_hat", "max"),
+            ess_bulk=("ess_bulk", "min"),
+            ess_tail=("ess_tail", "min"),
+            decisive=("decisive", "all"),
+            passed=("passed", "all"),
+        )
+
+    def __repr__(self) -> str:
+        return "\n".join((self.verdict, self.advice, *self.notes))
+
+
+def diagnose(mixing: Mixing, findings: Findings) -> Diagnosis:
+    """Join whether the chains mixed with whether the findings repeat."""
+    asked, found, agreed = findings.num_asked, len(findings.shares), findings.agreed
+    covered = findings.covered
+    status, advice = mixing.status, mixing.advice
+    verdict = f"{'Converged' if status == CONVERGED else 'Not converged'}: {mixing.reason}."
+    is_stuck = status in (DIFFERENT_MODES, TOO_SLOW)
+    is_pooled = findings.of_short_runs and status not in (CONVERGED, NOT_ASSESSABLE)
+    if findings.is_blank and status not in (DRIFTING, NOT_ASSESSABLE):
+        status = NO_STATES
+        verdict = f"No states: nothing in the text tells the {asked} states apart."
+        advice = (
+            "There is nothing to report, and more samples will not help. Check that the right "
+            "column was read as the text, or bring more or longer documents."
+        )
+    elif (is_stuck or is_pooled) and covered >= LEAST_COVERED and agreed.sum() > 1:
+        status = REPEATABLE
+        verdict = (
+            f"Repeatable, but not converged: {agreed.sum()} of the {found} states, with "
+            f"{covered:.0%} of the documents, come back in independent runs, although "
+            f"{mixing.reason}."
+        )
+        advice = "Report the agreed states as what many runs share, not as the exact posterior."
+        advice += " More samples are unlikely to help." * is_stuck
+
+    layers = layers_of(findings, status == CONVERGED)
+    notes = [f"{name.capitalize()} ({trust}): {use}" for name, (trust, use) in layers.items()]
+    if len(set(layers.values())) == 1:
+        notes = [layers["states"][1]] * (status != NO_STATES)
+    if 1 < found < asked:
+        notes.append(f"The data tell only {found} of the model's {asked} states apart.")
+    if constant := (mixing.table["finite"] & ~mixing.table["assessable"]).sum():
+        notes.append(f"Constant, and so not assessable: {constant} of the quantities.")
+    return Diagnosis(
+        status=status,
+        verdict=verdict,
+        advice=advice,
+        layers=pd.DataFrame(layers.values(), pd.Index(layers, name="layer"), ["trust", "report"]),
+        notes=tuple(notes),
+        table=mixing.table.drop(columns="finite"),
+        r_hat_limit=mixing.r_hat_limit,
+        state_support=findings.support,
+        agreed_states=tuple(np.flatnonzero(agreed).tolist()),
+        agreed_share=covered,
+        state_agreement=findings.state_agreement,
+        chain_agreement=mixing.agreement.adjusted_rand,
+        groups=mixing.agreement.groups,
+        summary_chains=findings.summary_chains,
+        topic_agreement=findings.topic_agreement,
+        agreed_topics=tuple(np.flatnonzero(findings.agreed_topics).tolist()),
+        topics_identified=bool((findings.agreed_topics == findings.used_topics).all()),
+    )

@@ -1,0 +1,126 @@
+"""What may be reported of states, transitions, words and topics, each judged on its own."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..agreement.states import TOPICS_ALIKE, Floats
+from ..agreement.support import LEAST_SUPPORT
+from .verdict import CONVERGED, listed
+
+REPEATABLE, PARTLY, UNSETTLED = "repeatable", "partly", "unsettled"
+# How far two halves of the runs may differ: in a transition's probability, and in a state's words.
+LARGEST_STEP_GAP, LEAST_WORDS_SHARED = 0.1, 0.7
+
+Layer = tuple[str, str]  # the trust that it deserves, and what may be reported
+Mask = NDArray[np.bool_]
+
+
+class Findings(NamedTuple):
+    """How far the tables' states, and what they say of each, repeat. Arrays are (S,).
+
+    Attributes:
+        num_asked: The model's number of states, of which the tables may have fewer.
+        shares: Of the documents.
+        support: `Diagnosis.state_support`. NaN, like the next three, if there is only one run.
+        state_agreement: See `Diagnosis`.
+        step_gaps: The most that a transition out of each differs between two halves of the runs.
+        words_shared: The share of each state's distinctive words that both halves list.
+        topic_agreement: (K,) see `Diagnosis`.
+        topic_shares: (K,) of the tokens.
+        summary_chains: See `Diagnosis`.
+        of_short_runs: Whether the tables pool those, and not chains.
+        has_transitions: Whether any sequence has a second document.
+    """
+
+    num_asked: int
+    shares: Floats
+    support: Floats
+    state_agreement: Floats
+    step_gaps: Floats
+    words_shared: Floats
+    topic_agreement: Floats
+    topic_shares: Floats
+    summary_chains: tuple[int, ...]
+    of_short_runs: bool
+    has_transitions: bool
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether no state differs from another."""
+        return len(self.shares) == 1 < self.num_asked
+
+    @property
+    def agreed(self) -> Mask:
+        return (self.support >= LEAST_SUPPORT) & (not self.is_blank)
+
+    @property
+    def covered(self) -> float:
+        return float(self.shares[self.agreed].sum())
+
+    @property
+    def used_topics(self) -> Mask:
+        return self.topic_shares >= 0.1 / len(self.topic_shares)
+
+    @property
+    def agreed_topics(self) -> Mask:
+        return self.used_topics & (self.topic_agreement >= TOPICS_ALIKE)
+
+
+def layers_of(findings: Findings, converged: bool) -> dict[str, Layer]:
+    if findings.is_blank:
+        nothing = UNSETTLED, "Report none: no state differs from another."
+        return dict.fromkeys(("states", "transitions", "words", "topics"), nothing)
+    if np.isnan(findings.support).all():
+        unknown = UNSETTLED, "One chain cannot show whether any finding repeats."
+        return dict.fromkeys(("states", "transitions", "words", "topics"), unknown)
+    whole = CONVERGED if converged else REPEATABLE
+    steady_steps = converged | (findings.step_gaps <= LARGEST_STEP_GAP)
+    steady_words = converged | (findings.words_shared >= LEAST_WORDS_SHARED)
+    steps = _of_states(findings, steady_steps, whole, "the moves between", ", with their intervals")
+    if not findings.has_transitions:
+        steps = UNSETTLED, "No sequence has a second document, so they show only the prior."
+    return {
+        "states": _states(findings, whole),
+        "transitions": steps,
+        "words": _of_states(findings, steady_words, whole, "the distinctive words of", ""),
+        "topics": _topics(findings),
+    }
+
+
+def _states(findings: Findings, whole: str) -> Layer:
+    agreed = findings.agreed
+    if agreed.all():
+        return whole, f"Report all {len(agreed)}. Another seed should find each of them again."
+    if not agreed.any():
+        return UNSETTLED, "Report none. Another seed is likely to find other states."
+    return PARTLY, (
+        f"Report the {agreed.sum()} agreed states, which hold {findings.covered:.0%} of the "
+        f"documents. Another seed may not find {_named(~agreed)} again."
+    )
+
+
+def _of_states(findings: Findings, steady: Mask, whole: str, what: str, how: str) -> Layer:
+    """A layer that holds for a state only if the state itself is agreed."""
+    agreed = findings.agreed
+    if not (agreed & steady).any():
+        return UNSETTLED, "Report none. They differ between independent runs."
+    if agreed.all() and steady.all():
+        return whole, f"Report {what} all states{how}."
+    but = f" Those of {_named(agreed & ~steady)} differ between runs." * (not steady[agreed].all())
+    return PARTLY, f"Report {what} agreed states{how}.{but}"
+
+
+def _topics(findings: Findings) -> Layer:
+    agreed, used = findings.agreed_topics.sum(), findings.used_topics.sum()
+    if agreed == used:
+        return REPEATABLE, f"Report all {used} in use. Every chain found them."
+    return PARTLY if agreed else UNSETTLED, (
+        f"Topics are not identified: the chains agree on {agreed} of the {used} in use. Read the "
+        "others as one of several ways to explain the states' words."
+    )
+
+
+def _named(states: Mask) -> str:
+    return f"state{'s' * int(states.sum() > 1)} {listed(np.flatnonzero(states))}"
