@@ -53,9 +53,14 @@ def test_a_lesser_duplicate_is_not_mixed_up_with_an_empty_state():
 
 def test_relabelling_moves_rows_and_columns_and_leaves_the_start_last():
     table = np.arange(12).reshape(1, 4, 3)
-    moved = relabel(table, np.array([[2, 0, 1]]), 1, 2)[0]
+    moved = relabel(table, np.array([[2, 0, 1]]), 3, 1, 2)[0]
     assert moved[2, 0] == table[0, 0, 1]
     assert moved[3].tolist() == [10, 11, 9]
+
+
+def test_relabelling_adds_up_labels_that_are_merged():
+    merged = relabel(np.arange(12).reshape(1, 4, 3), np.array([[1, 0, 1]]), 2, 1, 2)[0]
+    assert merged.tolist() == [[4, 3 + 5], [1 + 7, 0 + 2 + 6 + 8], [10, 9 + 11]]
 
 
 def test_topics_are_followed_through_permutations():

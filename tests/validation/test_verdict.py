@@ -12,7 +12,7 @@ from sttm.model import Corpus
 from sttm.model.counts import count_transitions, tabulate
 from sttm.validation.convergence.monitors import Draws
 from sttm.validation.convergence.statistics import assess, load_arviz, r_hat_limit
-from sttm.validation.convergence.verdict import diagnose
+from sttm.validation.convergence.verdict import judge
 
 DOCUMENTS = 300
 TRUTH = np.random.default_rng(0).choice(3, DOCUMENTS, p=[0.5, 0.3, 0.2])
@@ -49,20 +49,10 @@ def noise(seed=3, length=300):
 
 
 def test_a_good_run_passes():
-    diagnosis = diagnose(run(good_states()))
-    assert diagnosis.converged
-    assert diagnosis.agreed_states == (0, 1, 2)
-    assert diagnosis.summary_chains == (0, 1, 2, 3)
-    assert diagnosis.chain_agreement == pytest.approx(1)
-
-
-def test_transitions_are_not_recommended_when_every_sequence_has_one_document():
-    draws = run(good_states())
-    starts = np.zeros_like(draws.transitions)
-    starts[..., -1, :] = draws.transitions.sum(axis=-2)
-    lone = diagnose(draws._replace(transitions=starts))
-    assert lone.converged and "only the prior" in lone.advice
-    assert "transitions and words can be used" in diagnose(draws).advice
+    mixing = judge(run(good_states()))
+    assert mixing.status == "converged"
+    assert mixing.agreement.poolable == (0, 1, 2, 3)
+    assert mixing.agreement.adjusted_rand == pytest.approx(1)
 
 
 def test_labels_permuted_between_chains_or_midway_change_nothing():
@@ -70,8 +60,8 @@ def test_labels_permuted_between_chains_or_midway_change_nothing():
     switched = states.copy()
     switched[1] = np.array([2, 0, 1])[states[1]]
     switched[0, 120:] = np.array([1, 0, 2])[states[0, 120:]]
-    plain, permuted = diagnose(run(states)), diagnose(run(switched))
-    assert str(plain) == str(permuted)
+    plain, permuted = judge(run(states)), judge(run(switched))
+    assert plain[:3] == permuted[:3]
     assert plain.table.equals(permuted.table)
 
 
@@ -80,24 +70,24 @@ def test_a_chain_in_another_mode_fails_though_its_likelihood_is_the_same(leader)
     states = good_states()
     states[2] = np.where(states[2] == 2, 1, states[2])
     states[2, :, :100] = np.where(states[2, :, :100] == 0, 2, states[2, :, :100])
-    diagnosis = diagnose(run(states), leader)
-    assert diagnosis.status == "different modes"
-    assert sorted(diagnosis.groups) == [(0, 1, 3), (2,)]
-    assert diagnosis.summary_chains == ((2,) if leader == 2 else (0, 1, 3))
-    assert "fewer states" in diagnosis.advice
+    mixing = judge(run(states), leader)
+    assert mixing.status == "different modes"
+    assert sorted(mixing.agreement.groups) == [(0, 1, 3), (2,)]
+    assert mixing.agreement.poolable == ((2,) if leader == 2 else (0, 1, 3))
+    assert "fewer states" in mixing.advice
 
 
 def test_a_small_real_state_that_one_chain_lacks_fails():
     states = good_states()
     states[1:, :, :6] = 3
-    assert diagnose(run(states, 4)).status == "different modes"
+    assert judge(run(states, 4)).status == "different modes"
 
 
 def test_chains_with_the_same_states_but_another_likelihood_fail():
     for name in ("log_likelihood", "log_joint"):
-        diagnosis = diagnose(run(good_states(), **{name: noise() - [[0], [0], [8], [0]]}))
-        assert diagnosis.status == "different modes"
-        assert "chain 2" in diagnosis.verdict
+        mixing = judge(run(good_states(), **{name: noise() - [[0], [0], [8], [0]]}))
+        assert mixing.status == "different modes"
+        assert "chain 2" in mixing.reason
 
 
 def test_two_chains_fixed_at_one_state_and_two_moving_between_others_fail():
@@ -105,40 +95,51 @@ def test_two_chains_fixed_at_one_state_and_two_moving_between_others_fail():
     states[:2, :, 7] = 1
     states[2:, :, 7] = 2 * (noise()[2:] > 0)
     assert load_arviz().rhat(states[:, :, 7].astype(float), method="z_scale") < 1.01
-    diagnosis = diagnose(run(states))
-    assert not diagnosis.converged
-    assert "same_state[7," in diagnosis.verdict
+    mixing = judge(run(states))
+    assert mixing.status != "converged"
+    assert "same_state[7," in mixing.reason
 
 
 def test_a_drifting_chain_fails():
     climbing = noise()
     climbing[3] -= np.linspace(12, 0, 300)
-    diagnosis = diagnose(run(good_states(), log_likelihood=climbing))
-    assert diagnosis.status == "drifting"
-    assert "warm-up" in diagnosis.advice
+    mixing = judge(run(good_states(), log_likelihood=climbing))
+    assert mixing.status == "drifting"
+    assert "warm-up" in mixing.advice
 
 
 def test_rare_dips_from_one_level_are_not_a_drift():
     level = np.full((4, 300), -200.0)
     level[:, 240:280] -= 3
-    assert diagnose(run(good_states(), log_likelihood=level)).status == "too few draws"
+    assert judge(run(good_states(), log_likelihood=level)).status == "too few draws"
 
 
 def test_a_chain_that_reaches_the_others_midway_is_drifting_and_not_settled():
     states, level = good_states(), noise()
     states[2, :140] = np.minimum(states[2, :140], 1)
     level[2, :140] -= 30
-    assert diagnose(run(states, log_likelihood=level)).status == "drifting"
+    assert judge(run(states, log_likelihood=level)).status == "drifting"
 
 
 def test_slow_mixing_fails_unless_only_the_topic_priors_are_slow():
     slow = lfilter([1], [1, -0.97], noise(length=1300))[:, 1000:]
-    diagnosis = diagnose(run(good_states(), gamma=slow))
-    assert diagnosis.status == "too few draws"
-    assert "Resume" in diagnosis.advice
-    diagnosis = diagnose(run(good_states(), alpha=slow))
-    assert diagnosis.converged
-    assert not diagnosis.table.at["alpha", "passed"]
+    mixing = judge(run(good_states(), gamma=slow))
+    assert mixing.status == "too few draws"
+    assert "Resume" in mixing.advice
+    mixing = judge(run(good_states(), alpha=slow))
+    assert mixing.status == "converged"
+    assert not mixing.table.at["alpha", "passed"]
+
+
+@pytest.mark.parametrize(
+    ("length", "budget", "status"),
+    [(300, 0, "too few draws"), (1000, 0, "too slow"), (1000, 32_000, "too few draws")],
+)
+def test_chains_that_never_overlap_are_given_up_once_the_budget_cannot_do(length, budget, status):
+    apart = noise(length=length) + 3 * np.arange(4)[:, None]
+    mixing = judge(run(good_states(length=length), gamma=apart), budget=budget)
+    assert mixing.status == status
+    assert ("Resume" in mixing.advice) == (status == "too few draws")
 
 
 @pytest.mark.parametrize(
@@ -146,18 +147,17 @@ def test_slow_mixing_fails_unless_only_the_topic_priors_are_slow():
     [(4, 1, "more samples"), (4, 5, "more samples"), (1, 900, "4 chains")],
 )
 def test_a_few_draws_or_one_chain_never_pass(chains, length, advice):
-    diagnosis = diagnose(run(good_states(chains, length)))
-    assert not diagnosis.converged
-    assert advice in diagnosis.advice
+    mixing = judge(run(good_states(chains, length)))
+    assert mixing.status != "converged"
+    assert advice in mixing.advice
 
 
 def test_constant_draws_are_counted_and_a_frozen_run_fails():
-    diagnosis = diagnose(run(good_states(), gamma=np.full((4, 300), 0.1)))
-    assert not diagnosis.table.at["gamma", "assessable"]
-    assert np.isnan(diagnosis.table.at["gamma", "ess_bulk"])
-    assert "not assessable: 1 of" in str(diagnosis)
+    mixing = judge(run(good_states(), gamma=np.full((4, 300), 0.1)))
+    assert not mixing.table.at["gamma", "assessable"]
+    assert np.isnan(mixing.table.at["gamma", "ess_bulk"])
     frozen = run(np.tile(TRUTH, (4, 300, 1)), log_joint=np.full((4, 300), -7.3))
-    assert diagnose(frozen).status == "not assessable"
+    assert judge(frozen).status == "not assessable"
 
 
 @pytest.mark.parametrize("name", ["log_likelihood", "alpha"])
@@ -165,32 +165,30 @@ def test_constant_draws_are_counted_and_a_frozen_run_fails():
 def test_one_draw_that_is_not_finite_fails(name, value):
     spoiled = noise()
     spoiled[1, 17] = value
-    diagnosis = diagnose(run(good_states(), **{name: spoiled}))
-    assert diagnosis.status == "not assessable"
-    assert name in diagnosis.verdict
+    mixing = judge(run(good_states(), **{name: spoiled}))
+    assert mixing.status == "not assessable"
+    assert name in mixing.reason
 
 
-def test_duplicates_of_different_states_pass_and_are_not_averaged():
+def test_duplicates_of_different_states_pass_as_one():
     states, generator = good_states(), np.random.default_rng(4)
     wandering = 0.3 + 0.15 * np.sin(np.arange(300) / 60)[:, None]
     for chain, copied in enumerate([0, 0, 1, 2]):
         states[chain][
             (states[chain] == copied) & (generator.random(states[0].shape) < wandering)
         ] = 3
-    diagnosis = diagnose(run(states, 4))
-    assert diagnosis.converged
-    assert diagnosis.summary_chains == (0, 1)
-    assert "do not tell states 0, 3 apart" in str(diagnosis)
+    mixing = judge(run(states, 4))
+    assert mixing.status == "converged"
+    assert mixing.agreement.distinct_states()[0].tolist() == [0, 1, 2, 0]
 
 
-def test_spare_states_pass_and_are_named():
+def test_spare_states_pass():
     states, generator = good_states(), np.random.default_rng(4)
     for chain, borrowed in enumerate(generator.integers(DOCUMENTS, size=(4, 10, 2))):
         states[chain, np.arange(300)[:, None], np.repeat(borrowed, 30, axis=0)] = 3
-    diagnosis = diagnose(run(states, 5))
-    assert diagnosis.converged
-    assert diagnosis.agreed_states == (0, 1, 2)
-    assert "of their own: 3, 4." in str(diagnosis)
+    mixing = judge(run(states, 5))
+    assert mixing.status == "converged"
+    assert mixing.agreement.substantial[0].tolist() == [True] * 3 + [False] * 2
 
 
 def test_statistics_are_those_of_arviz():

@@ -4,6 +4,8 @@ Each run's labels are matched one to one with the pool's. The matching sought is
 which the runs' votes for each document are most nearly unanimous.
 """
 
+from heapq import nlargest
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,36 +16,42 @@ from sttm.model.numerics.simd import WIDTH, load, store, table
 
 from .alignment import best_match, memberships
 
-# Votes are raised to this power. Above 2, the documents that runs agree on decide the matching,
-# and those that they dispute add less noise.
-POWER = 4
-# Every start is climbed for a few rounds, and one in four of them to its top.
-FIRST_ROUNDS, LAST_ROUNDS = 3, 20
+# Unanimity is the sum of the votes' fourth powers, so that the documents that runs agree on decide,
+# and not those that they dispute. Squares lead further from a poor start, so they go first.
+ROUNDS_OF_SQUARES, FIRST_ROUNDS, LAST_ROUNDS = 3, 2, 20
 
 
 class _Matching(NamedTuple):
-    unanimity: float
     labels: NDArray[np.int64]
+    votes: NDArray[np.float64]  # (D, S)
+
+    @property
+    def unanimity(self) -> float:
+        return float(np.square(np.square(self.votes)).sum())
 
 
 def find_consensus(runs: NDArray[Any], num_states: int, starts: int) -> NDArray[np.int64]:
-    """(runs, S) the pool's label for each raw label, given each run's (runs, D) states."""
+    """(runs, S) the pool's label for each raw label, given each run's (runs, D) states.
+
+    The search climbs from each of the first `starts` runs, and from one in four to the top.
+    """
     runs, own = np.ascontiguousarray(runs), np.arange(num_states)[None]
+    weights = table(runs.shape[1], num_states, np.float64)
 
-    def climbed(votes: NDArray[np.float64], rounds: int) -> _Matching:
-        weights, earlier = table(len(votes), num_states, np.float64), None
+    def climbed(matching: _Matching, rounds: int, squares: bool = False) -> _Matching:
         for _ in range(rounds):
-            weights[:, :num_states] = votes ** (POWER - 1)
+            votes = matching.votes
+            weights[:, :num_states] = votes if squares else votes * votes * votes
             labels = np.array(list(map(best_match, _overlaps(runs, weights, num_states))))
-            if earlier is not None and np.array_equal(labels, earlier):
+            if np.array_equal(labels, matching.labels):
                 break
-            votes, earlier = memberships(runs, labels), labels
-        return _Matching(float(np.sum(votes**POWER)), labels)
+            matching = _Matching(labels, memberships(runs, labels))
+        return matching
 
-    begun = [climbed(memberships(run[None], own), FIRST_ROUNDS) for run in runs[:starts]]
-    best = sorted(begun, key=lambda matching: -matching.unanimity)[: max(starts // 4, 1)]
-    ended = (climbed(memberships(runs, matching.labels), LAST_ROUNDS) for matching in best)
-    return max(ended, key=lambda matching: matching.unanimity).labels
+    alone = (_Matching(own, memberships(run[None], own)) for run in runs[:starts])
+    begun = (climbed(climbed(each, ROUNDS_OF_SQUARES, True), FIRST_ROUNDS) for each in alone)
+    best = nlargest(max(starts // 4, 1), begun, attrgetter("unanimity"))
+    return max((climbed(each, LAST_ROUNDS) for each in best), key=attrgetter("unanimity")).labels
 
 
 @compiled

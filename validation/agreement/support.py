@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 from sttm.model.counts import tabulate
 
+from .states import FEWEST_DOCUMENTS
+
 Usual = NDArray[Any]  # (D,) each document's usual state
 
 # The Dice coefficient at which two states count as one finding.
@@ -30,11 +32,13 @@ def support(
     """(S,) the share of these pairs of independent results in which both have each state.
 
     `usual` may come from the same runs, which flatters its likeness to each. So the two must also
-    have the state in common with one another. With no pair the result is NaN.
+    have the state in common with one another. A few documents can meet by chance, and so have none.
+    With no pair the result is NaN.
     """
     shape, hits = (num_states, num_states), []
     for first, second in pairs:
         one, other = dice(usual, first, shape), dice(usual, second, shape)
         between = dice(first, second, shape)[one.argmax(axis=1), other.argmax(axis=1)]
         hits.append(np.min([one.max(axis=1), other.max(axis=1), between], axis=0) >= REPEATED)
-    return np.mean(hits, axis=0) if hits else np.full(num_states, np.nan)
+    is_large = np.bincount(usual, minlength=num_states) >= FEWEST_DOCUMENTS
+    return np.mean(hits, axis=0) * is_large if hits else np.full(num_states, np.nan)

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from .layers import REPEATABLE, Findings, layers_of
-from .verdict import CONVERGED, DIFFERENT_MODES, DRIFTING, NOT_ASSESSABLE, TOO_SLOW, Mixing
+from .verdict import CONVERGED, DIFFERENT_MODES, NOT_ASSESSABLE, TOO_SLOW, Mixing
 
 NO_STATES = "no states"
 # The share of the documents that agreed states must hold, for a run to be called repeatable.
@@ -85,12 +85,13 @@ def diagnose(mixing: Mixing, findings: Findings) -> Diagnosis:
     verdict = f"{'Converged' if status == CONVERGED else 'Not converged'}: {mixing.reason}."
     is_stuck = status in (DIFFERENT_MODES, TOO_SLOW)
     is_pooled = findings.of_short_runs and status not in (CONVERGED, NOT_ASSESSABLE)
-    if findings.is_blank and status not in (DRIFTING, NOT_ASSESSABLE):
+    if found == 1 < asked and status != NOT_ASSESSABLE:
         status = NO_STATES
         verdict = f"No states: nothing in the text tells the {asked} states apart."
         advice = (
             "There is nothing to report, and more samples will not help. Check that the right "
-            "column was read as the text, or bring more or longer documents."
+            "column was read as the text, or bring more or longer documents. If you changed the "
+            "sampler or cut its warm-up, fit again with the defaults."
         )
     elif (is_stuck or is_pooled) and covered >= LEAST_COVERED and agreed.sum() > 1:
         status = REPEATABLE

@@ -30,6 +30,7 @@ class Findings(NamedTuple):
         topic_agreement: (K,) see `Diagnosis`.
         topic_shares: (K,) of the tokens.
         summary_chains: See `Diagnosis`.
+        is_blank: Whether no state differs from another.
         of_short_runs: Whether the tables pool those, and not chains.
         has_transitions: Whether any sequence has a second document.
     """
@@ -43,13 +44,9 @@ class Findings(NamedTuple):
     topic_agreement: Floats
     topic_shares: Floats
     summary_chains: tuple[int, ...]
+    is_blank: bool
     of_short_runs: bool
     has_transitions: bool
-
-    @property
-    def is_blank(self) -> bool:
-        """Whether no state differs from another."""
-        return len(self.shares) == 1 < self.num_asked
 
     @property
     def agreed(self) -> Mask:

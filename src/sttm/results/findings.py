@@ -34,6 +34,7 @@ def findings(posterior: Posterior) -> Findings:
         topic_agreement=topic_agreement(posterior.topics.topic_words, others),
         topic_shares=posterior.topics.shares,
         summary_chains=pool.chains or tuple(sorted(range(len(found)), key=lambda n: n != leader)),
+        is_blank=pool.is_blank or len(documents) == 1 < posterior.model.num_states,
         of_short_runs=not pool.chains,
         has_transitions=bool(posterior.transitions[:, :-1].any()),
     )

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sttm.validation.agreement import alignment
+from sttm.validation.agreement.blank import is_blank
 from sttm.validation.agreement.consensus import find_consensus
 from sttm.validation.agreement.states import Agreement
 from sttm.validation.agreement.support import Usual, support
@@ -20,7 +21,7 @@ from .chains import AlignedChain, Floats, StoredChain
 # With fewer, all states can look alike for want of data, and are left as the model has them.
 LEAST_DOCUMENTS_TO_MERGE = 100
 # How many ways short runs are split in two, and the starts of a search for their consensus.
-SPLITS, STARTS, STARTS_FOR_A_HALF = 6, 16, 6
+SPLITS, STARTS, STARTS_FOR_A_HALF = 6, 24, 12
 
 
 class Pool(ABC):
@@ -30,12 +31,14 @@ class Pool(ABC):
         members: Chains with the best first, or all short runs as one chain of independent draws.
         chains: The numbers of those chains. A pool of short runs has none.
         watched: The documents by which states are compared.
+        is_blank: Whether the chains show that no state differs from another.
     """
 
     members: list[AlignedChain]
     chains: tuple[int, ...] = ()
     watched: NDArray[np.int64]
     may_merge: bool
+    is_blank = False
 
     @abstractmethod
     def independent_pairs(self) -> Iterator[tuple[Usual, Usual]]:
@@ -87,6 +90,12 @@ class ChainPool(Pool):
         self.may_merge = len(watched) >= LEAST_DOCUMENTS_TO_MERGE and num_draws >= LEAST_DRAWS
         numbers = sorted(range(len(chains)), key=lambda number: number != leader)
         ordered = [chains[number] for number in numbers]
+        states = [chain.stored.states.take(watched, axis=1) for chain in chains]
+        self.is_blank = is_blank(states, chains[0].num_states)
+        if self.is_blank and self.may_merge:
+            self.members = [AlignedChain(chain.stored, 0 * chain.labels, 1) for chain in ordered]
+            self.chains = tuple(numbers)
+            return
         merged = self._merged(ordered)
         # Merging would hide a state that only a later chain has, so that is looked for first.
         alike = self._agreement(ordered).groups[0]

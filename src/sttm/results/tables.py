@@ -49,13 +49,14 @@ class FitTables:
     def state_summary(self, num_words: int = 8, prob: float = INTERVAL) -> pd.DataFrame:
         """A row for each state. `agreed` says whether another seed should find it again."""
         diagnosis, documents = self.diagnose(), self.posterior.transitions.sum(axis=(0, 1))
-        # Half a document each way, or a sure state's interval would have no width to hold its mean.
-        shares, half = interval(self.posterior.share_draws, prob), 0.5 / self.corpus.num_documents
+        share, half = normalised(documents), 0.5 / self.corpus.num_documents
+        bounds = interval(self.posterior.share_draws, prob)
         dwell = self.dwell_times()
         columns = {
-            "share": documents / documents.sum(),
-            "share_lower": np.maximum(shares["lower"] - half, 0),
-            "share_upper": np.minimum(shares["upper"] + half, 1),
+            "share": share,
+            # A sure state's draws are nearly all one number, which need not be their mean.
+            "share_lower": np.maximum(np.minimum(bounds["lower"], share) - half, 0),
+            "share_upper": np.minimum(np.maximum(bounds["upper"], share) + half, 1),
             "documents": documents,
             "mean_length": self.posterior.state_tokens / np.maximum(documents, 1e-9),
             "start": transition_table(self.posterior)[-1],

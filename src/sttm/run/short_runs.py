@@ -40,6 +40,12 @@ def planned(recorder: Recorder) -> Recorder | None:
 
 
 def are_needed(chains_alone: Fit) -> bool:
-    """They are unless most chains, the best among them, found the same states."""
-    is_shared = len(chains_alone.summary_chains) > max(chains_alone.num_chains / 2, 1)
-    return not is_shared and chains_alone.diagnose().status not in (CONVERGED, NO_STATES)
+    """They are unless most chains, the best among them, found the same states, or there are none.
+
+    Short runs have no time to forget what they started with, and so would find states in noise.
+    """
+    pool = chains_alone.posterior.pool
+    is_shared = len(pool.chains) > max(chains_alone.num_chains / 2, 1)
+    if is_shared or pool.is_blank:
+        return False
+    return chains_alone.diagnose().status not in (CONVERGED, NO_STATES)

@@ -20,7 +20,9 @@ if __name__ == "__main__":
     }
     corpus = sttm.read_corpus(pd.DataFrame(rows), context="speaker")
     model = sttm.STTM(2, 3, beta=0.1)
-    fit = sttm.fit(model, corpus, num_chains=2, num_warmup=5, num_samples=8, keep=("s", "theta"))
+    options = {"num_chains": 2, "num_warmup": 5, "num_samples": 8, "num_runs": 16}
+    fit = sttm.fit(model, corpus, keep=("s", "theta"), **options)
+    assert fit.num_runs == 16
     fit.save(Path(__file__).with_name(f"format_{FORMAT}.nc"), overwrite=True)
     draws = fit.to_arviz().posterior
     expected = {name: draws[name].values.tolist() for name in ("log_joint", "s")}

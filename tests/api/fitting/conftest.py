@@ -52,9 +52,13 @@ def assert_same():
     def listed(series):
         return {name: list(x) if x.dtype == object else x for name, x in series.arrays.items()}
 
+    def records(fit):
+        return fit.records + (fit.short_runs.records if fit.short_runs else [])
+
     def check(first, second):
         assert (first.num_warmup, first.num_samples) == (second.num_warmup, second.num_samples)
-        for one, other in zip(first.records, second.records, strict=True):
+        assert first.num_runs == second.num_runs
+        for one, other in zip(records(first), records(second), strict=True):
             for name, series in one.series.items():
                 assert series.stride == other.series[name].stride
                 np.testing.assert_equal(listed(series), listed(other.series[name]))

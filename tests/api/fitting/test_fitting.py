@@ -116,7 +116,7 @@ def test_a_run_extends_itself_while_that_can_help(
         unbroken.to_arviz().posterior["log_joint"][:, -samples:],
     )
     assert fit.to_arviz(log_likelihood=True).posterior["draw"].max() < samples
-    assert Posterior(fit.recorder, fit.records).diagnosis.status == "not assessable"
+    assert Posterior(fit.recorder, fit.records).mixing.status == "not assessable"
 
 
 def test_a_limit_on_time_outlives_a_save(fitted, tmp_path, monkeypatch):

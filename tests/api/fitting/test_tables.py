@@ -83,8 +83,8 @@ def test_labels_permuted_at_every_draw_change_no_table(fitted):
         arrays = series.arrays
         labels = np.array([generator.permutation(2) for _ in arrays["states"]])
         arrays["states"][:] = np.take_along_axis(labels, arrays["states"], axis=1)
-        arrays["transitions"] = relabel(arrays["transitions"], labels, -2, -1)
-        arrays["state_topics"] = relabel(arrays["state_topics"], labels, 1)
+        arrays["transitions"] = relabel(arrays["transitions"], labels, 2, -2, -1)
+        arrays["state_topics"] = relabel(arrays["state_topics"], labels, 2, 1)
     permuted = sttm.Fit(fitted.recorder, records)
     assert str(permuted.diagnose()) == str(fitted.diagnose())
     for name in TABLES:
@@ -213,7 +213,7 @@ def test_few_stored_draws_give_probabilities_near_those_of_many(fitted):
         for samples in (8, 2000)
     )
     unsure = np.arange(320, 400).reshape(20, 4)[:, :2].ravel()
-    truth = long.posterior.memberships()[unsure, 0]
+    truth = long.posterior.pool.memberships()[unsure, 0]
     smooth = short.state_probabilities().to_numpy()
     # Over 100 seeds this error was 0.033 +- 0.009, and that of counting 8 draws 0.16 +- 0.02.
     # The limit is five deviations out: a false alarm less than once in 1,000.

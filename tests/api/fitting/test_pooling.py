@@ -1,0 +1,169 @@
+"""Findings that repeat: short runs, merged states, blank text, and the verdict's layers."""
+
+import time
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import sttm
+from sttm.run import short_runs
+from sttm.samplers.counted.chain import CountedChain
+from sttm.samplers.warmup.short_run import ShortRuns, run_afresh
+
+MODEL = sttm.STTM(6, 6)
+KINDS = np.random.default_rng(0).permutation(np.arange(432) % 9).reshape(-1, 8)
+
+quick_fit = partial(sttm.fit, MODEL, num_warmup=40, num_samples=100, num_runs=64)
+
+
+@pytest.fixture(scope="module")
+def ambiguous():
+    """Three plain kinds of document, and six others in a ring that three states must share out.
+
+    Each of the six has words in common with its two neighbours, so every cut of it fits as well.
+    """
+    generator = np.random.default_rng(1)
+
+    def words(kind):
+        if kind < 3:
+            return (5 * kind + generator.integers(5, size=12)).tolist()
+        return (15 + (5 * kind + generator.integers(10, size=12)) % 30).tolist()
+
+    return sttm.Corpus.from_ids([[words(kind) for kind in row] for row in KINDS], 45)
+
+
+@pytest.fixture(scope="module")
+def pooled(ambiguous):
+    # One chain has no other to agree with, so the pool is made whatever it finds.
+    return quick_fit(ambiguous, num_chains=1)
+
+
+def test_the_pool_has_the_plain_states_and_agrees_on_them(pooled):
+    assert pooled.num_runs == 64 and "not the exact posterior" in pooled.summary_note
+    summary, overlap = pooled.state_summary(), pd.crosstab(KINDS.ravel(), pooled.modal_states())
+    for kind in range(3):
+        state = overlap.loc[kind].idxmax()
+        assert overlap.loc[kind, state] == overlap.loc[kind].sum() == overlap[state].sum()
+        assert summary.loc[state, "agreed"] and summary.loc[state, "support"] == 1
+    assert summary["share"].is_monotonic_decreasing
+
+
+def test_every_table_describes_the_same_pool(pooled, ambiguous):
+    probabilities, summary = pooled.state_probabilities(), pooled.state_summary()
+    np.testing.assert_allclose(pooled.predict(ambiguous).filter(like="p_"), probabilities)
+    assert probabilities.mean().tolist() == pytest.approx(summary["share"].tolist(), abs=0.01)
+    assert summary["share"].between(summary["share_lower"], summary["share_upper"]).all()
+    assert pooled.state_topics().groupby("state")["mean"].sum().tolist() == pytest.approx([1] * 6)
+    assert pooled.predictive_check(2).notna().all(axis=None)
+    plain = KINDS.ravel() < 3
+    assert (pooled.modal_states(0) == pooled.modal_states())[plain].all()
+
+
+def test_doubt_between_runs_shows_where_the_runs_differ(pooled):
+    sureness = pooled.states()["probability"].groupby(KINDS.ravel() < 3).mean()
+    assert sureness[True] > 0.95 > 0.85 > sureness[False]
+
+
+def test_chains_that_differ_get_a_pool_and_never_the_word_converged(ambiguous):
+    fit = quick_fit(ambiguous, num_chains=8)
+    assert len(fit.diagnose().groups) > 1 and not fit.diagnose().converged
+    assert fit.num_runs == (0 if len(fit.diagnose().groups[0]) > 4 else 64)
+    assert "converged" not in fit.diagnose().layers["trust"].tolist()
+
+
+def test_chains_that_agree_need_no_short_runs(fitted):
+    diagnosis = fitted.diagnose()
+    assert fitted.num_runs == 0 and diagnosis.agreed_states == (0, 1)
+    assert diagnosis.layers["trust"].tolist() == ["converged"] * 3 + ["repeatable"]
+
+
+def test_a_short_run_owes_nothing_to_the_one_before(ambiguous):
+    first, second = (ShortRuns(MODEL).start(ambiguous, seed, 0) for seed in (0, 1))
+    run_afresh(second)
+    second.stream[:] = first.stream
+    run_afresh(first), run_afresh(second)
+    np.testing.assert_equal(first.configuration(), second.configuration())
+
+
+def test_workers_saving_and_resuming_change_no_run(pooled, ambiguous, tmp_path, assert_same):
+    shorter = quick_fit(ambiguous, num_chains=1, num_samples=60, workers=1)
+    shorter.save(tmp_path / "fit.nc")
+    resumed = sttm.load(tmp_path / "fit.nc").resume(40)
+    assert_same(resumed, pooled)
+    pd.testing.assert_frame_equal(resumed.state_summary(), pooled.state_summary())
+
+
+def test_ctrl_c_among_the_short_runs_loses_none(
+    pooled, ambiguous, tmp_path, monkeypatch, ctrl_c, assert_same
+):
+    sweep, calls = CountedChain.sweep, iter(range(10**9))
+
+    def counted(chain):
+        sweep(chain)
+        if next(calls) == 140 + 9:
+            ctrl_c()
+            time.sleep(0.5)  # The main thread looks up every 0.2 seconds.
+
+    monkeypatch.setattr(CountedChain, "sweep", counted)
+    with pytest.raises(KeyboardInterrupt):
+        quick_fit(ambiguous, num_chains=1, workers=1, checkpoint=tmp_path / "fit.nc")
+    broken = sttm.load(tmp_path / "fit.nc")
+    assert not broken.finished
+    assert sum(record.num_sweeps for record in broken.short_runs.records) >= 10
+    assert_same(broken.resume(), pooled)
+
+
+@pytest.mark.parametrize(
+    ("options", "runs"),
+    [
+        ({}, 320),
+        ({"num_warmup": 250}, 160),
+        ({"num_warmup": 20}, 0),
+        ({"num_chains": 1}, 0),
+        ({"sampler": "collapsed"}, 0),
+        ({"num_runs": 0}, 0),
+        ({"num_runs": 17}, 32),
+    ],
+)
+def test_the_number_of_runs_follows_the_effort_asked_for(options, runs, fitted):
+    plan = replace(fitted.recorder.plan, **{"num_warmup": 500} | options)
+    planned = short_runs.planned(replace(fitted.recorder, plan=plan))
+    assert (planned.plan.num_chains * planned.plan.num_draws if planned else 0) == runs
+
+
+def test_a_limit_on_time_forgoes_the_pool(ambiguous):
+    fit = sttm.fit(MODEL, ambiguous, num_chains=1, num_warmup=5, num_runs=16, max_seconds=1e-6)
+    assert fit.num_runs == 0
+
+
+def test_copies_of_a_state_are_one_state_in_the_tables(simulated):
+    corpus, truth = simulated(40, seed=0)
+    # Each state can only be one of two topics, and even transitions keep every copy in use.
+    fit = sttm.fit(sttm.STTM(5, 2, alpha=1e-3, gamma=50), corpus, num_warmup=200, num_samples=300)
+    assert fit.num_states == len(fit.state_summary()) == 2
+    assert fit.state_summary()["agreed"].all()
+    assert (fit.modal_states() == truth).mean() > 0.9
+    assert fit.transition_matrix().shape == (2, 2)
+    assert list(fit.predict(corpus).filter(like="p_")) == ["p_0", "p_1"]
+    assert "only 2 of the model's 5 states" in str(fit.diagnose())
+
+
+@pytest.mark.parametrize(("words", "states"), [(50, 3), (1500, 6)])
+def test_random_words_have_no_states(words, states):
+    ids = np.random.default_rng(0).integers(words, size=(40, 10, 8)).tolist()
+    fit = sttm.fit(sttm.STTM(states, states), sttm.Corpus.from_ids(ids, words))
+    diagnosis = fit.diagnose()
+    assert diagnosis.status == "no states" and not diagnosis.converged
+    assert (fit.num_states, fit.num_samples, fit.num_runs) == (1, 500, 0)
+    assert not fit.state_summary()["agreed"].any()
+
+
+def test_transitions_are_not_recommended_when_every_sequence_has_one_document(corpus):
+    lone = [[document] for sequence in corpus.to_ids() for document in sequence]
+    fit = sttm.fit(sttm.STTM(2, 2), sttm.Corpus.from_ids(lone, corpus.vocabulary), num_warmup=100)
+    layers = fit.diagnose().layers
+    assert layers.at["transitions", "trust"] == "unsettled" != layers.at["states", "trust"]
+    assert "only the prior" in str(fit.diagnose())

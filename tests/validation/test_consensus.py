@@ -1,0 +1,82 @@
+"""Pooling runs, support and blank text, on labels that are constructed and so are known.
+
+Each limit is many standard deviations from its expectation: false alarms are under 1e-6.
+"""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sttm.validation.agreement import adjusted_rand_index
+from sttm.validation.agreement.alignment import summarise
+from sttm.validation.agreement.blank import is_blank
+from sttm.validation.agreement.consensus import find_consensus
+from sttm.validation.agreement.support import support
+
+TRUTH = np.random.default_rng(0).integers(10, size=1000)
+
+
+def noisy(truth, length, share, size, generator):
+    """Draws in raw labels, in which this share of the documents are anywhere."""
+    noise = generator.integers(size, size=(length, len(truth)))
+    draws = np.where(generator.random(noise.shape) < share, noise, truth)
+    return np.array([generator.permutation(size)[s] for s in draws], np.uint8)
+
+
+def test_runs_that_each_merge_two_states_and_split_another_pool_into_the_truth():
+    generator, runs = np.random.default_rng(1), []
+    for _ in range(60):
+        kept, lost, split = generator.choice(10, 3, replace=False)
+        run = np.where(np.equal(TRUTH, lost), kept, TRUTH)
+        run[np.equal(TRUTH, split) & (generator.random(len(run)) < 0.5)] = lost
+        runs.append(noisy(run, 1, 0.2, 10, generator)[0])
+    runs = np.array(runs)
+    assert max(adjusted_rand_index(run, TRUTH) for run in runs) < 0.7
+    assert adjusted_rand_index(summarise(runs, find_consensus(runs, 10, 8)).states, TRUTH) == 1
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(st.integers(1, 10), st.integers(1, 6), st.integers(1, 30), st.integers(0, 1000))
+def test_each_run_is_matched_one_to_one(states, runs, documents, seed):
+    draws = np.random.default_rng(seed).integers(states, size=(runs, documents), dtype=np.uint8)
+    assert (np.sort(find_consensus(draws, states, 4)) == np.arange(states)).all()
+
+
+def test_a_state_has_no_support_from_results_that_both_merge_it():
+    merged = np.maximum(TRUTH, 1)
+    found = support(TRUTH, [(TRUTH, 9 - TRUTH), (merged, merged)], 10)
+    assert found.tolist() == [0.5, 0.5] + [1] * 8
+    assert np.isnan(support(TRUTH, [], 10)).all()
+
+
+def test_a_state_has_no_support_from_results_that_are_each_like_it_but_unlike_one_another():
+    usual = np.repeat([0, 1], [100, 900])
+    first, second = np.roll(usual, 17), np.roll(usual, -17)
+    assert support(usual, [(first, second)], 2).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("true_states", "copies", "share", "blank"),
+    [
+        (1, 10, 0, True),
+        (10, 1, 1, True),
+        (10, 1, 0.6, False),
+        (2, 20, 0, False),
+        (2, 1, 0.3, False),
+    ],
+)
+def test_only_draws_with_nothing_in_common_are_blank(true_states, copies, share, blank):
+    generator, size = np.random.default_rng(2), true_states * copies
+
+    def draw():
+        copied = TRUTH % true_states * copies + generator.integers(copies, size=len(TRUTH))
+        return noisy(copied, 1, share, size, generator)[0]
+
+    assert is_blank([np.array([draw() for _ in range(32)]) for _ in range(4)], size) == blank
+
+
+def test_chains_that_keep_to_unrelated_states_are_not_blank():
+    generator = np.random.default_rng(3)
+    chains = [noisy(generator.permutation(TRUTH), 32, 0.1, 10, generator) for _ in range(4)]
+    assert not is_blank(chains, 10)
