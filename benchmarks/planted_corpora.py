@@ -15,9 +15,21 @@ def planted(seed):
     """A model with learned priors, and a simulation with its numbers of states and topics."""
     generator = np.random.default_rng(seed)
     states, topics = int(generator.integers(8, 13)), int(generator.integers(5, 21))
+    return _drawn(states, topics, 1000, generator)
+
+
+def planted_topics(seed):
+    """The same with K from S to 2S, where the states' words say least about the topics."""
+    generator = np.random.default_rng(seed)
+    states = int(generator.integers(5, 13))
+    topics = int(generator.integers(states, 2 * states + 1))
+    return _drawn(states, topics, int(generator.choice([400, 1000])), generator)
+
+
+def _drawn(states, topics, words, generator):
     simulation = simulate(
         STTM(states, topics, alpha=0.3, beta=0.05, gamma=0.3),
-        num_words=1000,
+        num_words=words,
         num_sequences=SEQUENCES,
         sequence_length=SEQUENCE_LENGTH,
         document_length=generator.poisson(10, SEQUENCES * SEQUENCE_LENGTH),
