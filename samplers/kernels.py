@@ -4,6 +4,7 @@ from sttm.model.numerics.variates import spawn_generator
 
 from . import reference
 from .blocked.block_draw import draw_block
+from .blocked.glide import glide_now_and_then
 from .collapsed.state_pass import update_states
 from .collapsed.topic_pass import update_topics
 from .counted.chain import CountedChain
@@ -41,9 +42,10 @@ class CollapsedGibbs(CountedKernel):
 class BlockedGibbs(CountedKernel):
     """Each sweep draws whole state paths with z summed out, then every z, then each learned prior.
 
+    Every few sweeps, Hamiltonian Monte Carlo moves theta and phi together, also with z summed out.
     Warm-up also tries fresh starts, splits and merges, of states and of topics, and keeps what
-    fits better. Each chain searches alone. After warm-up, every move is an exact Gibbs step.
+    fits better. Each chain searches alone. After warm-up, every move is exact.
     """
 
-    moves = (search_in_warmup, draw_block, update_topics, update_priors)
+    moves = (search_in_warmup, draw_block, glide_now_and_then, update_topics, update_priors)
     takes_added_parts = True

@@ -105,7 +105,7 @@ def _polynomial(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
 
 
 @inlined
-def _normal(stream: Stream) -> float:
+def normal(stream: Stream) -> float:
     """Marsaglia's polar method."""
     while True:
         x, y = 2 * uniform(stream) - 1, 2 * uniform(stream) - 1
@@ -122,7 +122,7 @@ def _gamma(shape: float, stream: Stream) -> float:
     centre = shape - 1 / 3
     spread = 1 / math.sqrt(9 * centre)
     while True:
-        x = _normal(stream)
+        x = normal(stream)
         cube = (1 + spread * x) ** 3
         if cube > 0:
             u = uniform(stream)

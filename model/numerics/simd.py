@@ -187,6 +187,12 @@ def _count_positive(builder: Any, vector: Any) -> Any:
     return builder.ctpop(builder.zext(builder.bitcast(mask, ir.IntType(WIDTH)), ir.IntType(64)))
 
 
+def _square_root(builder: Any, vector: Any) -> Any:
+    signature = ir.FunctionType(_DOUBLES, [_DOUBLES])
+    root = builder.module.declare_intrinsic(f"llvm.sqrt.v{WIDTH}f64", fnty=signature)
+    return builder.call(root, [vector])
+
+
 def _mantissa(builder: Any, vector: Any) -> Any:
     fraction = builder.and_(builder.bitcast(vector, _BITS), _constant(_BITS, 2**52 - 1))
     return builder.bitcast(builder.or_(fraction, _constant(_BITS, 1023 << 52)), _DOUBLES)
@@ -218,6 +224,7 @@ numbered = _operation(
     lambda builder, first: builder.fadd(first, ir.Constant(_DOUBLES, [*map(float, range(WIDTH))])),
 )
 larger = _binary(_larger)
+square_root = _operation(_LANES, _square_root)
 total = _reduction(ir.IRBuilder.fadd)
 largest = _reduction(_larger)
 running_sum = _operation(_LANES, _running_sum)

@@ -1,1 +1,1 @@
-"""The default sampler's move, which draws whole paths of states."""
+"""The default sampler's moves with z summed out: whole paths of states, and glides of topics."""

@@ -59,7 +59,7 @@ def draw_block(chain: CountedChain, source: CountedChain | None = None) -> float
         hmm = with_parts(hmm, parts, chain.corpus, parameters)
     log_likelihood = draw_paths(hmm, chain.s, chain.transitions, stream)
     chain.follow_states()
-    draw_topics(chain.groups, drawn, chain.model.num_topics, stream)
+    draw_topics(chain.groups, drawn.state_topics, drawn.word_topics, chain.model.num_topics, stream)
     recount(chain.groups, chain.topic_counts)
     return log_likelihood
 
@@ -116,13 +116,15 @@ def _draw_plain_parameters(
 
 
 @compiled
-def draw_topics(groups: Groups, drawn: Drawn, topics: int, stream: Stream) -> None:
-    """Draw every z given its state, its word and the parameters."""
+def draw_topics(
+    groups: Groups, state_topics: Floats, word_topics: Floats, topics: int, stream: Stream
+) -> None:
+    """Draw every z in proportion to the product of its state's cell and its word's."""
     weights, running = table(1, topics, np.float64), running_sums(topics)
     for group in range(groups.size[0]):
         word, state = groups.words[group], groups.states[group]
         for first in range(0, topics, WIDTH):
-            weight = load(drawn.state_topics, state, first) * load(drawn.word_topics, word, first)
+            weight = load(state_topics, state, first) * load(word_topics, word, first)
             store(weights, 0, first, weight)
         ends = accumulate(weights, 0, running)
         for place in range(groups.offsets[group], groups.offsets[group + 1]):

@@ -22,6 +22,7 @@ from sttm.samplers import (
     topic_conditional,
 )
 from sttm.samplers.blocked.block_draw import draw_block
+from sttm.samplers.blocked.glide import glide
 from sttm.samplers.chain import Configuration
 from sttm.samplers.collapsed.state_pass import update_states
 from sttm.samplers.collapsed.topic_pass import update_topics
@@ -49,6 +50,8 @@ MOVES = {
     "topics by rejection": (CollapsedGibbs, partial(update_topics, large_group=0)),
     "states": (CollapsedGibbs, update_states),
     "block": (BlockedGibbs, draw_block),
+    # Steps this long are far from exact, so the result rests on the test of acceptance.
+    "glide": (BlockedGibbs, partial(glide, steps=4, step_size=1.3)),
 }
 
 

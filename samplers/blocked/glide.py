@@ -1,0 +1,94 @@
+"""A glide: Hamiltonian Monte Carlo (Neal, 2011) on theta and phi given s, with z summed out.
+
+The data fix little more than theta @ phi. Gibbs steps cross the rest by a random walk, in which a
+count of n moves by about sqrt(n) a sweep. With momentum it crosses its whole range at once.
+"""
+
+import math
+
+import numpy as np
+
+from sttm.model.hmm.arrays import Floats
+from sttm.model.numerics.compiling import compiled
+from sttm.model.numerics.gammas import normal
+from sttm.model.numerics.simd import WIDTH, load, padded, repeated, store, table, total
+from sttm.model.numerics.variates import Stream, uniform
+from sttm.model.parameters import Priors
+
+from ..counted.chain import CountedChain
+from ..counted.groups import Groups, recount
+from .block_draw import draw_topics
+from .masses import Masses, draw_masses, evaluate
+
+STEPS = 100
+# A sweep spends as long on a token as on this many cells of the tables.
+_CELLS_PER_TOKEN = 18
+# The sweeps between two glides if tokens took no time.
+_LONGEST_WAIT = 60
+
+
+def glide_now_and_then(chain: CountedChain) -> None:
+    """From the middle of warm-up on, glide often enough to add about a third to a sweep's time.
+
+    The wait depends on s, which a glide leaves alone, and never on z.
+    """
+    corpus = chain.corpus
+    cells = (int(chain.groups.size[0]) + 2 * corpus.num_words) * padded(chain.model.num_topics)
+    wait = math.ceil(_LONGEST_WAIT * cells / (cells + _CELLS_PER_TOKEN * corpus.num_tokens))
+    if chain.iteration >= chain.num_warmup // 2 and chain.iteration % wait == 0:
+        glide(chain)
+
+
+def glide(chain: CountedChain, steps: int = STEPS, step_size: float | None = None) -> bool:
+    """Draw theta and phi, and move them. If that is accepted, draw z afresh and return True."""
+    states, topics, stream = chain.model.num_states, chain.model.num_topics, chain.stream
+    masses = Masses.empty(states, topics, chain.corpus.num_words)
+    draw_masses(chain.topic_counts, chain.priors(), masses, stream)
+    step_size = step_size or _step_size(chain)
+    accepted = _leapfrog(masses, chain.groups, chain.priors(), steps, step_size, stream)
+    if accepted:
+        draw_topics(chain.groups, masses.state_weights, masses.values[states:], topics, stream)
+        recount(chain.groups, chain.topic_counts)
+    return accepted
+
+
+def _step_size(chain: CountedChain) -> float:
+    """About three glides in four are accepted. It may depend on s and the priors, but not on z."""
+    model, (alpha, beta, _) = chain.model, chain.priors()
+    by_prior = model.num_states * min(alpha, 1) + chain.corpus.num_words * min(beta, 1)
+    moving = chain.groups.size[0] + model.num_topics * by_prior
+    return float(3 / (moving + 1000) ** 0.25)
+
+
+@compiled
+def _leapfrog(
+    masses: Masses, groups: Groups, priors: Priors, steps: int, step_size: float, stream: Stream
+) -> bool:
+    """Follow one trajectory, and say whether its end is accepted."""
+    # No one size can then fall in step with an oscillation, or be too long for a stiff corpus.
+    step_size *= 0.7 + 0.5 * uniform(stream)
+    momenta, energy = table(len(masses.values), masses.num_topics, np.float64), 0.0
+    for row in range(len(momenta)):
+        for topic in range(masses.num_topics):
+            momenta[row, topic] = normal(stream)
+            energy += momenta[row, topic] ** 2 / 2
+    energy -= evaluate(masses, groups, priors, True)
+    for step in range(1, steps + 1):
+        _advance(masses, momenta, step_size / 2 if step == 1 else step_size, step_size)
+        density = evaluate(masses, groups, priors, step == steps)
+    kinetic = _advance(masses, momenta, step_size / 2, 0.0)
+    return math.log(uniform(stream)) < energy - (kinetic - density)
+
+
+@compiled
+def _advance(masses: Masses, momenta: Floats, push: float, drift: float) -> float:
+    """Push the momenta and then move the positions, for these times. Returns the kinetic energy."""
+    squares = repeated(0.0)
+    for row in range(len(momenta)):
+        for first in range(0, momenta.shape[1], WIDTH):
+            momentum = load(momenta, row, first) + push * load(masses.forces, row, first)
+            store(momenta, row, first, momentum)
+            position = load(masses.positions, row, first) + drift * momentum
+            store(masses.positions, row, first, position)
+            squares += momentum * momentum
+    return total(squares) / 2
