@@ -8,7 +8,6 @@ PYTHON is an interpreter with the released commit installed, whose fits are time
 import pickle
 import subprocess
 import sys
-import time
 from dataclasses import replace
 from itertools import combinations, permutations
 from pathlib import Path
@@ -49,22 +48,18 @@ pickle.dump(results, sys.stdout.buffer)
 
 
 def sample(path):
-    """Random whole sequences, their documents' labels, and a ninth as many held out."""
+    """Random whole sequences, up to `MOST_TOKENS`, and their documents' labels."""
     corpus = sttm.read_corpus(path, time=False)
     labels = pd.read_csv(path, usecols=["label"], keep_default_na=False)["label"].to_numpy()
     order = np.random.default_rng(0).permutation(corpus.num_sequences)
     tokens = np.diff(corpus.document_offsets[corpus.sequence_offsets])[order].cumsum()
-    chosen = order[tokens <= MOST_TOKENS * 1.1]
-    tested, kept = (
-        np.isin(np.arange(len(order)), part) for part in np.split(chosen, [len(chosen) // 10])
-    )
-    training = corpus.select(kept)
-    words = [word for word, n in zip(corpus.vocabulary, training.word_counts, strict=True) if n]
-    return (
-        training.with_vocabulary(words),
-        corpus.select(tested).with_vocabulary(words),
-        labels[kept[corpus.document_sequences]],
-    )
+    return part_of(corpus, labels, np.isin(np.arange(len(order)), order[tokens <= MOST_TOKENS]))
+
+
+def part_of(corpus, labels, chosen):
+    part = corpus.select(chosen)
+    words = [part.vocabulary[word] for word in np.unique(part.words)]
+    return part.with_vocabulary(words), labels[chosen[corpus.document_sequences]]
 
 
 def holds(table, values, prefix=""):
@@ -83,23 +78,13 @@ def covered(fit, states, shares, steps):
     )
 
 
-def on_real_text(case, folder, seeds, released, keep):
+def among_seeds(case, folder, seeds, keep):
     name, states, topics, target = CASES[case]
-    training, held_out, labels = sample(folder / f"{name}.csv.gz")
-    fits, seconds = [], []
+    corpus, fits = sample(folder / f"{name}.csv.gz")[0], []
     for seed in seeds:
-        began = time.perf_counter()
-        fits.append(sttm.fit(sttm.STTM(states, topics), training, seed=seed))
-        fits[-1].states()
-        seconds.append(time.perf_counter() - began)
+        fits.append(sttm.fit(sttm.STTM(states, topics), corpus, seed=seed))
         if keep:
             fits[-1].save(keep / f"{case}-{seed}.nc", overwrite=True)
-        if released and len(fits) == 1:
-            ids = [(corpus.to_ids(), corpus.vocabulary) for corpus in (training, held_out)]
-            job = pickle.dumps(((states, topics), *ids))
-            old = pickle.loads(
-                subprocess.check_output([released, "-I", "-c", TIMED_FIT], input=job)
-            )
 
     repeats, held = [], []
     for fit, other in permutations(fits, 2):
@@ -114,13 +99,24 @@ def on_real_text(case, folder, seeds, released, keep):
     yield "Agreed states that repeat", rate(repeats), 0.95
     for noun, found in zip(("Share", "Transition"), zip(*held, strict=True), strict=True):
         yield f"{noun} intervals that hold the other seed's", rate(np.concatenate(found)), 0.9
-    measures = [v_measure_score(labels, fit.modal_states()) for fit in fits]
-    yield "V-measure", spread(measures), released and f"{v_measure_score(labels, old[1]):.3f}"
-    yield "Perplexity", f"{fits[0].score(held_out).perplexity:.1f}", released and f"{old[2]:.1f}"
     yield "Status", ", ".join(sorted({fit.diagnose().status for fit in fits})), None
-    yield "Seconds", spread(seconds), None
-    if released:
-        yield "Wall time against the release", f"{seconds[0] / old[0]:.2f}", 2
+
+
+def against_the_release(case, folder, released):
+    """One default fit by each, in turn, with every fifth sequence held out."""
+    name, *sizes, _ = CASES[case]
+    corpus, labels = sample(folder / f"{name}.csv.gz")
+    tested = np.arange(corpus.num_sequences) % 5 == 4
+    training, labels = part_of(corpus, labels, ~tested)
+    held_out = corpus.select(tested).with_vocabulary(training.vocabulary)
+    job = pickle.dumps((sizes, *((x.to_ids(), x.vocabulary) for x in (training, held_out))))
+    new, old = (
+        pickle.loads(subprocess.check_output([python, "-I", "-c", TIMED_FIT], input=job))
+        for python in (sys.executable, released)
+    )
+    yield "V-measure", *(f"{v_measure_score(labels, x[1]):.3f}" for x in (new, old))
+    yield "Held-out perplexity", f"{new[2]:.1f}", f"{old[2]:.1f}"
+    yield "Wall time", f"{new[0] / old[0]:.2f} ({new[0]:.0f} s against {old[0]:.0f})", 2
 
 
 def on_noise(folder, number):
@@ -174,13 +170,21 @@ def rate(hits):
 @click.command()
 @click.argument("folder", type=click.Path(exists=True, path_type=Path))
 @click.option("--released", type=click.Path(exists=True))
-@click.option("--only", multiple=True, type=click.Choice([*CASES, "noise", "planted"]))
+@click.option(
+    "--only",
+    multiple=True,
+    type=click.Choice([*CASES, *(f"{c}-cost" for c in CASES), "noise", "planted"]),
+)
 @click.option("--seeds", default=4)
 @click.option("--corpora", default=20, help="How many of noise, and how many planted.")
 @click.option("--keep", type=click.Path(exists=True, path_type=Path), help="A folder for the fits.")
 def main(folder, released, only, seeds, corpora, keep):
     protocol.load_compiled_code()
-    parts = {case: on_real_text(case, folder, range(seeds), released, keep) for case in CASES}
+    parts = {case: among_seeds(case, folder, range(seeds), keep) for case in CASES}
+    if released:
+        parts |= {f"{case}-cost": against_the_release(case, folder, released) for case in CASES}
+    elif any(part.endswith("-cost") for part in only):
+        raise click.UsageError("The cost is measured against --released.")
     parts |= {"noise": on_noise(folder, corpora), "planted": on_planted(range(500, 500 + corpora))}
     print("| Corpus | Measure | Measured | Target, or the release |\n|---|---|--:|--:|")
     for part in only or parts:

@@ -28,15 +28,17 @@ _LONGEST_WAIT = 60
 
 
 def glide_now_and_then(chain: CountedChain) -> None:
-    """From the middle of warm-up on, glide often enough to add about a third to a sweep's time.
+    """Glide at intervals, from the middle of warm-up on."""
+    is_due = chain.iteration % sweeps_between_glides(chain) == 0
+    if is_due and chain.iteration >= chain.num_warmup // 2:
+        glide(chain)
 
-    The wait depends on s, which a glide leaves alone, and never on z.
-    """
+
+def sweeps_between_glides(chain: CountedChain) -> int:
+    """So many that glides add about a third to the time. It depends on s, and never on z."""
     corpus = chain.corpus
     cells = (int(chain.groups.size[0]) + 2 * corpus.num_words) * padded(chain.model.num_topics)
-    wait = math.ceil(_LONGEST_WAIT * cells / (cells + _CELLS_PER_TOKEN * corpus.num_tokens))
-    if chain.iteration >= chain.num_warmup // 2 and chain.iteration % wait == 0:
-        glide(chain)
+    return math.ceil(_LONGEST_WAIT * cells / (cells + _CELLS_PER_TOKEN * corpus.num_tokens))
 
 
 def glide(chain: CountedChain, steps: int = STEPS, step_size: float | None = None) -> bool:

@@ -20,6 +20,7 @@ from ..counted.groups import recount
 from ..counted.prior_update import update_priors
 from ..counted.topic_counts import TopicCounts
 from .merging import Merges
+from .reseating import reseat_topic
 from .state_search import SETTLING_SWEEPS, StateSearch
 from .topic_free import States
 
@@ -56,8 +57,10 @@ def run_round(chain: CountedChain, number: int) -> None:
     incumbent = _score(trial)
     if number == 1:
         _start_afresh(trial, generations=3)
-    elif number % 2 == 1:
+    elif number == 3:
         restart_topics(trial)
+    elif number % 2 == 1:
+        reseat_topic(trial)
     elif number % 4 == 2:
         _cross_states(trial, trial.corpus, generations=1)
     else:

@@ -18,6 +18,7 @@ from sttm.samplers import BlockedGibbs
 from sttm.samplers.chain import STARTING_PRIORS, Configuration
 from sttm.samplers.warmup import search
 from sttm.samplers.warmup.merging import Merges, split_labels
+from sttm.samplers.warmup.reseating import reseat_topic
 from sttm.samplers.warmup.state_search import StateSearch
 from sttm.validation.agreement import adjusted_rand_index
 
@@ -94,7 +95,7 @@ def test_crossing_two_trapped_solutions_gives_the_truth(planted):
     assert adjusted_rand_index(StateSearch(corpus, 4, new_stream(0)).crossed(first, second), s) == 1
 
 
-@pytest.mark.parametrize("number", [1, 2, 3, 4])
+@pytest.mark.parametrize("number", [1, 2, 3, 4, 5])
 def test_no_round_spoils_the_planted_states_or_the_counts(planted, number):
     corpus, s, z = planted
     chain = BlockedGibbs(sttm.STTM(4, 4)).start(corpus, 0, 0, Configuration(s, z, STARTING_PRIORS))
@@ -118,4 +119,12 @@ def test_merging_down_from_spare_topics_frees_trapped_ones(planted):
     start = Configuration(s, trapped(z, (0, 1), split=2), STARTING_PRIORS)
     chain = BlockedGibbs(sttm.STTM(4, 4)).start(corpus, 0, 0, start)
     search.restart_topics(chain)
+    assert adjusted_rand_index(chain.topics(), z) > 0.99
+
+
+def test_reseating_parts_two_topics_that_share_a_label(planted):
+    corpus, s, z = planted
+    priors = STARTING_PRIORS._replace(beta=0.1)
+    chain = BlockedGibbs(sttm.STTM(4, 4)).start(corpus, 0, 0, Configuration(s, z.clip(1), priors))
+    reseat_topic(chain)
     assert adjusted_rand_index(chain.topics(), z) > 0.99

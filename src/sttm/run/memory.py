@@ -45,6 +45,7 @@ def _live_chain(recorder: Recorder) -> int:
     else:
         # The warm-up's search filters a whole sequence, with spare states.
         working = 8 * padded(states + MOST_SPARE_STATES) * longest
+        working += 40 * (corpus.num_words + states) * padded(model.num_topics)  # A glide's tables.
     return 32 * corpus.num_tokens + _tables(recorder) + working
 
 
