@@ -17,7 +17,7 @@ Usual = NDArray[Any]  # (D,) each document's usual state
 
 # The Dice coefficient at which two states count as one finding.
 REPEATED = 0.8
-LEAST_SUPPORT = 0.6
+LEAST_SUPPORT = 0.8
 
 
 def dice(first: Usual, second: Usual, shape: tuple[int, int]) -> NDArray[np.float64]:
