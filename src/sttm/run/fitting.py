@@ -188,17 +188,12 @@ def carry_out(
                 recorder = replace(recorder, plan=plan)
                 result = Fit(recorder, list(map(recorder.new_record, result.records)), earlier_runs)
                 advance(recorder, result.records)
-            if runs and short_runs.are_needed(chains):
-                sweeps = short_runs.SWEEPS_A_RUN * runs.plan.num_chains * runs.plan.num_draws
-                if earlier_runs or has_time_for(sweeps):
-                    begun = earlier_runs.records if earlier_runs else [None] * runs.plan.num_chains
-                    pool = Run(runs, list(map(runs.new_record, begun)))
-                    chains = result = Fit(recorder, result.records, pool)
-                    bar.reset()
-                    bar.set_description("Pooling short runs")
-                    bar.unit = "run"
-                    advance(*pool)
-            result = chains
+            pool = short_runs.to_make(runs, chains, earlier_runs, has_time_for)
+            result = Fit(recorder, result.records, pool) if pool else chains
+            if pool:
+                bar.reset()
+                bar.set_description("Pooling short runs")
+                advance(*pool)
         except KeyboardInterrupt:
             save()
             raise

@@ -1,6 +1,7 @@
 """Whether a fit needs a pool of short runs, and of how many."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 from sttm.samplers.warmup.search import is_worth_searching
@@ -10,7 +11,7 @@ from sttm.validation.convergence.verdict import CONVERGED
 from .. import defaults
 from ..results.fit import Fit
 from .plan import ShortRunPlan
-from .recording import Recorder
+from .recording import Recorder, Run
 
 # Each batch has a random stream of its own, so this is the most cores that a pool can use.
 BATCHES = 16
@@ -39,7 +40,20 @@ def planned(recorder: Recorder) -> Recorder | None:
     return replace(recorder, plan=ShortRunPlan("blocked", BATCHES, 0, each, plan.seed))
 
 
-def are_needed(chains_alone: Fit) -> bool:
+def to_make(
+    runs: Recorder | None, chains: Fit, earlier: Run | None, has_time_for: Callable[[int], bool]
+) -> Run | None:
+    """Room for the planned runs, holding any that were made before, if these chains need them."""
+    if runs is None or not _are_needed(chains):
+        return None
+    if earlier:
+        return Run(runs, [runs.new_record(record) for record in earlier.records])
+    if not has_time_for(SWEEPS_A_RUN * BATCHES * runs.plan.num_draws):
+        return None
+    return Run(runs, [runs.new_record() for _ in range(BATCHES)])
+
+
+def _are_needed(chains_alone: Fit) -> bool:
     """They are unless most chains, the best among them, found the same states, or there are none.
 
     Short runs have no time to forget what they started with, and so would find states in noise.

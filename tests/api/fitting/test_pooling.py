@@ -13,32 +13,26 @@ from sttm.run import short_runs
 from sttm.samplers.counted.chain import CountedChain
 from sttm.samplers.warmup.short_run import ShortRuns, run_afresh
 
-MODEL = sttm.STTM(6, 6)
-KINDS = np.random.default_rng(0).permutation(np.arange(432) % 9).reshape(-1, 8)
+MODEL = sttm.STTM(5, 5)
+KINDS = (np.arange(44) % 11).repeat(8).reshape(-1, 8)
 
 quick_fit = partial(sttm.fit, MODEL, num_warmup=40, num_samples=100, num_runs=64)
 
 
 @pytest.fixture(scope="module")
 def ambiguous():
-    """Three plain kinds of document, and six others in a ring that three states must share out.
-
-    Each of the six has words in common with its two neighbours, so every cut of it fits as well.
-    """
-    generator = np.random.default_rng(1)
+    """Three plain kinds of document, and eight that two states can share out in 35 equal ways."""
 
     def words(kind):
-        if kind < 3:
-            return (5 * kind + generator.integers(5, size=12)).tolist()
-        return (15 + (5 * kind + generator.integers(10, size=12)) % 30).tolist()
+        return [kind] * 24 if kind < 3 else [kind, 11] * 4
 
-    return sttm.Corpus.from_ids([[words(kind) for kind in row] for row in KINDS], 45)
+    return sttm.Corpus.from_ids([[words(kind) for kind in row] for row in KINDS.tolist()], 12)
 
 
 @pytest.fixture(scope="module")
 def pooled(ambiguous):
-    # One chain has no other to agree with, so the pool is made whatever it finds.
-    return quick_fit(ambiguous, num_chains=1)
+    # Three of the four chains share the eight out alike about once in 300 seeds.
+    return quick_fit(ambiguous)
 
 
 def test_the_pool_has_the_plain_states_and_agrees_on_them(pooled):
@@ -56,7 +50,7 @@ def test_every_table_describes_the_same_pool(pooled, ambiguous):
     np.testing.assert_allclose(pooled.predict(ambiguous).filter(like="p_"), probabilities)
     assert probabilities.mean().tolist() == pytest.approx(summary["share"].tolist(), abs=0.01)
     assert summary["share"].between(summary["share_lower"], summary["share_upper"]).all()
-    assert pooled.state_topics().groupby("state")["mean"].sum().tolist() == pytest.approx([1] * 6)
+    assert pooled.state_topics().groupby("state")["mean"].sum().tolist() == pytest.approx([1] * 5)
     assert pooled.predictive_check(2).notna().all(axis=None)
     plain = KINDS.ravel() < 3
     assert (pooled.modal_states(0) == pooled.modal_states())[plain].all()
@@ -67,11 +61,18 @@ def test_doubt_between_runs_shows_where_the_runs_differ(pooled):
     assert sureness[True] > 0.95 > 0.85 > sureness[False]
 
 
-def test_chains_that_differ_get_a_pool_and_never_the_word_converged(ambiguous):
-    fit = quick_fit(ambiguous, num_chains=8)
-    assert len(fit.diagnose().groups) > 1 and not fit.diagnose().converged
-    assert fit.num_runs == (0 if len(fit.diagnose().groups[0]) > 4 else 64)
-    assert "converged" not in fit.diagnose().layers["trust"].tolist()
+def test_states_that_turn_on_the_seed_are_not_agreed_and_nothing_is_called_converged(pooled):
+    diagnosis = pooled.diagnose()
+    assert set(diagnosis.agreed_states) == set(pooled.modal_states()[KINDS.ravel() < 3])
+    assert diagnosis.status == "different modes"
+    assert diagnosis.layers["trust"].tolist()[:3] == ["partly"] * 3
+
+
+def test_a_fit_is_repeatable_if_agreed_states_hold_most_documents(ambiguous):
+    plain = [sequence for sequence in ambiguous.to_ids() if sequence[0][0] < 3]
+    diagnosis = quick_fit(sttm.Corpus.from_ids(ambiguous.to_ids() + 6 * plain, 12)).diagnose()
+    assert diagnosis.status == "repeatable" and not diagnosis.converged
+    assert "More samples are unlikely to help" in diagnosis.advice
 
 
 def test_chains_that_agree_need_no_short_runs(fitted):
@@ -89,7 +90,7 @@ def test_a_short_run_owes_nothing_to_the_one_before(ambiguous):
 
 
 def test_workers_saving_and_resuming_change_no_run(pooled, ambiguous, tmp_path, assert_same):
-    shorter = quick_fit(ambiguous, num_chains=1, num_samples=60, workers=1)
+    shorter = quick_fit(ambiguous, num_samples=60, workers=1)
     shorter.save(tmp_path / "fit.nc")
     resumed = sttm.load(tmp_path / "fit.nc").resume(40)
     assert_same(resumed, pooled)
@@ -103,13 +104,13 @@ def test_ctrl_c_among_the_short_runs_loses_none(
 
     def counted(chain):
         sweep(chain)
-        if next(calls) == 140 + 9:
+        if next(calls) == 4 * 140 + 9:
             ctrl_c()
             time.sleep(0.5)  # The main thread looks up every 0.2 seconds.
 
     monkeypatch.setattr(CountedChain, "sweep", counted)
     with pytest.raises(KeyboardInterrupt):
-        quick_fit(ambiguous, num_chains=1, workers=1, checkpoint=tmp_path / "fit.nc")
+        quick_fit(ambiguous, workers=1, checkpoint=tmp_path / "fit.nc")
     broken = sttm.load(tmp_path / "fit.nc")
     assert not broken.finished
     assert sum(record.num_sweeps for record in broken.short_runs.records) >= 10
