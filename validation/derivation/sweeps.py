@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import ArpackError, eigs
 
 from sttm.model.errors import InputError
 
+from ..exact.chains import closed_sets, limit
 from ..exact.enumeration import DiscreteDistribution, ExactPosterior
 from ..exact.space import Values
 from ..exact.user_code import blaming
@@ -22,7 +22,6 @@ from .weights import FLOAT32_TOLERANCE, UNDECIDED, normalise
 
 MAX_CONFIGURATIONS = 2**12
 _LARGEST_DENSE_SPECTRUM = 400
-_BLOCK = 64
 _NEGLIGIBLE = 1e-200
 
 Updates = Sequence[str | tuple[str, int]]
@@ -47,18 +46,11 @@ class SweepAnalysis(Displayed):
         self.posterior = ExactPosterior(claims.joint)
         self.matrix = _sweep_matrix(claims, list(claims.space.sites) if order is None else order)
         possible = self.posterior.probabilities > 0
-        self._reachable, closed = _closed_sets(self.matrix, possible)
+        self._reachable, closed = closed_sets(self.matrix, possible)
         # A move to a configuration this improbable can underflow, and so seem not to exist.
         needed = self.posterior.probabilities > _NEGLIGIBLE
         self.reducible = len(closed) > 1 or not closed[0][needed].all()
-        self.limits = []
-        for is_member in closed:
-            # Weights are found relative to the first, and overflow if that is very improbable.
-            members = np.flatnonzero(is_member)
-            members = members[np.argsort(-(is_member @ self.matrix)[members], kind="stable")]
-            limit = np.zeros(len(is_member))
-            limit[members] = _stationary(self.matrix[np.ix_(members, members)])
-            self.limits.append(DiscreteDistribution(claims.space, limit))
+        self.limits = [DiscreteDistribution(claims.space, limit(self.matrix, x)) for x in closed]
 
         with np.errstate(divide="ignore"):
             ratios = self.limits[0].probabilities[needed] / self.posterior.probabilities[needed]
@@ -194,18 +186,6 @@ def _schedule(claims: Claims, updates: Updates) -> tuple[int, ...]:
     return tuple(schedule)
 
 
-def _closed_sets(
-    matrix: NDArray[Any], starts: NDArray[np.bool_]
-) -> tuple[NDArray[np.bool_], list[NDArray[np.bool_]]]:
-    """What can be reached from the starts, and the sets within it that are never left."""
-    moves, reachable = matrix > 0, starts.copy()
-    while (new := moves[reachable].any(axis=0) & ~reachable).any():
-        reachable |= new
-    _, labels = connected_components(csr_array(moves), connection="strong")
-    leaves = (moves & (labels[:, None] != labels)).any(axis=1)
-    return reachable, [labels == label for label in np.setdiff1d(labels[reachable], labels[leaves])]
-
-
 def _leading_eigenvalues(matrix: NDArray[np.float64]) -> NDArray[Any]:
     if len(matrix) > _LARGEST_DENSE_SPECTRUM:
         # Without the eigenvalue 1 in the way, one that is all but equal to it is not missed.
@@ -216,22 +196,3 @@ def _leading_eigenvalues(matrix: NDArray[np.float64]) -> NDArray[Any]:
             )
             return np.append(rest, 1)
     return np.linalg.eigvals(matrix)
-
-
-def _stationary(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Solve an irreducible chain in place, by Grassmann, Taksar and Heyman's elimination.
-
-    It never subtracts, so it stays accurate where small priors all but split the chain in two and
-    a general solver fails.
-    """
-    for high in range(len(matrix), 1, -_BLOCK):
-        low = max(high - _BLOCK, 1)
-        for k in range(high - 1, low - 1, -1):
-            matrix[:k, k] /= matrix[k, :k].sum()
-            matrix[low:k, :k] += np.outer(matrix[low:k, k], matrix[k, :k])
-            matrix[:low, low:k] += np.outer(matrix[:low, k], matrix[k, low:k])
-        matrix[:low, :low] += matrix[:low, low:high] @ matrix[low:high, :low]
-    weights = np.ones(len(matrix))
-    for k in range(1, len(matrix)):
-        weights[k] = weights[:k] @ matrix[:k, k]
-    return weights / weights.sum()

@@ -20,7 +20,7 @@ def describe_error(error: BaseException) -> str:
     """Such as "raised IndexError (lda.py, line 12): list index out of range"."""
     place = ""
     for frame, line in walk_tb(error.__traceback__):
-        if not _is_library(frame.f_globals.get("__name__")):
+        if not is_library(frame.f_globals.get("__name__")):
             place = f" ({Path(frame.f_code.co_filename).name}, line {line})"
     return f"raised {type(error).__name__}{place}: {error}"
 
@@ -69,24 +69,24 @@ def _references(item: Any) -> Iterable[Any]:
         case CellType() if item != CellType():
             return [item.cell_contents]
     owner = getattr(item, "__name__" if isinstance(item, ModuleType) else "__module__", "builtins")
-    if _is_library(owner):
+    if is_library(owner):
         return []
     if hasattr(item, "__wrapped__"):  # As by jax.jit or numba.njit.
         return [item.__wrapped__, getattr(item, "__closure__", None)]
     if isinstance(item, FunctionType):
-        words = list(_words(item.__code__))
+        words = list(code_words(item.__code__))
         named = map(item.__globals__.get, words)
         return [*words, *named, item.__closure__, item.__defaults__, item.__kwdefaults__]
     return [*getattr(item, "__dict__", {}).values(), *type(item).__mro__]
 
 
-def _words(code: CodeType) -> Iterator[Any]:
+def code_words(code: CodeType) -> Iterator[Any]:
     yield from code.co_names
     for constant in code.co_consts:
-        yield from _words(constant) if isinstance(constant, CodeType) else [constant]
+        yield from code_words(constant) if isinstance(constant, CodeType) else [constant]
 
 
-def _is_library(module: Any) -> bool:
+def is_library(module: Any) -> bool:
     package = str(module).partition(".")[0]
     file = getattr(sys.modules.get(package), "__file__", None) or ""
     return package == "sttm" or package in sys.stdlib_module_names or "site-packages" in file
