@@ -16,6 +16,7 @@ from numpyro.infer.util import log_density
 
 from sttm import InputError
 from sttm.validation import UnsupportedModelError, exact_posterior
+from sttm.validation.exact.families.dirichlet import table_shape
 
 DATA = np.array([0, 1, 1])
 FLOAT32_PRIOR = jnp.array([0.1, 0.7])
@@ -174,7 +175,7 @@ def integrate(model, posterior):
     """Gauss-Legendre is exact here: every row has two cells, and the priors are whole numbers."""
     nodes, weights = np.polynomial.legendre.leggauss(8)
     sites = posterior.joint.parameters
-    rows = [int(np.prod(site.table_shape[:-1])) for site in sites.values()]
+    rows = [int(np.prod(table_shape(site)[:-1])) for site in sites.values()]
     grid = np.array(list(product(range(8), repeat=sum(rows))), int)
     points = {}
     for (name, site), p in zip(
@@ -393,7 +394,7 @@ REFUSED = {
     "factor": (lambda: numpyro.factor("f", jnp.log(table()[0, 0])), "f", "its density"),
     "hierarchical": (hierarchical, "child", "its prior"),
     "scaled": (subsampled, "x", "scaled"),
-    "continuous": (lambda: sample("mu", dist.Normal()), "mu", "continuous"),
+    "continuous": (lambda: sample("mu", dist.Cauchy()), "mu", "continuous"),
     "unbounded": (lambda: sample("n", dist.Poisson(1.0)), "n", "Poisson"),
     "python branch": (python_branch, "c", "Python value"),
     "range from a latent": (range_from_a_latent, "n", "range of"),

@@ -1,69 +1,70 @@
-"""The joint of a model's discrete sites, with its Dirichlet and Beta sites integrated out.
+"""The joint of a model's discrete sites, with its continuous latent sites integrated out.
 
-To learn which cell of which parameter a draw uses, the model is run with each cell's own number in
-place of its probability. A second run, at random probabilities, confirms that the draw took that
-cell unchanged. Both runs are made at every configuration, so no odd corner goes unseen.
+Each family runs the model at two points of its parameters (see `families/family.py`). Both runs are
+made at every configuration, so no odd corner goes unseen.
 """
 
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from functools import cached_property
-from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .evidence import CountTable
+from .dependence import AFFINE
+from .families import FAMILIES, FAMILY_OF
+from .families.family import Batch
 from .rational import exact_power, exact_product
+from .reading import REFUSALS
 from .sites import LARGEST_LOG, UnsupportedModelError
+from .sites import rule_out as rule_out
 from .space import Space
 from .tracing import Readings, TracedModel
 
-_LABEL_STEP = 2.0**-32
 _PADDING_TRIALS = 4096
 
 
-class Terms(NamedTuple):
-    """All that the joint depends on, at a batch of configurations."""
-
-    tables: dict[str, CountTable]
-    # What involves no parameter: a site, (batch or 1, terms) logs, and how often each counts.
-    fixed: list[tuple[str, NDArray[np.float64], NDArray[np.int64]]]
-
-
 class CollapsedJoint:
-    """p(latent sites, observed sites), as one factor for each parameter.
+    """p(latent sites, observed sites), as a product of named factors.
 
-    Whatever involves no parameter, such as a draw with fixed probabilities, is one more factor
-    under its own site's name.
+    Each Dirichlet or Beta site has a factor. Other parameters share one wherever they meet in a
+    site, under a name such as "mu, variance", and it holds the whole density of those sites. What
+    involves no parameter, such as a draw with fixed probabilities, is under its own site's name.
+
+    Attributes:
+        factor_of: The name of the factor that each site's own terms go into.
     """
 
     def __init__(self, model: Callable[..., Any], args: tuple[Any, ...]) -> None:
         self._traced = TracedModel(model, args)
         self.parameters, self.low_precision = self._traced.parameters, self._traced.low_precision
-        self._label_cells()
+        generator = np.random.default_rng(0)
+        self._families = {
+            family: family(
+                {n: p for n, p in self.parameters.items() if FAMILY_OF[p.kind] is family}, generator
+            )
+            for family in FAMILIES
+        }
+        self._plain = {n: x for f in self._families.values() for n, x in f.plain.items()}
+        self._random = {n: x for f in self._families.values() for n, x in f.random.items()}
+        self._operations = {
+            name: sorted({use.form for use in uses} - {AFFINE})
+            for name, uses in self._traced.uses.items()
+        }
+        self.factor_of = self._name_factors()
         self._active: dict[str, NDArray[np.bool_]] = {}
         self.space = Space(self._traced.latents, self._active)
         if any(site.masked for site in self.space.sites.values()):
             self._leave_out_padding()
 
-    def _label_cells(self) -> None:
-        # Cell 0 is no parameter's: it collects the draws that are masked or have fixed odds.
-        generator = np.random.default_rng(0)
-        self._labels, self._random, self._cells = {}, {}, {}
-        truths, complements, start = [np.full(1, np.nan)], [np.zeros(1, int)], 1
-        for name, site in self.parameters.items():
-            cells = np.arange(start, start + prod(site.table_shape)).reshape(site.table_shape)
-            table = generator.uniform(0.2, 1, site.table_shape)
-            table /= table.sum(axis=-1, keepdims=True)
-            column: Any = (..., 1) if site.kind == "beta" else ...
-            self._labels[name], self._random[name] = cells[column] * _LABEL_STEP, table[column]
-            self._cells[name] = slice(start, start + cells.size)
-            truths.append(table.ravel())
-            complements.append((cells[..., ::-1] if site.width == 2 else 0 * cells).ravel())
-            start += cells.size
-        self._truths, self._complements = np.concatenate(truths), np.concatenate(complements)
+    def _name_factors(self) -> dict[str, str]:
+        joining = [name for name, p in self.parameters.items() if FAMILY_OF[p.kind].JOINS]
+        groups = {name: {name} for name in self._traced.uses}
+        for name, uses in self._traced.uses.items():
+            met = groups[name].union(*(groups[use.source] for use in uses if use.source in joining))
+            groups |= dict.fromkeys(met, met)
+        return {n: ", ".join(p for p in joining if p in group) or n for n, group in groups.items()}
 
     def _leave_out_padding(self) -> None:
         padded = self.space
@@ -97,8 +98,8 @@ class CollapsedJoint:
         sizes, generator = self.space.sizes, np.random.default_rng(0)
         trials = self.space.elements(generator.integers(sizes, size=(16, len(sizes))))
         logs = [np.abs(x[x > -np.inf]).max(initial=0) for x in self._log_factors(trials).values()]
-        tables = next(self._batches(trials)).tables.values()
-        return float(sum(logs) + sum(table.magnitude() for table in tables))
+        batch = next(self._batches(trials))
+        return float(sum(logs) + batch.size + sum(t.magnitude() for t in batch.tables.values()))
 
     def log_factors(self, configurations: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
         """The log of each factor at each of (n, variables) configurations."""
@@ -109,7 +110,7 @@ class CollapsedJoint:
         return sum(self.log_factors(configurations).values(), np.zeros(len(configurations)))
 
     def count_tables(self, configuration: NDArray[Any]) -> dict[str, NDArray[np.int64]]:
-        """How often each cell of each parameter is drawn at one configuration."""
+        """How often each cell of each Dirichlet or Beta site is drawn at one configuration."""
         terms = next(self._batches(self.space.elements(configuration[None])))
         return {name: table.first() for name, table in terms.tables.items()}
 
@@ -121,8 +122,9 @@ class CollapsedJoint:
         for name, logs, times in terms.fixed:
             pairs = zip(logs[0].tolist(), times[0].tolist(), strict=True)
             powers = [exact_power(log, n, error) for log, n in pairs if n]
+            name = self.factor_of[name]
             factors[name] = exact_product([factors.get(name, Fraction(1)), *powers])
-        return factors
+        return factors | {self.factor_of[name]: None for name, _ in terms.integrals}
 
     def _log_factors(self, elements: NDArray[Any]) -> dict[str, NDArray[np.float64]]:
         factors: dict[str, NDArray[np.float64]] = {}
@@ -134,110 +136,39 @@ class CollapsedJoint:
                     invalid[0], "has a row in use that is masked, or whose prior is not positive."
                 )
             parts += [(name, (logs * times).sum(-1)) for name, logs, times in terms.fixed]
-            for name, term in parts:
-                total = factors.setdefault(name, np.zeros(len(elements)))
+            for name, term in (*parts, *terms.integrals):
+                total = factors.setdefault(self.factor_of[name], np.zeros(len(elements)))
                 total[number * batch : (number + 1) * batch] += term
         return factors
 
-    def _batches(self, elements: NDArray[Any]) -> Iterator[Terms]:
+    def _batches(self, elements: NDArray[Any]) -> Iterator[Batch]:
         batch, read = self._reader
         for start in range(0, len(elements), batch):
             chunk = elements[start : start + batch]
             length = len(chunk)
             if length < batch:  # One shape, so one compilation.
                 chunk = chunk[np.arange(batch) % length]
-            labelled, weighed = (
+            plain, random = (
                 {name: {key: x[:length] for key, x in site.items()} for name, site in run.items()}
-                for run in (read(chunk, self._labels), read(chunk, self._random))
+                for run in (read(chunk, self._plain), read(chunk, self._random))
             )
-            yield self._terms(length, labelled, weighed)
+            yield self._integrate(Batch(length, self._families, plain, random, self._operations))
 
-    def _terms(self, length: int, labelled: Readings, weighed: Readings) -> Terms:
-        terms, draws = Terms({}, []), []
-        for name, site in weighed.items():
-            if np.any(site.get("reordered", False)):
-                raise UnsupportedModelError(
-                    name,
-                    "is in a scan with reverse=True, where NumPyro takes values in one order and "
-                    "records them in the other. Scan forwards over the reversed data.",
-                )
+    def _integrate(self, batch: Batch) -> Batch:
+        for name, site in batch.random.items():
+            for key in REFUSALS.keys() & site:
+                batch.refuse_if(site[key], name, REFUSALS[key])
             if "active" in site and (site["active"] != self._active[name]).any():
                 raise UnsupportedModelError(
                     name,
                     "is latent, and its mask depends on other latent variables, so the number of "
                     "variables is not fixed. Draw it always, and mask only what uses it.",
                 )
-            if "log_fixed" in site:
-                terms.fixed.append((name, site["log_fixed"][:, None], np.ones((1, 1), int)))
-            if "times" in site:
-                cells, fixed = self._identify(name, labelled[name], site)
-                draws.append((cells, site["times"]))
-                if fixed is not None:
-                    terms.fixed.append((name, rule_out(fixed), site["times"]))
-            if not np.all(site.get("log_fixed", 0) < LARGEST_LOG):
-                raise UnsupportedModelError(
-                    name, f"has a log density that is NaN, or over {LARGEST_LOG:,.0f}."
-                )
-        used, counts = self._count(length, draws)
-        for name, span in self._cells.items():
-            own = slice(*np.searchsorted(used, [span.start, span.stop]))
-            terms.tables[name] = CountTable(
-                weighed[name]["prior"], used[own] - span.start, counts[:, own]
-            )
-        return terms
-
-    def _count(self, length: int, draws: list[tuple[Any, Any]]) -> tuple[Any, Any]:
-        """The cells that any draw uses, and (length, used) how often each configuration does."""
-        in_use = np.zeros(len(self._truths), bool)
-        for cells, _ in draws:
-            in_use[cells] = True
-        used, column = np.flatnonzero(in_use), np.cumsum(in_use) - 1
-        counts, offsets = np.zeros(length * len(used)), len(used) * np.arange(length)[:, None]
-        for cells, times in draws:
-            index, times = np.broadcast_arrays(column[cells] + offsets, times)
-            counts += np.bincount(index.ravel(), times.ravel(), len(counts))
-        return used, counts.astype(np.int64).reshape(length, len(used))
-
-    def _identify(
-        self, name: str, labelled: dict[str, Any], weighed: dict[str, Any]
-    ) -> tuple[NDArray[np.int64], NDArray[np.float64] | None]:
-        """The cell behind each draw, and the log probabilities of any draws that use no cell."""
-        logits = "logits" in weighed
-        key = "logits" if logits else "probs"
-        with np.errstate(all="ignore"):
-            label, weight, total = (
-                np.exp(x) if logits else x for x in (labelled[key], weighed[key], weighed["total"])
-            )
-            cells = np.rint(np.minimum(label, 1 - label) / _LABEL_STEP).astype(np.int64)
-        np.clip(cells, 0, len(self._truths) - 1, out=cells)
-        if (flipped := label > 0.5).any():
-            cells = np.where(flipped, self._complements[cells], cells)
-        unchanged = np.abs(weight - self._truths[cells]) < 1e-14
-        whole = np.abs(total - 1) < 1e-12
-        if unchanged.all() and whole.all():
-            return cells, None
-
-        counted, from_cell = weighed["times"] > 0, unchanged & whole
-        fixed = (labelled[key] == weighed[key]) & (whole | (labelled["total"] == weighed["total"]))
-        with np.errstate(all="ignore"):
-            logs = weighed[key] - weighed["total"] if logits else np.log(weight)
-        proper = (logs <= 0) & (logits | (np.abs(total - 1) < 1e-6))
-        for faulty, reason in (
-            (np.isnan(weight), "has a value outside its support, or a probability that is NaN."),
-            (fixed & ~proper, "has probabilities that are negative or do not sum to 1."),
-            (
-                ~(fixed | from_cell),
-                "has probabilities that are not whole, unchanged rows of a Dirichlet or Beta site. "
-                "Mixing, slicing or rescaling a parameter breaks conjugacy; to mix, draw the "
-                "component as a latent site.",
-            ),
-        ):
-            if (faulty & counted).any():
-                raise UnsupportedModelError(name, reason)
-        fixed = fixed & counted
-        return cells * from_cell, np.where(fixed, logs, 0.0) if fixed.any() else None
-
-
-def rule_out(logs: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Put -inf for any stand-in for it."""
-    return np.where(logs <= -LARGEST_LOG, -np.inf, logs)
+        for family in self._families.values():
+            family.integrate(batch)
+        for name in batch.sites_with("log_fixed"):
+            logs = batch.random[name]["log_fixed"]
+            reason = f"has a log density that is NaN, or over {LARGEST_LOG:,.0f}."
+            batch.refuse_if(~(logs < LARGEST_LOG), name, reason)
+            batch.fixed.append((name, logs[:, None], np.ones((1, 1), int)))
+        return batch

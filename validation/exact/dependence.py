@@ -1,8 +1,8 @@
 """How each output of a traced function depends on its inputs, proved from the jaxpr.
 
 Numbers alone cannot show that a probability is an untouched parameter: `clip(theta, 1e-4)` equals
-`theta` at almost any point one tries. An affine function has no such corners, so once a probability
-is known to be affine in the parameters, its value at a random point settles what it is.
+`theta` at almost any point one tries. A function built from arithmetic, powers and logs has no such
+corners, so its value at a random point settles what it is.
 """
 
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from jax.extend.core import Literal, subjaxprs
 from .jax_internals import inner_jaxprs, scan_operands
 from .user_code import is_low_precision
 
-AFFINE, LOG_OF_AFFINE = "affine", "log of affine"
+AFFINE = "affine"
 
 _MOVES = {
     *("broadcast_in_dim", "concatenate", "copy", "dynamic_slice", "dynamic_update_slice"),
@@ -22,11 +22,20 @@ _MOVES = {
     *("stack", "stop_gradient", "tile", "transpose", "unstack", "device_put"),
 }
 _SUMS = {"add", "add_any", "cumsum", "neg", "reduce_sum", "scatter-add", "sub"}
+LOGS = {"log", "log1p"}
+PRODUCTS = {
+    *(AFFINE, *_SUMS, *LOGS, "cumprod", "div", "dot_general", "exp", "integer_pow", "mul"),
+    *("reduce_prod", "square"),
+}
+SMOOTH = {
+    *(*PRODUCTS, "pow", "rsqrt", "sqrt"),
+    *("cholesky", "custom_linear_solve", "lu", "triangular_solve"),
+}
 _CALLS = {"checkpoint", "closed_call", "custom_jvp_call", "custom_vjp_call", "jit", "remat2"}
 
 
 class Use(NamedTuple):
-    """How an input reaches a value: affinely, by a log, or through a named operation."""
+    """How an input reaches a value: affinely, or through a named operation among others."""
 
     source: str
     form: str
@@ -81,22 +90,21 @@ def _apply(equation: Any, operands: list[Uses]) -> list[Uses]:
         branches = [_follow(branch, operands[1:]) for branch in inner_jaxprs(equation)]
         return [operands[0].union(*outputs) for outputs in zip(*branches, strict=True)]
     uses = (_through(equation, operands, use) for operand in operands for use in operand)
-    return [frozenset(uses)] * len(equation.outvars)
+    return [frozenset().union(*uses)] * len(equation.outvars)
 
 
-def _through(equation: Any, operands: list[Uses], use: Use) -> Use:
-    # An index or a condition has passed through a comparison or a cast, so it is never affine.
+def _through(equation: Any, operands: list[Uses], use: Use) -> set[Use]:
+    # An index or a condition has passed through a comparison or a cast, so it is never smooth.
     name = equation.primitive.name
     widens = name == "convert_element_type" and equation.params["new_dtype"] == np.float64
-    if name in _MOVES or widens or use.form not in (AFFINE, LOG_OF_AFFINE):
-        return use
-    if use.form == AFFINE:
-        scales = name in ("mul", "dot_general") and not all(operands)
-        if name in _SUMS or scales or (name == "div" and not operands[1]):
-            return use
-        if name in ("log", "log1p"):
-            return use._replace(form=LOG_OF_AFFINE)
-    return use._replace(form=name)
+    if name in _MOVES or widens or use.form not in SMOOTH:
+        return {use}
+    scales = name in ("mul", "dot_general") and not all(operands)
+    linear = name in _SUMS or scales or (name == "div" and not operands[1])
+    if linear and use.form not in LOGS:
+        return {use}
+    earlier = {use} if use.form != AFFINE and name in SMOOTH else set()
+    return earlier | {use._replace(form=name)}
 
 
 def _follow_scan(equation: Any, operands: list[Uses]) -> list[Uses]:

@@ -1,4 +1,4 @@
-"""The exact posterior of any Dirichlet-categorical NumPyro model, by enumeration."""
+"""The exact posterior of any conjugate NumPyro model, by enumeration."""
 
 from collections.abc import Callable, Iterator
 from fractions import Fraction
@@ -78,7 +78,7 @@ class DiscreteDistribution:
 
 
 class ExactPosterior(DiscreteDistribution):
-    """p(latent sites | observed sites), with the Dirichlet and Beta sites integrated out.
+    """p(latent sites | observed sites), with the continuous sites integrated out.
 
     Attributes:
         log_evidence: log p(observed sites).

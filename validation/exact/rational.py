@@ -21,12 +21,13 @@ def as_fraction(number: float, error: float = 4e-15) -> Fraction | None:
     return fraction if abs(fraction - number) <= error * abs(number) else None
 
 
-def exact_power(log_base: float, times: int, error: float) -> Fraction | None:
+def exact_power(log_base: float, times: float, error: float) -> Fraction | None:
     """exp(log_base)^times, if the base is plainly a fraction."""
     # Further out, any number lies that close to a whole one, or underflows to 0.
     in_range = log_base == -inf or -700 < log_base < log(1e-3 / error)
-    base = as_fraction(exp(log_base), error) if in_range and times <= MOST_EXACT_DRAWS else None
-    return None if base is None else base**times
+    few = times <= MOST_EXACT_DRAWS and times == int(times)
+    base = as_fraction(exp(log_base), error) if in_range and few else None
+    return None if base is None else base ** int(times)
 
 
 def exact_product(factors: Collection[Fraction | None]) -> Fraction | None:

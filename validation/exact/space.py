@@ -17,10 +17,11 @@ _LONGEST_SHOWN = 100
 
 
 class Space:
-    """Every unmasked element of every latent site is a variable. Masked elements stay at 0.
+    """Every unmasked element of every latent site is a variable. Masked elements never change.
 
-    A configuration is an array with an entry for each variable. Configurations are numbered in
-    dictionary order: all zeros come first, and the last variable changes fastest.
+    A configuration is an array with an entry for each variable: its value, less the least that its
+    site can take. Configurations are numbered in dictionary order: all zeros come first, and the
+    last variable changes fastest.
 
     Attributes:
         sites: The latent sites, in the order of the declaration.
@@ -95,7 +96,7 @@ class Space:
         """A fresh array for each site, in the site's shape, after any leading axes."""
         elements, leading = self.elements(configurations), configurations.shape[:-1]
         return {
-            name: elements[..., start : start + site.size].reshape(leading + site.shape)
+            name: _from(site.low, elements[..., start : start + site.size], leading + site.shape)
             for (name, site), start in zip(self.sites.items(), self._starts.tolist(), strict=False)
         }
 
@@ -109,15 +110,20 @@ class Space:
             return np.zeros(0, np.int64)
         parts = []
         for name, site in self.sites.items():
-            array = np.asarray(values.get(name, -1))
+            array = np.asarray(values.get(name, site.low - 1))
             leading = array.shape[: max(array.ndim - len(site.shape), 0)]
-            if array.shape != leading + site.shape or not np.isin(array, range(site.width)).all():
+            allowed = range(site.low, site.low + site.width)
+            if array.shape != leading + site.shape or not np.isin(array, allowed).all():
                 raise InputError(
                     f"The values need {name!r} as an array of shape {site.shape} "
-                    f"that holds whole numbers from 0 to {site.width - 1}."
+                    f"that holds whole numbers from {allowed[0]} to {allowed[-1]}."
                 )
-            parts.append(array.reshape(*leading, site.size))
-        return np.concatenate(parts, axis=-1)[..., self.positions].astype(np.int64)
+            parts.append(array.reshape(*leading, site.size).astype(np.int64) - site.low)
+        return np.concatenate(parts, axis=-1)[..., self.positions]
+
+
+def _from(low: int, elements: NDArray[np.int64], shape: tuple[int, ...]) -> NDArray[np.int64]:
+    return (elements + low if low else elements).reshape(shape)
 
 
 def describe_values(values: Values) -> str:

@@ -17,9 +17,12 @@ from numpyro import handlers
 from sttm.model.errors import InputError
 
 from . import dependence
-from .dependence import AFFINE, LOG_OF_AFFINE, Uses
+from .dependence import Uses
+from .families import FAMILY_OF
 from .jax_internals import in_float64
-from .sites import Unknown, UnsupportedModelError, describe_unknown, read_site
+from .numpyro_internals import allowing_zero_concentrations
+from .reading import describe_unknown, may_be_free, read_site
+from .sites import Site, Unknown, UnsupportedModelError
 from .user_code import describe_error, reaches_low_precision
 
 Readings = dict[str, dict[str, NDArray[Any]]]
@@ -33,13 +36,25 @@ _NEEDS_A_VALUE = (
 _NUMBERS_IN_A_BATCH = 2**21
 _LARGEST_BATCH = 2048
 _LARGE_JOB = 2**15
+_MOST_SLOPES = 2**24
+# What a reading is to the person who wrote the site. Any other is "its density".
+_ROLES = {
+    **dict.fromkeys(("prior", "degrees", "not on (0, 1)"), "its prior"),
+    **dict.fromkeys(("active", "counted"), "its mask"),
+    **dict.fromkeys(("probs", "logits"), "its probabilities"),
+    "times": "its mask or its counts",
+    "residual": "its density's mean",
+    "spread": "its density's scale",
+    "weight": "its density's rate",
+}
 
 
 class TracedModel:
-    """A model whose parameters are proved to reach only the probabilities of discrete draws.
+    """A model whose parameters are proved to reach only what their families allow.
 
     Attributes:
-        parameters: The Dirichlet and Beta sites, in the order of the declaration.
+        parameters: The continuous latent sites, in the order of the declaration.
+        uses: For each site, the parameters that reach it, and in what forms.
         latents: The discrete latent sites, likewise.
         low_precision: Whether the model holds any float32 number.
     """
@@ -48,19 +63,51 @@ class TracedModel:
         if not callable(model):
             raise InputError(f"The model must be a function, not {type(model).__name__}.")
         self._model, self._args = model, tuple(map(_without_fractions, args))
-        with in_float64():
+        with in_float64(), allowing_zero_concentrations():
             self._trace()
+            self.parameters = {n: u for n, u in self._unknowns.items() if u.kind != "discrete"}
+            self.latents = {n: u for n, u in self._unknowns.items() if u.kind == "discrete"}
+            self._follow_parameters()
         self.low_precision = dependence.has_low_precision(self._jaxpr.jaxpr)
         self.low_precision |= reaches_low_precision(model, args)
-        self.parameters = {n: u for n, u in self._unknowns.items() if u.kind != "discrete"}
-        self.latents = {n: u for n, u in self._unknowns.items() if u.kind == "discrete"}
-        for name, uses in self._structure.unflatten(self._follow(self.parameters)[0]).items():
-            _require_conjugate(name, uses)
+
+    def _follow_parameters(self) -> None:
+        readings = self._structure.unflatten(self._follow(self.parameters)[0])
+        self.uses: dict[str, Uses] = {}
+        self._slopes: list[tuple[str, str, str]] = []  # a site, a reading and a parameter
+        for name, reading in readings.items():
+            # These two hold the value of a parameter, or repeat what another reading holds.
+            reading = {key: x for key, x in reading.items() if key not in ("reordered", "total")}
+            self.uses[name] = frozenset().union(*reading.values())
+            for key, uses in sorted(reading.items(), key=lambda item: item[0] not in _ROLES):
+                if self._check_uses(name, key, uses):
+                    self._slopes += [(name, key, p) for p in sorted({use.source for use in uses})]
+        # A family reads a site only if it has to. Otherwise NumPyro's own density is the truth.
+        unused = [n for n in self._may_be_free if not self.uses[n] and n not in self.parameters]
+        if any({"times", "weight", "residual"} & set(readings[name]) for name in unused):
+            self._free = set(unused)
+            self._jaxpr, self._structure = self._stage(self._unknowns)
+
+    def _check_uses(self, name: str, key: str, uses: Uses) -> bool:
+        """Refuse a use that no family allows, and say whether the reading's slopes are needed."""
+        needs_slopes = False
+        for source, form in sorted(uses):
+            family = FAMILY_OF[self.parameters[source].kind]
+            if key not in family.ALLOWED:
+                fault = f"uses the parameter {source!r} in {_ROLES.get(key, 'its density')}"
+            elif form not in family.ALLOWED[key]:
+                fault = f"takes the parameter {source!r} through `{form}`, which breaks conjugacy"
+            else:
+                needs_slopes |= family.needs_slopes(key, form)
+                continue
+            raise UnsupportedModelError(name, f"{fault}. {family.SERVES}")
+        return needs_slopes
 
     def _trace(self) -> None:
         # A scan may carry either integer type. Computing constants eagerly lets a model use them
         # in Python, but compiles every operation, so it is the second choice.
         failures = []
+        self._free: set[str] = set()
         modes: list[Any] = [nullcontext, jax.ensure_compile_time_eval]
         for self._mode, self._integer in product(modes, (np.int64, np.int32)):
             self._unknowns: dict[str, Unknown] = {}
@@ -93,16 +140,18 @@ class TracedModel:
             # A scan adds its time axis, and outer handlers their masks, only once it has finished.
             self._unknowns = {
                 name: unknown._replace(
-                    shape=jnp.shape(site["value"]), masked=describe_unknown(site).masked
+                    shape=jnp.shape(site["value"]), masked=Site.unwrap(site).mask is not True
                 )
                 for name, site in trace.items()
                 if (unknown := self._unknowns.get(name))
             }
+            sites = {name: site for name, site in trace.items() if site["type"] == "sample"}
+            self._may_be_free = [name for name, site in sites.items() if may_be_free(site)]
 
     def _stand_in(self, unknown: Unknown) -> Any:
         if unknown.kind == "discrete":
-            return jnp.zeros(unknown.shape, self._integer)
-        return jnp.full(unknown.shape, 1 / unknown.width)
+            return jnp.full(unknown.shape, unknown.low, self._integer)
+        return FAMILY_OF[unknown.kind].stand_in(unknown)
 
     def _stage(self, variable: dict[str, Unknown]) -> tuple[Any, Any]:
         def read(*arrays: Any) -> Any:
@@ -111,7 +160,9 @@ class TracedModel:
                 values |= zip(variable, arrays, strict=True)
                 model = handlers.substitute(self._model, data=values)
                 return {
-                    name: read_site(site, self._unknowns.get(name), values.get(name))
+                    name: read_site(
+                        site, self._unknowns.get(name), values.get(name), name in self._free
+                    )
                     for name, site in handlers.trace(model).get_trace(*self._args).items()
                     if site["type"] == "sample"
                 }
@@ -150,19 +201,43 @@ class TracedModel:
         configurations will be read.
         """
         varies, widest = self._follow(self.latents)
+        varies = self._structure.unflatten(varies)
+        sloped = dict.fromkeys(source for *_, source in self._slopes)
+        if sloped:
+            widest = max(widest, self._follow(self.parameters)[1])
+            widest *= max(1, sum(self.parameters[name].size for name in sloped))
+            if widest > _MOST_SLOPES:
+                raise InputError(
+                    f"Too large to integrate out {', '.join(sloped)}: that takes {widest:,} "
+                    f"derivatives, past the limit of {_MOST_SLOPES:,}. Use less data."
+                )
+        for name, key, source in self._slopes:
+            varies[name][f"slope of {source}"] = varies[name][key]
         batch = max(1, min(workload, _LARGEST_BATCH, _NUMBERS_IN_A_BATCH // widest))
         ends = np.cumsum([site.size for site in self.latents.values()], dtype=int)
 
         def read_one(elements: Any, parameters: dict[str, Any]) -> Any:
             parts = zip(self.latents.items(), jnp.split(elements, ends), strict=False)
             values = parameters | {
-                n: x.reshape(u.shape).astype(self._integer) for (n, u), x in parts
+                n: (x + u.low).reshape(u.shape).astype(self._integer) for (n, u), x in parts
             }
-            return jaxpr_as_fun(self._jaxpr)(*(values[name] for name in self._unknowns))
+
+            def run(flat: dict[str, Any]) -> Any:
+                given = values | {n: x.reshape(self.parameters[n].shape) for n, x in flat.items()}
+                outputs = jaxpr_as_fun(self._jaxpr)(*(given[name] for name in self._unknowns))
+                readings = self._structure.unflatten(outputs)
+                return {name: readings[name][key] for name, key, _ in self._slopes}, readings
+
+            if not sloped:
+                return run({})[1]
+            slopes, readings = jax.jacfwd(run, has_aux=True)({n: values[n].ravel() for n in sloped})
+            for name, _, source in self._slopes:
+                readings[name][f"slope of {source}"] = slopes[name][source]
+            return readings
 
         def read_batch(elements: Any, parameters: dict[str, Any]) -> Any:
             outputs = jax.vmap(read_one, (0, None))(elements, parameters)
-            return [x if uses else x[:1] for x, uses in zip(outputs, varies, strict=True)]
+            return jax.tree.map(lambda x, uses: x if uses else x[:1], outputs, varies)
 
         quick = {"xla_backend_optimization_level": 0}
         compiled = jax.jit(read_batch, compiler_options=quick if workload < _LARGE_JOB else None)
@@ -170,7 +245,7 @@ class TracedModel:
         def read(elements: Any, parameters: dict[str, Any]) -> Readings:
             with in_float64(), jax.default_device(jax.devices("cpu")[0]):
                 outputs = compiled(elements, parameters)
-            return self._structure.unflatten(map(np.asarray, outputs))
+            return jax.tree.map(np.asarray, outputs)
 
         return batch, read
 
@@ -185,25 +260,3 @@ def _without_fractions(argument: Any) -> Any:
     if holds_objects and all(isinstance(item, Real) for item in argument.flat):
         return argument.astype(float)
     return float(argument) if isinstance(argument, Fraction) else argument
-
-
-def _require_conjugate(name: str, uses: dict[str, Uses]) -> None:
-    allowed = {"probs": AFFINE, "logits": LOG_OF_AFFINE}
-    roles = {"prior": "its prior", "log_fixed": "its density", "times": "its mask or its counts"}
-    for key in ("prior", "probs", "logits", "log_fixed", "times", "active"):
-        for source, form in sorted(uses.get(key, ())):
-            if key not in allowed:
-                raise UnsupportedModelError(
-                    name,
-                    f"uses the parameter {source!r} in {roles.get(key, 'its mask')}. A Dirichlet "
-                    "or Beta site may serve only as the probabilities of a Categorical, Bernoulli, "
-                    "Multinomial or Binomial site.",
-                )
-            if form != allowed[key]:
-                how = f"as its {key}" if form in allowed.values() else f"through `{form}`"
-                raise UnsupportedModelError(
-                    name,
-                    f"takes {'the log of ' * (form == LOG_OF_AFFINE)}the parameter {source!r} "
-                    f"{how}, which breaks conjugacy. Its probabilities must be whole, unchanged "
-                    "rows of a parameter.",
-                )

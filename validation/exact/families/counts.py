@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import gammaln
+from scipy.special import betaln, gammaln
 
-from .rational import MOST_EXACT_DRAWS, as_fraction
+from ..rational import MOST_EXACT_DRAWS, as_fraction
 
 _LONGEST_SUM = 4096
 
@@ -21,21 +21,21 @@ class CountTable(NamedTuple):
 
     prior: NDArray[np.float64]  # (batch or 1, *table)
     cells: NDArray[np.int64]  # (used,) rising flat positions in the table
-    counts: NDArray[np.int64]  # (batch, used)
+    counts: NDArray[Any]  # (batch, used)
 
-    def first(self) -> NDArray[np.int64]:
+    def first(self) -> NDArray[Any]:
         """The whole table at the first configuration."""
-        table = np.zeros(self.prior.shape[1:], np.int64)
+        table = np.zeros(self.prior.shape[1:], self.counts.dtype)
         table.flat[self.cells] = self.counts[0]
         return table
 
     def log_evidence(self) -> NDArray[np.float64]:
-        """(batch,) NaN where a row in use has a prior that is not positive."""
+        """(batch,) NaN where a row in use has a prior that is negative, or is 0 throughout."""
         if not self.cells.size:
             return np.zeros(len(self.counts))
         prior = self.prior.reshape(len(self.prior), -1, self.prior.shape[-1])
         rows, starts = np.unique(self.cells // prior.shape[-1], return_index=True)
-        valid = ((prior > 0) & (prior < np.inf)).all(axis=-1)
+        valid = ((prior >= 0) & (prior < np.inf)).all(axis=-1) & prior.any(axis=-1)
         row_prior = np.where(valid, prior.sum(axis=-1), np.nan)[:, rows]
         above = _sum_log_rising(prior.reshape(len(prior), -1)[:, self.cells], self.counts)
         return above - _sum_log_rising(row_prior, np.add.reduceat(self.counts, starts, axis=1))
@@ -49,13 +49,15 @@ class CountTable(NamedTuple):
 
     def exact_evidence(self, error: float) -> Fraction | None:
         """The evidence at the first configuration, if its priors are plainly fractions."""
-        if self.counts[0].sum() > MOST_EXACT_DRAWS:
+        if self.counts[0].sum() > MOST_EXACT_DRAWS or self.counts.dtype != np.int64:
             return None
         result, width = Fraction(1), self.prior.shape[-1]
         counts, priors = self.first().reshape(-1, width), self.prior[0].reshape(-1, width)
         for row in np.flatnonzero(counts.any(axis=1)):
             distinct, _, which, repeats = np.unique_all(priors[row])
-            bases = [base for value in distinct.tolist() if (base := as_fraction(value, error))]
+            bases = [
+                x for value in distinct.tolist() if (x := as_fraction(value, error)) is not None
+            ]
             if len(bases) < len(distinct):
                 return None
             for cell in np.flatnonzero(counts[row]):
@@ -64,11 +66,19 @@ class CountTable(NamedTuple):
         return result
 
 
+def log_rising(base: Any, length: Any) -> NDArray[np.float64]:
+    """log Γ(base + length) / Γ(base), for any length from 0 up."""
+    with np.errstate(all="ignore"):
+        return np.where(length > 0, gammaln(length) - betaln(base, length), 0)
+
+
 def _rising(base: Fraction, length: int) -> Fraction:
     return prod((base + step for step in range(length)), start=Fraction(1))
 
 
 def _sum_log_rising(bases: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.float64]:
+    if lengths.dtype != np.int64:
+        return np.where((bases == 0) & (lengths > 0), -np.inf, log_rising(bases, lengths)).sum(1)
     # Sums of logs, since a difference of log-gammas loses digits when the prior is large.
     if lengths.max() > _LONGEST_SUM:
         # A long sum gathers rounding, so the rest is a difference of Stirling's series.
