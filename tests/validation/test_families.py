@@ -1,6 +1,5 @@
 """Each family's marginal matches numerical integration of NumPyro's own density."""
 
-from fractions import Fraction
 from functools import partial
 from itertools import product
 from math import prod
@@ -13,9 +12,8 @@ import pytest
 from numpyro import handlers, plate, sample
 from numpyro.contrib.control_flow import scan
 from numpyro.infer.util import potential_energy
-from scipy import stats
 
-from sttm.validation import UnsupportedModelError, exact_posterior
+from sttm.validation import exact_posterior
 
 COUNTS, EXPOSURES = np.array([3, 0, 2]), np.array([0.5, 2.0, 1.25])
 TIMES, REALS = np.array([0.4, 1.7, 0.9]), np.array([-0.6, 1.1, 0.3])
@@ -173,7 +171,7 @@ MODELS = [
 def grid(dimensions):
     """The trapezoid rule in u = sinh(t), which converges geometrically on smooth densities."""
     t, step = np.linspace(-1, 1, {1: 400, 2: 130, 3: 60}[dimensions], retstep=True)
-    reach = 2.6 if dimensions == 3 else 3.9
+    reach = 3.0 if dimensions == 3 else 3.9
     index = np.array(list(product(range(len(t)), repeat=dimensions)))
     return np.sinh(reach * t)[index], np.log(np.cosh(reach * t) * reach * step)[index].sum(axis=1)
 

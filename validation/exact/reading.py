@@ -43,8 +43,8 @@ def describe_unknown(message: dict[str, Any]) -> Unknown:
     if isinstance(support, type(dist.constraints.boolean)):
         return Unknown(shape, "discrete", 2, masked)
     if type(base) is dist.DiscreteUniform:
-        low, high = int(np.asarray(base.low).min()), int(np.asarray(base.high).max())
-        return Unknown(shape, "discrete", max(high - low, 0) + 1, masked, low)
+        least, most = int(np.asarray(base.low).min()), int(np.asarray(base.high).max())
+        return Unknown(shape, "discrete", max(most - least, 0) + 1, masked, least)
     low, high = (getattr(support, bound, None) for bound in ("lower_bound", "upper_bound"))
     if low is None or high is None or jnp.ndim(low) or jnp.ndim(high) or int(low) != 0:
         raise UnsupportedModelError(

@@ -63,6 +63,8 @@ class TracedModel:
         if not callable(model):
             raise InputError(f"The model must be a function, not {type(model).__name__}.")
         self._model, self._args = model, tuple(map(_without_fractions, args))
+        self._free: set[str] = set()
+        self._jaxpr: Any
         with in_float64(), allowing_zero_concentrations():
             self._trace()
             self.parameters = {n: u for n, u in self._unknowns.items() if u.kind != "discrete"}
@@ -71,43 +73,10 @@ class TracedModel:
         self.low_precision = dependence.has_low_precision(self._jaxpr.jaxpr)
         self.low_precision |= reaches_low_precision(model, args)
 
-    def _follow_parameters(self) -> None:
-        readings = self._structure.unflatten(self._follow(self.parameters)[0])
-        self.uses: dict[str, Uses] = {}
-        self._slopes: list[tuple[str, str, str]] = []  # a site, a reading and a parameter
-        for name, reading in readings.items():
-            # These two hold the value of a parameter, or repeat what another reading holds.
-            reading = {key: x for key, x in reading.items() if key not in ("reordered", "total")}
-            self.uses[name] = frozenset().union(*reading.values())
-            for key, uses in sorted(reading.items(), key=lambda item: item[0] not in _ROLES):
-                if self._check_uses(name, key, uses):
-                    self._slopes += [(name, key, p) for p in sorted({use.source for use in uses})]
-        # A family reads a site only if it has to. Otherwise NumPyro's own density is the truth.
-        unused = [n for n in self._may_be_free if not self.uses[n] and n not in self.parameters]
-        if any({"times", "weight", "residual"} & set(readings[name]) for name in unused):
-            self._free = set(unused)
-            self._jaxpr, self._structure = self._stage(self._unknowns)
-
-    def _check_uses(self, name: str, key: str, uses: Uses) -> bool:
-        """Refuse a use that no family allows, and say whether the reading's slopes are needed."""
-        needs_slopes = False
-        for source, form in sorted(uses):
-            family = FAMILY_OF[self.parameters[source].kind]
-            if key not in family.ALLOWED:
-                fault = f"uses the parameter {source!r} in {_ROLES.get(key, 'its density')}"
-            elif form not in family.ALLOWED[key]:
-                fault = f"takes the parameter {source!r} through `{form}`, which breaks conjugacy"
-            else:
-                needs_slopes |= family.needs_slopes(key, form)
-                continue
-            raise UnsupportedModelError(name, f"{fault}. {family.SERVES}")
-        return needs_slopes
-
     def _trace(self) -> None:
         # A scan may carry either integer type. Computing constants eagerly lets a model use them
         # in Python, but compiles every operation, so it is the second choice.
         failures = []
-        self._free: set[str] = set()
         modes: list[Any] = [nullcontext, jax.ensure_compile_time_eval]
         for self._mode, self._integer in product(modes, (np.int64, np.int32)):
             self._unknowns: dict[str, Unknown] = {}
@@ -188,6 +157,38 @@ class TracedModel:
                 ) from error
             except Exception:
                 continue
+
+    def _follow_parameters(self) -> None:
+        readings = self._structure.unflatten(self._follow(self.parameters)[0])
+        self.uses: dict[str, Uses] = {}
+        self._slopes: list[tuple[str, str, str]] = []  # a site, a reading and a parameter
+        for name, reading in readings.items():
+            # These two hold the value of a parameter, or repeat what another reading holds.
+            reading = {key: x for key, x in reading.items() if key not in ("reordered", "total")}
+            self.uses[name] = frozenset().union(*reading.values())
+            for key, uses in sorted(reading.items(), key=lambda item: item[0] not in _ROLES):
+                if self._check_uses(name, key, uses):
+                    self._slopes += [(name, key, p) for p in sorted({use.source for use in uses})]
+        # A family reads a site only if it has to. Otherwise NumPyro's own density is the truth.
+        unused = [n for n in self._may_be_free if not self.uses[n] and n not in self.parameters]
+        if any({"times", "weight", "residual"} & set(readings[name]) for name in unused):
+            self._free = set(unused)
+            self._jaxpr, self._structure = self._stage(self._unknowns)
+
+    def _check_uses(self, name: str, key: str, uses: Uses) -> bool:
+        """Refuse a use that no family allows, and say whether the reading's slopes are needed."""
+        needs_slopes = False
+        for source, form in sorted(uses):
+            family = FAMILY_OF[self.parameters[source].kind]
+            if key not in family.ALLOWED:
+                fault = f"uses the parameter {source!r} in {_ROLES.get(key, 'its density')}"
+            elif form not in family.ALLOWED[key]:
+                fault = f"takes the parameter {source!r} through `{form}`, which breaks conjugacy"
+            else:
+                needs_slopes |= family.needs_slopes(key, form)
+                continue
+            raise UnsupportedModelError(name, f"{fault}. {family.SERVES}")
+        return needs_slopes
 
     def _follow(self, sources: dict[str, Unknown]) -> tuple[list[Uses], int]:
         inputs = [name if name in sources else None for name in self._unknowns]

@@ -36,8 +36,8 @@ class Family(ABC):
 
     def __init__(self, parameters: dict[str, Unknown], generator: np.random.Generator) -> None:
         self.parameters = parameters
-        self.plain: dict[str, NDArray[np.float64]] = {}
-        self.random: dict[str, NDArray[np.float64]] = {}
+        self.plain: dict[str, NDArray[Any]] = {}
+        self.random: dict[str, NDArray[Any]] = {}
         self.choose_points(generator)
 
     @classmethod
@@ -119,7 +119,7 @@ class Batch:
         sizes = np.nan_to_num(np.abs(logs) + sizes, nan=0, posinf=0)
         self.size += float(sizes.reshape(len(sizes), -1).sum(axis=1).max())
 
-    def tally(self, cells: Any, amounts: Any, size: int) -> NDArray[np.float64]:
+    def tally(self, cells: Any, amounts: Any, size: int) -> NDArray[Any]:
         """(batch, size) the sum of the amounts in each cell, from (batch, ...) arrays."""
         offsets = size * np.arange(self.length).reshape(-1, *[1] * (np.ndim(cells) - 1))
         index, amounts = np.broadcast_arrays(cells + offsets, amounts)
