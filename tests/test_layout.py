@@ -32,6 +32,7 @@ ALLOWED = {
     EXACT: [ERRORS],
     DERIVATION: [ERRORS, EXACT],
     f"{VALIDATION}.sampler_tests": [ERRORS, f"{VALIDATION}.convergence"],
+    f"{VALIDATION}.steps": [ERRORS, EXACT, f"{DERIVATION}.cases", f"{DERIVATION}.display"],
     # The JAX kernel is a witness, so it shares no conditional and no compiled arithmetic.
     f"{SAMPLERS}.uncollapsed": [
         f"{SAMPLERS}.chain",

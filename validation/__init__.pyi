@@ -17,6 +17,9 @@ from .sampler_tests.means import compare_means as compare_means
 from .sampler_tests.means import judge_means as judge_means
 from .sampler_tests.rounds import SamplerReport as SamplerReport
 from .sampler_tests.rounds import SamplerUnderTest as SamplerUnderTest
+from .steps.checking import UnsupportedStepError as UnsupportedStepError
+from .steps.checking import check_step as check_step
+from .steps.report import StepReport as StepReport
 from .this_model.corpora import tiny_corpora as tiny_corpora
 from .this_model.witnesses import check_against_enumeration as check_against_enumeration
 from .this_model.witnesses import draw_chains as draw_chains

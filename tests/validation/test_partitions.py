@@ -90,3 +90,10 @@ def test_one_partition_counts_only_when_asked_for():
     args = Y[:1], [0.5] * 2, [1.0] * 2
     assert partitions(mixture, *args) is None
     assert partitions(mixture, *args, trivial=True).probabilities.tolist() == [1]
+
+
+def test_a_value_that_is_ruled_out_is_no_other_name_for_one_that_is_not():
+    def model():
+        numpyro.sample("z", dist.Categorical(jnp.array([0.4, 0.6, 0])).expand([2]))
+
+    assert partitions(model) is None

@@ -61,17 +61,24 @@ class Partitions:
 
     def index(self, configurations: NDArray[Any]) -> NDArray[np.int64]:
         """(...) the partition of each configuration, or -1 where that is impossible."""
-        numbers = _numbers(self.space, self.canonical(configurations))
-        found = np.searchsorted(self.representatives, numbers) % len(self.representatives)
-        return np.where(self.representatives[found] == numbers, found, -1)
+        return position_among(self.representatives, self.space, self.canonical(configurations))
+
+
+def position_among(
+    listed: NDArray[Any], space: Space, configurations: NDArray[Any]
+) -> NDArray[Any]:
+    """Where each configuration is among those with these rising numbers, or -1."""
+    numbers = _numbers(space, configurations)
+    found = np.searchsorted(listed, numbers) % len(listed)
+    return np.where(listed[found] == numbers, found, -1)
 
 
 def find_partitions(joint: CollapsedJoint, *, trivial: bool = False) -> Partitions | None:
     """The case's partitions, or None if no labels are exchangeable or it is too large to tell.
 
-    Sites that can be partitioned in only one way, as a single variable can, count only if
-    `trivial`: any sampler is right on one partition, so ask only when a larger case of the same
-    model has shown its labels to be exchangeable.
+    Sites that have one partition or never two clusters, as a single variable, count only if
+    `trivial`: nothing shows that their values are labels, so ask only when a larger case of the
+    same model has shown it.
     """
     space = joint.space
     if not len(space.sizes) or not space.has_at_most(MAX_CONFIGURATIONS):
@@ -86,7 +93,8 @@ def find_partitions(joint: CollapsedJoint, *, trivial: bool = False) -> Partitio
 
     def is_exchangeable(group: Labels) -> bool:
         canonical = _relabel(configurations, group)
-        if not trivial and not np.ptp(canonical[possible][:, group.variables], axis=0).any():
+        patterns = canonical[possible][:, group.variables]
+        if not trivial and (patterns.max() <= group.first or not np.ptp(patterns, axis=0).any()):
             return False
         numbers = _numbers(space, canonical)
         if (numbers[possible] < 0).any():
