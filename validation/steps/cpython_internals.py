@@ -89,7 +89,7 @@ def _calls(code: CodeType) -> dict[int, _Call]:
     shared = {*code.co_cellvars, *code.co_freevars}
     names = list(dict.fromkeys([*code.co_varnames, *code.co_cellvars])) + list(code.co_freevars)
     always = shared if _SEE_ALL_LOCALS.isdisjoint(code.co_names) else set(names)
-    calls = {}
+    calls: dict[int, _Call] = {}
     for offset, instruction in instructions.items():
         if instruction.opname in _CALLS and offset in depths:
             top = len(names) + depths[following[offset]] - 1

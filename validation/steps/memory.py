@@ -27,7 +27,7 @@ from .unread import Unread
 GENERATORS = np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random
 
 _ATOMS = {int, float, bool, str, bytes, complex, type(None), type(...)}
-_CURSORS = type(iter([])), type(iter(np.zeros(0)))
+_CURSORS: tuple[type, ...] = type(iter([])), type(iter(np.zeros(0)))
 _MOST_TOKENS = 20_000
 _ABSENT = object()
 

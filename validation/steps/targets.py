@@ -70,5 +70,5 @@ def as_values(space: Space, elements: Elements) -> Values:
     values, start = {}, 0
     for name, site in space.sites.items():
         values[name] = np.empty(site.shape, np.int64)
-        values[name].flat, start = elements[start : start + site.size], start + site.size
+        values[name].reshape(-1)[:], start = elements[start : start + site.size], start + site.size
     return values

@@ -10,12 +10,15 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from scipy import special
 
 from .runs import Refusal
+
+if TYPE_CHECKING:
+    from .generator import ScriptedGenerator
 
 # Sums of probabilities miss 1 by about this much, which is no reason to branch.
 _SLIVER = 1e-14
@@ -43,7 +46,7 @@ class NeedsFloat(Refusal):
 class Draw:
     """What is known of one draw: its interval, and its rank among any that it was compared with."""
 
-    def __init__(self, generator: Any) -> None:
+    def __init__(self, generator: "ScriptedGenerator") -> None:
         self.generator, self.low, self.high = generator, 0.0, 1.0
         self.ranking: list[Draw] = []
 

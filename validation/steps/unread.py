@@ -37,7 +37,7 @@ class Unread:
 
     # Any other operator raises TypeError, which is also taken to mean that the site is needed.
     __getattr__ = __getitem__ = __eq__ = __ne__ = __bool__ = __repr__ = __reduce_ex__ = _trip
-    __class__ = property(_trip)  # type: ignore[assignment]
+    __class__ = property(_trip)
 
 
 _LAYOUT = "shape", "size", "dtype"
