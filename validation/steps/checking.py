@@ -16,12 +16,14 @@ from ..exact.enumeration import ExactPosterior
 from ..exact.jax_internals import in_float64
 from ..exact.partitions import MAX_CONFIGURATIONS, Partitions, find_partitions
 from ..exact.user_code import reaches_low_precision
+from .adapting import passing_through_math, uncompiled
 from .exploring import Explorer, TooManyRuns
 from .judging import Judge
+from .memory import Memory
 from .report import CaseResult, StepReport
 from .runs import Refusal, Unrepeatable
 from .targets import MAX_OUTCOMES, Target
-from .uniforms import NeedsFloat, passing_through_math
+from .uniforms import NeedsFloat
 from .unread import StillNeeded
 
 _TOLERANCE, _FLOAT32_TOLERANCE = 1e-6, 1e-4
@@ -149,6 +151,8 @@ def _check_case(
             explorer.memory.restore()
 
     with in_float64(), np.errstate(all="ignore"), ExitStack() as adaptations:
+        for namespace in Memory(step).namespaces.values():
+            adaptations.enter_context(uncompiled(namespace))
         while True:
             try:
                 return attempt()

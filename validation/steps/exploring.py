@@ -169,9 +169,8 @@ class Explorer:
             end = State((), (), problem=ENDLESS if run.stopped else outcome)
             is_new = end.problem not in self._numbers and not run.stopped
             if is_new and run.uniforms and self._is_our_fault(state, run, outcome):
-                raise Refusal(
-                    f"uses a uniform draw in a way that cannot be enumerated: it {outcome}"
-                )
+                error = outcome.splitlines()[0].rstrip(".")
+                raise Refusal(f"needs a plain float for a uniform draw, and without one {error}.")
             self.generator.coarse |= end.problem == ENDLESS
             run.arrive(~self._number(end.problem, end))
             return end
@@ -224,7 +223,7 @@ class Explorer:
 
     def _is_our_fault(self, state: State, run: Run, problem: str) -> bool:
         """Whether the step went wrong only because a uniform draw was no real float."""
-        is_sliver = any(draw.high - draw.low < 1e-12 for draw in run.uniforms)
+        is_sliver = any(draw.high - draw.low < 1e-6 for draw in run.uniforms)
         return (
             not is_sliver
             and str(self._with_floats(state, run)).split(":")[0] != problem.split(":")[0]

@@ -45,6 +45,7 @@ class Judge:
         self._add([self._explorer.state_at(start) for start in self._target.starts()])
         alike = self._add_further_states()
         result.num_states, result.num_runs = len(self._starts), self._explorer.num_runs
+        result.keeps = any(state.num_steps for state in self._explorer.states)
         if not self._find_dead_end():
             self._explorer.audit(self._starts)
             result.complete = not self._unexplored()
@@ -96,13 +97,13 @@ class Judge:
     def _add_further_states(self) -> bool:
         """Whether all that were run move alike. While they do, only a sample of many is run."""
         explorer, random = self._explorer, np.random.default_rng(0)
-        enough = explorer.num_runs + max(explorer.num_runs, _FURTHER_RUNS)
+        enough = explorer.num_runs + max(explorer.num_runs // 4, _FURTHER_RUNS)
         alike, waiting = True, list[int]()
         while len(self._starts) < MAX_OUTCOMES + self._target.size:
             waiting = waiting or random.permutation(self._unexplored()).tolist()
             if not waiting or self._dead_ends().any() or (alike and explorer.num_runs > enough):
                 break
-            if not alike and explorer.num_runs > 10 * enough:
+            if explorer.num_runs > 10 * enough:
                 break
             count = 16 + (len(self._starts) - self._target.size) // 2
             try:

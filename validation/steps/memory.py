@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from hashlib import blake2b
+from itertools import repeat
 from operator import is_
 from types import (
     BuiltinFunctionType,
@@ -27,6 +28,7 @@ from .unread import Unread
 GENERATORS = np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random
 
 _ATOMS = {int, float, bool, str, bytes, complex, type(None), type(...)}
+_NUMPY_ATOMS = {np.dtype(code).type for code in "?bhilqBHILQefd"}
 _CURSORS: tuple[type, ...] = type(iter([])), type(iter(np.zeros(0)))
 _MOST_TOKENS = 20_000
 _ABSENT = object()
@@ -45,11 +47,13 @@ class Memory:
 
     Attributes:
         words: Every name in their code.
+        namespaces: The globals of that code, by their `id`.
         generators: The random generators among them.
     """
 
     def __init__(self, *roots: Any) -> None:
         self.words: set[str] = set()
+        self.namespaces: dict[int, dict[str, Any]] = {}
         self._stores: list[_Store] = []
         self._arrays: list[tuple[Any, bytes]] = []
         self._known: dict[int, Any] = {}
@@ -134,6 +138,7 @@ class Memory:
         elif isinstance(item, type):
             methods = [x for x in vars(item).values() if isinstance(x, FunctionType)]
             names = [name for name in vars(item) if not name.startswith(("__", "_abc"))]
+            names = [name for name in names if not isinstance(vars(item)[name], FunctionType)]
             return [*methods, *item.__bases__, *self._attributes(item, names)]
         elif is_library(type(item).__module__):  # A wrapper, as from functools.cache or jax.jit.
             return [getattr(item, "__wrapped__", None)]
@@ -146,7 +151,8 @@ class Memory:
             for name, value in zip(names, values, strict=True):
                 namespace.pop(name, None) if value is _ABSENT else namespace.update({name: value})
 
-        return self._store(partial(_look_up, namespace.get, names), write)
+        self.namespaces[id(namespace)] = namespace
+        return self._store(lambda: list(map(namespace.get, names, repeat(_ABSENT))), write)
 
     def _attributes(self, item: Any, names: list[str]) -> list[Any]:
         def get(name: str, default: Any) -> Any:
@@ -160,11 +166,7 @@ class Memory:
                 if get(name, _ABSENT) is not value:
                     delattr(item, name) if value is _ABSENT else setattr(item, name, value)
 
-        return self._store(partial(_look_up, get, names), write)
-
-
-def _look_up(get: Callable[[str, Any], Any], names: list[str]) -> list[Any]:
-    return [get(name, _ABSENT) for name in names]
+        return self._store(lambda: list(map(get, names, repeat(_ABSENT))), write)
 
 
 def _refill(container: Any, items: list[Any]) -> None:
@@ -190,37 +192,41 @@ class _Walk:
         self._cursors: list[Any] = []
 
     def add_whole(self, state: Any) -> None:
-        self._add(state)
+        self._add("state", [state])
         # Items that a loop has passed matter only if other code can reach the sequence.
         for number, (sequence, place) in enumerate(self._cursors):
             if id(sequence) in self._seen or id(sequence) in self._known:
-                self._add((number, sequence, place))
+                self._add("cursor", (number, sequence, place))
 
-    def _add(self, item: Any) -> None:
-        kind, tokens = type(item), self.tokens
-        if kind in _ATOMS:
-            tokens.append(item)
-        elif kind is Unread:
-            tokens.append(("unread", item._name))
-        elif isinstance(item, np.number | np.bool_):
-            tokens.append((item.dtype.char, item.item()))
-        elif kind is tuple:
-            self._add_parts("tuple", item)
-        elif id(item) in self._known or _is_fixed(item):
-            self._known[id(item)] = item  # Its address must not be used again.
-            tokens.append(("known", id(item)))
-        elif id(item) in self._seen:
-            tokens.append(("seen", self._seen[id(item)][0]))
-        else:
-            self._seen[id(item)] = len(self._seen), item
-            self._add_parts(id(kind), self._parts(item))
-
-    def _add_parts(self, kind: Any, parts: Any) -> None:
+    def _add(self, whole: Any, parts: Any) -> None:
+        # Half of a check's time goes here, so the usual kinds come first and make no call.
+        put, known, seen = self.tokens.append, self._known, self._seen
         if len(self.tokens) > _MOST_TOKENS:
             raise OverflowError
-        self.tokens.append((kind, len(parts), None))
-        for part in parts:
-            self._add(part)
+        put((whole, len(parts), None))
+        for item in parts:
+            kind = type(item)
+            if kind in _ATOMS:
+                put(item)
+            elif kind is tuple:
+                self._add("tuple", item)
+            elif kind in _NUMPY_ATOMS:
+                put((id(kind), item.item()))
+            elif (address := id(item)) in known:
+                put(("known", address))
+            elif address in seen:
+                put(("seen", seen[address][0]))
+            elif kind is np.ndarray and item.base is None and not item.dtype.hasobject:
+                seen[address] = len(seen), item
+                put((item.dtype.str, item.shape, item.strides, item.tobytes()))
+            elif kind is Unread:
+                put(("unread", item._name))
+            elif _is_fixed(item):
+                known[address] = item  # Its address must not be used again.
+                put(("known", address))
+            else:
+                seen[address] = len(seen), item
+                self._add(id(kind), item if kind is list else self._parts(item))
 
     def _parts(self, item: Any) -> Any:
         kind = type(item)
@@ -228,8 +234,8 @@ class _Walk:
             layout = item.dtype.str, item.shape, item.strides
             if isinstance(item.base, np.ndarray):
                 return layout, item.base, item.ctypes.data - item.base.ctypes.data
-            return layout, item.ravel().tolist() if item.dtype == object else item.tobytes()
-        if kind is list or kind is set:
+            return layout, item.ravel().tolist() if item.dtype.hasobject else item.tobytes()
+        if kind is set:
             return item
         if kind is dict:
             return [*item, *item.values()]
@@ -253,9 +259,9 @@ class _Walk:
 
 
 def _is_fixed(item: Any) -> bool:
-    if isinstance(item, BuiltinFunctionType):
+    if type(item) is BuiltinFunctionType:
         return isinstance(item.__self__, ModuleType | None)
-    return item is _ABSENT or isinstance(item, type | ModuleType | CodeType | np.ufunc)
+    return item is _ABSENT or isinstance(item, (type, ModuleType, CodeType, np.ufunc))
 
 
 def _is_own_row(sequence: Any) -> bool:

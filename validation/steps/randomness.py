@@ -17,7 +17,7 @@ from .memory import GENERATORS, Memory
 from .runs import Refusal, Run
 
 _MAKERS = {"default_rng", "Generator", "RandomState", "Random", "SystemRandom", "urandom"}
-_MAKERS |= {"secrets", "PRNGKey", "key", "jax"}
+_MAKERS |= {"secrets", "PRNGKey", "jax"}
 _OWN = "a generator of its own"
 
 

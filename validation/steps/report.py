@@ -60,6 +60,7 @@ class CaseResult:
         merging: Whether runs that met in one state could be followed as one.
         num_states: The outcomes, and the other labellings and kept states that were run from.
         complete: Whether those were all that the chain can reach.
+        keeps: Whether the step keeps anything between calls.
         stuck: For a reducible chain, a configuration and another that it never leads to.
         distance: The total variation between the posterior and the chain's worst limit.
         resolution: If not 0, some outcomes are less probable than this, and were not judged.
@@ -74,6 +75,7 @@ class CaseResult:
     num_states: int = 0
     num_runs: int = 0
     complete: bool = False
+    keeps: bool = False
     counterexample: WrongProbability | None = None
     stuck: tuple[Values, ...] | None = None
     num_closed_sets: int = 1
@@ -179,7 +181,9 @@ class StepReport(Displayed):
             rows += [["in call", f"{steps}, after keeping something from those before"]] * (
                 steps != 1
             )
-            return [Heading("Where it went wrong"), Table([], rows)]
+            hint = "`values` holds the discrete latent sites only. All others are integrated out."
+            hints = [hint] * ("KeyError" in str(found.problem))
+            return [Heading("Where it went wrong"), Table([], rows), *hints]
         rows += [
             [case.noun, describe_values(found.values)],
             ["posterior", f"{found.posterior:.8g}"],
@@ -195,6 +199,11 @@ class StepReport(Displayed):
             blocks.append(
                 "The step moves differently once it has changed its labels, or kept something from "
                 "an earlier call, such as counts that no longer match the values."
+            )
+        elif case.keeps:
+            blocks.append(
+                "The step keeps something between calls. Each run begins with that as it was when "
+                "the check began, so any counts must be built from `values` in the first call."
             )
         if case.distance and not case.stuck:
             blocks.append(

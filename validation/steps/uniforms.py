@@ -4,11 +4,9 @@ Arithmetic on it builds a formula, which is kept monotone on that interval. A co
 on one side of a single point, so it is a choice between two options of known probability.
 """
 
-import builtins
 import math
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -289,52 +287,3 @@ def _turning_point(comparison: Any, low: float, high: float) -> tuple[float, boo
             turn = (_evaluate(comparison, points.view(float)) != below).argmax()
             start, stop = points[turn - 1 : turn + 1].tolist()
     return np.int64(stop).view(float).item(), bool(below)
-
-
-class _LikeFloat(type):
-    def __instancecheck__(cls, value: Any) -> bool:
-        return isinstance(value, float | Uniform)
-
-
-class _Float(metaclass=_LikeFloat):
-    dtype = np.dtype(float)  # So that `dtype=float` still works.
-
-    def __new__(cls, value: Any = 0.0) -> Any:
-        return value if isinstance(value, Uniform) else float(value)
-
-
-def _passing(function: Callable[..., Any]) -> Callable[..., Any]:
-    def stand_in(value: Any, *rest: Any) -> Any:
-        if isinstance(value, Uniform) and not rest:
-            result = getattr(np, function.__name__)(value)
-            result.by_numpy = False
-            return result
-        return function(value, *rest)
-
-    return stand_in
-
-
-_MATH = {f: _passing(f) for f in (math.log, math.log1p, math.log2, math.log10, math.exp, math.sqrt)}
-
-
-@contextmanager
-def passing_through_math(namespace: dict[str, Any]) -> Iterator[None]:
-    """Let a module's `math.log(u)` and `float(u)` take a `Uniform`, as NumPy's functions do."""
-    originals = [
-        (names, name, value)
-        for names in (namespace, vars(math))
-        for name, value in names.items()
-        if any(value is function for function in _MATH)
-    ]
-    shadows = "float" not in namespace and namespace is not vars(builtins)
-    try:
-        for names, name, value in originals:
-            names[name] = _MATH[value]
-        if shadows:
-            namespace["float"] = _Float
-        yield
-    finally:
-        for names, name, value in originals:
-            names[name] = value
-        if shadows:
-            del namespace["float"]

@@ -9,6 +9,7 @@ from itertools import product
 
 import jax
 import jax.numpy as jnp
+import numba
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
@@ -217,6 +218,20 @@ def test_float32_is_allowed_its_rounding():
             values["z"][i] = (rng.random() > cumulative).sum()
 
     assert check_step(model, step, CASES).ok
+
+
+@numba.njit
+def search(probabilities, rng):
+    return np.searchsorted(probabilities.cumsum(), rng.random())
+
+
+def test_a_numba_helper_is_run_as_python_and_then_put_back():
+    def step(values, rng, y):
+        for i in range(len(y)):
+            values["z"][i] = search(conditional(values["z"], i, y), rng)
+
+    assert check_step(model, step, PAIR).ok
+    assert hasattr(search, "py_func")
 
 
 def test_a_step_that_raises_fails_with_its_line_and_its_draws():

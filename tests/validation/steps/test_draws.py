@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from sttm.validation.steps.adapting import passing_through_math
 from sttm.validation.steps.generator import ScriptedGenerator
 from sttm.validation.steps.runs import Refusal, Run
-from sttm.validation.steps.uniforms import passing_through_math
 
 P = np.array([0.2, 0.0, 0.5, 0.3])
 W = 7 * P

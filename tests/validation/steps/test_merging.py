@@ -169,13 +169,14 @@ def test_cpythons_frames_are_laid_out_as_expected():
     def look():
         return held_values(sys._getframe(1))
 
-    dead, live = object(), object()
-    for _ in (cursor := iter([1, 2])):
-        del cursor
-        held = look()
-        dead = None
-        break
-    assert dead is None
-    assert live in held
-    assert [type(x) for x in held].count(object) == 1
-    assert [list(x) for x in held if type(x) is type(iter([]))] == [[2]]
+    def wait(dead, live):
+        for _ in [1, 2]:
+            held = look()
+            dead = None
+            found.append((held, dead, live))
+
+    found = []
+    wait("dead", "live")
+    held = found[0][0]
+    assert [x for x in held if isinstance(x, str)] == ["live"]
+    assert [list(x) for x in held if hasattr(x, "__next__")] == [[2]]
