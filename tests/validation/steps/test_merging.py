@@ -170,7 +170,7 @@ def test_cpythons_frames_are_laid_out_as_expected():
         return held_values(sys._getframe(1))
 
     def wait(dead, live):
-        for _ in [1, 2]:
+        for _ in (1, 2):
             held = look()
             dead = None
             found.append((held, dead, live))
@@ -179,4 +179,4 @@ def test_cpythons_frames_are_laid_out_as_expected():
     wait("dead", "live")
     held = found[0][0]
     assert [x for x in held if isinstance(x, str)] == ["live"]
-    assert [list(x) for x in held if hasattr(x, "__next__")] == [[2]]
+    assert [type(x).__name__ for x in held if hasattr(x, "__next__")] == ["tuple_iterator"]
