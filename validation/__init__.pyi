@@ -1,9 +1,9 @@
 from .convergence.verdict import Diagnosis as Diagnosis
 from .derivation.checking import assert_conditionals as assert_conditionals
 from .derivation.checking import check_conditionals as check_conditionals
-from .derivation.comparison import Counterexample as Counterexample
 from .derivation.compatibility import Compatibility as Compatibility
 from .derivation.compatibility import check_compatibility as check_compatibility
+from .derivation.findings import Counterexample as Counterexample
 from .derivation.report import CheckReport as CheckReport
 from .derivation.sweeps import SweepAnalysis as SweepAnalysis
 from .derivation.sweeps import analyse_sweep as analyse_sweep

@@ -11,10 +11,12 @@ from sttm.cli import main
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 GALLERY = {
+    "author_topic.py": {"(x, z)": ["theta"]},
     "background_words.py": {"z": ["phi"]},
     "bayesian_hmm.py": {"s": ["pi"]},
     "lda.py": {"z": ["phi"]},
     "mixture_of_unigrams.py": {"c": ["phi"]},
+    "pump_failures.py": {"rate": ["concentration"]},
     "state_transitions.py": {"s": ["pi"]},
     "theta_per_document.py": {"s": ["theta"]},
 }
@@ -53,6 +55,10 @@ def test_the_printed_note_has_two_errors_with_the_smallest_counterexamples():
     state, topic = report["counterexamples"]
     assert state["args"][0]["ids"] == [[[], [], []]]
     assert (state["true"], state["claimed"]) == (["4/7", "3/7"], ["2/3", "1/3"])
+    assert {name: draw["wrong"] for name, draw in state["draws"].items()} == {
+        "s[0]": False,  # factor (2)
+        "s[1]": True,  # factor (3)
+    }
     assert topic["args"][0]["ids"] == [[[0], [0]]]
     assert (topic["true"], topic["claimed"]) == (["8/11", "3/11"], ["4/7", "3/7"])
     assert report["compatibility"]["compatible"] is False
@@ -72,7 +78,7 @@ def test_a_file_may_print_import_its_neighbours_and_have_a_main_block(tmp_path):
         ("", "does not define `model`"),
         (COIN.replace("conditionals", "formulas"), "does not define `conditionals`"),
         (COIN.replace("cases", "data"), "Give cases"),
-        (COIN.replace("Beta", "Normal"), "site 'p' is a continuous latent"),
+        (COIN.replace("Beta", "Normal"), "uses the parameter 'p'"),
         (COIN.replace("dist.Beta", "Beta"), "NameError (derivation.py, line 4)"),
         (COIN + "model = 3", "must be a function"),
         (COIN + "log_weights = 3", "log_weights"),

@@ -41,7 +41,8 @@ def test_the_wrong_step_of_an_example_is_reported_as_json(monkeypatch):
         (COIN, ["--step", "other"], 2, "does not define `other`"),
         (COIN.replace("0.25", "1 / 0"), [], 2, "ZeroDivisionError (sampler.py, line 6)"),
         (COIN.replace("random()", "normal()"), [], 2, "rng.normal"),
-        (COIN + "conditionals = {'x': lambda *_: [3, 1]}", [], 0, "`step` was not checked"),
+        (COIN + "conditionals = {'x': lambda *_: [3, 1]}", ["--json"], 0, '"step": {'),
+        (COIN + "conditionals = {'x': lambda *_: [3, 1]}; step = wrong_step", [], 1, "FAILED"),
     ],
 )
 def test_the_status_tells_a_fault_from_bad_input(

@@ -2,6 +2,7 @@
 
 import pytest
 
+from benchmarks import planted_claims
 from benchmarks.planted import FORMULA_ERRORS, MODEL, ORDER_ERRORS, Derivation
 from sttm import Corpus
 from sttm.validation import check_conditionals
@@ -43,3 +44,21 @@ def test_the_right_derivation_passes_on_generated_cases():
     assert report.ok
     assert report.exhaustive
     assert report.max_error < 1e-12
+
+
+BLAME = {
+    error: names for errors in planted_claims.ERRORS.values() for error, names in errors.items()
+}
+
+
+@pytest.mark.parametrize("error", planted_claims.PLANTED)
+def test_an_error_in_a_block_a_parameter_an_order_or_a_restaurant_is_placed(error):
+    report = planted_claims.PLANTED[error]()
+    assert not report.ok
+    assert not report.inconclusive
+    assert {name for names in report.faults.values() for name in names} == BLAME[error]
+
+
+@pytest.mark.parametrize("sampler", planted_claims.RIGHT)
+def test_their_right_versions_pass(sampler):
+    assert planted_claims.RIGHT[sampler]().ok

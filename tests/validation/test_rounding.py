@@ -95,7 +95,9 @@ def test_the_report_shows_an_error_that_the_probabilities_do_not():
     def lopsided(values, i, *args):
         return sum(log_cluster(1 + (i == 0), values, i, *args).values())
 
-    report = check_conditionals(separated, {"z": lopsided}, [points(60)], log_weights=True)
+    report = check_conditionals(
+        separated, {"z": lopsided}, [points(60)], log_weights=True, shrink=None
+    )
     assert report.counterexamples[0].log_error == pytest.approx(np.log(4))
     assert "off by 1.39" in str(report)
     assert 1 < report.compatibility.odds_product < 10

@@ -7,10 +7,12 @@ import reprlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import singledispatch
 from inspect import signature
-from itertools import zip_longest
+from itertools import compress, zip_longest
 from typing import Any
 
+import jax
 import numpy as np
+from numpy.typing import NDArray
 
 from sttm.model.errors import InputError
 
@@ -43,6 +45,8 @@ def as_data(argument: Any) -> Any:
     """The argument as nested lists and numbers, where it can be."""
     if type(argument) in (list, tuple):
         return [as_data(item) for item in argument]
+    if type(argument) is dict:
+        return {name: as_data(item) for name, item in argument.items()}
     return argument.tolist() if hasattr(argument, "tolist") else argument
 
 
@@ -57,13 +61,58 @@ def describe_case(args: Case, names: Sequence[str]) -> str:
     return ", ".join(describe(*pair) for pair in pairs) or "no arguments"
 
 
-def smaller_cases(args: Case) -> Iterator[Case]:
-    """The case with one argument cut down."""
+def smaller_cases(args: Case, original: Case | None = None) -> Iterator[Case]:
+    """The case with one argument cut down, or with its arrays cut down together.
+
+    Axes are cut together if they were equally long in the `original` case, before any cut.
+    """
     for position, argument in enumerate(args):
         before, after = args[:position], args[position + 1 :]
         # Another array may be tied to this argument, with a row for each of its items.
         if all(map(np.isscalar, before + after)):
             yield from ((*before, part, *after) for part in smaller(argument))
+    original = original or args
+    now, at_first = ([n for x in case for n in _lengths(x)] for case in (args, original))
+    for tied, length in sorted(dict(zip(at_first, now, strict=True)).items(), reverse=True):
+        for kept in cuts(length) if length > 1 else ():
+            yield tuple(_cut(*pair, tied, kept) for pair in zip(args, original, strict=True))
+    for position, argument in enumerate(args):
+        for place, item in enumerate(argument if isinstance(argument, list) else ()):
+            for (part,) in smaller_cases((item,)):
+                ragged = [*argument[:place], part, *argument[place + 1 :]]
+                yield (*args[:position], ragged, *args[position + 1 :])
+
+
+def cuts(size: int) -> Iterator[NDArray[np.bool_]]:
+    """Masks that drop each half, then each quarter, and so on down to single items."""
+    length = size
+    while length:
+        length = (length + 1) // 2
+        for start in range(0, size, length)[::-1]:
+            yield np.arange(size) // length != start // length
+        if length == 1:
+            return
+
+
+def _lengths(argument: Any) -> list[int]:
+    if isinstance(argument, dict):
+        return [length for item in argument.values() for length in _lengths(item)]
+    if isinstance(argument, list):
+        return [len(argument)]
+    return list(argument.shape) if isinstance(argument, np.ndarray | jax.Array) else []
+
+
+def _cut(argument: Any, original: Any, tied: int, kept: NDArray[np.bool_]) -> Any:
+    """Cut each axis whose original length was `tied`. A number that gave that length follows."""
+    if isinstance(argument, dict):
+        return {name: _cut(item, original[name], tied, kept) for name, item in argument.items()}
+    if type(original) is int and original == tied:
+        return int(kept.sum())
+    for axis in np.flatnonzero(np.equal(_lengths(original), tied)).tolist():
+        if isinstance(argument, list):
+            return list(compress(argument, kept))
+        argument = argument.take(np.flatnonzero(kept), axis)
+    return argument
 
 
 def read_cases(model: Any, cases: Any) -> list[Case]:

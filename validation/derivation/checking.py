@@ -1,20 +1,37 @@
 """Check conditionals that were derived on paper against their NumPyro model."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
+from dataclasses import dataclass
 from inspect import signature
 from math import inf
 from typing import Any
 
 from sttm.model.errors import InputError, require_count
 
+from ..exact.collapsing import CollapsedJoint
+from ..exact.partitions import MAX_CONFIGURATIONS as MAX_PARTITIONED
+from ..exact.partitions import Partitions, find_partitions
+from ..exact.sites import UnsupportedModelError
+from .blind_spots import find_blind_spots
 from .cases import Case, default_cases, read_cases, smaller_cases
-from .claims import Claims, Conditionals, require_known_sites
+from .claims import (
+    Claims,
+    Conditionals,
+    KeepsParameterError,
+    LogWeights,
+    keys_in_logs,
+    require_known_sites,
+)
 from .comparison import Comparison, Fault
 from .compatibility import Compatibility, decide_compatibility
+from .keeping import KeptClaims
+from .ordering import Order, describe_collapsing, find_order_fault
+from .relabelling import PartitionClaims, could_excuse
 from .report import CheckReport
 from .shrinking import Shrinker, case_size
-from .sweeps import MAX_CONFIGURATIONS, Order, SweepAnalysis
+from .sweeps import MAX_CONFIGURATIONS, SweepAnalysis
+from .updates import sites_of
 from .weights import FLOAT32_TOLERANCE
 
 _LARGEST_LIMIT = 2**18
@@ -27,7 +44,7 @@ def check_conditionals(
     conditionals: Conditionals,
     cases: Iterable[Any] | None = None,
     *,
-    log_weights: bool | Collection[str] = False,
+    log_weights: LogWeights = False,
     order: Order | None = None,
     max_configurations: int = 2**14,
     num_random: int = 1000,
@@ -38,39 +55,38 @@ def check_conditionals(
     """Compare each conditional with the one that the model implies, at every configuration.
 
     Args:
-        model: A NumPyro model, whose Dirichlet and Beta sites are integrated out.
+        model: A NumPyro model. A conditional integrates out the parameters that it does not read.
         conditionals: For each site to check, `conditional(values, index, *args)`. `values` maps
-            every discrete latent site to an integer array, and `index` is a flat position in this
-            site. It returns a weight for each value, or a dict of such factors, each keyed by the
-            parameter that it integrates out.
+            every latent site to an array, and `index` is a flat position in this site. It returns
+            a weight for each value, or a dict of such factors, each keyed by the parameter that it
+            integrates out. A tuple of sites is a block, whose weights have an axis for each. For a
+            parameter, `index` is None, and it returns a NumPyro distribution.
         cases: A tuple of the model's arguments for each data set. Generated for an `STTM`.
         log_weights: Whether the conditionals return logs, or the sites whose conditionals do.
         order: The order of a sweep, as `analyse_sweep` takes it. If given, it is checked too.
         max_configurations: A case with more is tested at random configurations.
         num_random: How many of those, for each site.
         tolerance: The relative error in odds put down to rounding: 1e-6, or more with float32.
-        shrink: Gives smaller versions of a failing case. The default knows how to cut a `Corpus`.
+        shrink: Gives smaller versions of a failing case. The default cuts arrays and corpora.
         seed: For random configurations and generated cases.
 
     Raises:
-        UnsupportedModelError: The model's parameters cannot be integrated out. Names the site.
+        UnsupportedModelError: A collapsed sampler's parameters cannot be integrated out.
     """
     require_count("max_configurations", max_configurations, most=_LARGEST_LIMIT)
     require_count("num_random", num_random)
     require_count("seed", seed, least=0)
     if isinstance(conditionals, Mapping) and not conditionals:
         raise InputError("There are no conditionals to check.")
-
-    def bind(args: Case) -> Claims:
-        return Claims(model, conditionals, args, log_weights, tolerance)
+    keys_in_logs(conditionals, log_weights)
+    given = default_cases(model, seed) if cases is None else read_cases(model, cases)
+    judge = _Judge(model, conditionals, log_weights, tolerance, seed)
+    bind, comparisons = judge.compare(given, max_configurations, num_random)
+    bound = [comparison.claims for comparison in comparisons]
 
     def compare_quickly(args: Case) -> Comparison:
         return Comparison(bind(args), min(max_configurations, _QUICK), min(num_random, 200), seed)
 
-    given = default_cases(model, seed) if cases is None else read_cases(model, cases)
-    bound = sorted(map(bind, given), key=case_size)
-    require_known_sites(conditionals, bound)
-    comparisons = [Comparison(claims, max_configurations, num_random, seed) for claims in bound]
     for site in conditionals:
         if not any(comparison.coverage.comparisons.get(site) for comparison in comparisons):
             raise InputError(
@@ -81,29 +97,118 @@ def check_conditionals(
     smallest: dict[Fault, Comparison] = {}
     for comparison in comparisons:
         smallest = dict.fromkeys(comparison.faults, comparison) | smallest
-    shrinker = Shrinker(shrink or (lambda args: ()), compare_quickly)
+    shrinker = Shrinker(shrink, compare_quickly, set(smallest))
     smallest = {fault: shrinker.shrink(fault, found) for fault, found in smallest.items()}
-    sites = list(dict.fromkeys(site for claims in bound for site in claims.space.sites))
-    found = dict.fromkeys(comparison.faults[fault] for fault, comparison in smallest.items())
-    counterexamples = sorted(found, key=lambda counterexample: sites.index(counterexample.site))
+    sites = list(dict.fromkeys(site for claims in bound for site in claims.sites))
+    found = {comparison.faults[fault]: comparison for fault, comparison in smallest.items()}
+    counterexamples = [comparison.traced_to_draws(x) for x, comparison in found.items()]
+    counterexamples.sort(key=lambda example: sites.index(sites_of(example.site)[0]))
 
     usable = not any(counterexample.problem for counterexample in counterexamples)
     undecided = {site: x for c in comparisons[::-1] for site, x in c.undecided.items()}
-    enumerated = [c for c in (*comparisons, *shrinker.tried.values()) if c and c.conclusive]
+    kept = [claims for claims in bound if isinstance(claims, KeptClaims)]
+    tried = () if kept else (*comparisons, *shrinker.tried.values())
+    enumerated = [c for c in tried if c and c.conclusive]
     enumerated.sort(key=lambda comparison: case_size(comparison.claims))
     # A fault that unseen float32 could have made says nothing of the joint.
     faulty = [c for c in enumerated if c.faults and c.coverage.max_log_error > FLOAT32_TOLERANCE]
+    partitioned = [x.partitions for x in bound if isinstance(x, PartitionClaims)]
+    partitioned += [found for claims in kept for found in claims.partitions.values() if found]
+    right = not (counterexamples or undecided)
+    sweepable = usable and not (undecided or kept)
+    checked = {site for key in conditionals for site in sites_of(key)}
     parameters = signature(model).parameters.values()
     return CheckReport(
         counterexamples=tuple(counterexamples),
         undecided=tuple(undecided.values()),
         coverage=tuple(comparison.coverage for comparison in comparisons),
-        unchecked_sites=tuple(site for site in sites if site not in conditionals),
-        compatibility=_first_incompatible(faulty) if usable else None,
-        sweep=_worst_sweep(enumerated, order, bound) if usable and not undecided else None,
+        unchecked_sites=tuple(site for site in sites if site not in checked),
+        compatibility=_first_incompatible(faulty) if usable and not partitioned else None,
+        sweep=_worst_sweep(enumerated, order, bound) if sweepable else None,
         order_checked=order is not None,
+        order_fault=find_order_fault(kept, order) if right and order is not None else None,
+        partition_sites=partitioned[-1].sites if partitioned else (),
+        notes=tuple(describe_collapsing(kept, order is not None)) if kept and right else (),
+        blind_spots=tuple(find_blind_spots(model, bound)) if right else (),
         argument_names=tuple(x.name for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD),
     )
+
+
+Binder = Callable[[Case], Claims]
+
+
+@dataclass
+class _Judge:
+    """Chooses how conditionals are judged: collapsed, on partitions, or with parameters kept."""
+
+    model: Callable[..., Any]
+    conditionals: Conditionals
+    log_weights: LogWeights
+    tolerance: float | None
+    seed: int
+
+    def compare(self, cases: list[Case], *limits: int) -> tuple[Binder, list[Comparison]]:
+        """The way that was chosen, and each case compared in that way, the smallest first."""
+
+        def run(bound: Iterable[Claims]) -> list[Comparison]:
+            bound = sorted(bound, key=case_size)
+            require_known_sites(self.conditionals, bound)
+            return [Comparison(claims, limits[0], limits[1], self.seed) for claims in bound]
+
+        try:
+            on_labels = run(map(self._collapsed, cases))
+        except KeepsParameterError:
+            return self._kept, run(map(self._kept, cases))
+        except UnsupportedModelError as refusal:
+            # Only a sampler that keeps a parameter can do without conjugacy.
+            kept: list[Any] = []
+            with suppress(InputError):
+                kept = list(map(self._kept, cases))
+            if not any(claims.points for claims in kept):
+                raise
+            comparisons = run(kept)
+            if not any(claims.keeps_any for claims in kept):
+                raise refusal from None
+            return self._kept, comparisons
+
+        if partitions := _find_partitions(on_labels):
+            on_partitions = run(self._partitioned(c.claims) for c in on_labels)
+            # Where every labelling is possible, a wrong formula is shown best on the labels.
+            if not (partitions.symmetric and any(c.faults or c.undecided for c in on_partitions)):
+                return lambda args: self._partitioned(self._collapsed(args)), on_partitions
+        return self._collapsed, on_labels
+
+    def _collapsed(self, args: Case) -> Claims:
+        joint = CollapsedJoint(self.model, args)
+        return Claims(joint, self.conditionals, args, self.log_weights, self.tolerance)
+
+    def _kept(self, args: Case) -> Claims:
+        settings = self.log_weights, self.tolerance, self.seed
+        return KeptClaims(self.model, self.conditionals, args, *settings)
+
+    def _partitioned(self, claims: Claims) -> Claims:
+        claims.space.require_at_most(MAX_PARTITIONED, "to judge on partitions")
+        if not (partitions := find_partitions(claims.joint, trivial=True)):
+            return claims
+        settings = self.log_weights, self.tolerance
+        return PartitionClaims(partitions, claims.joint, self.conditionals, claims.args, *settings)
+
+
+def _find_partitions(comparisons: list[Comparison]) -> Partitions | None:
+    """Those of the largest case that has any, if they could change the verdict."""
+    faulty = {site for c in comparisons for key, _ in c.faults for site in sites_of(key)}
+    # Few random configurations of a restaurant are possible, so they would prove little.
+    sparse = [c for c in comparisons if not c.coverage.exhaustive and c.mostly_impossible]
+    for comparison in comparisons[::-1] if faulty or sparse else ():
+        if found := find_partitions(comparison.claims.joint):
+            if not found.symmetric:
+                return found
+            small = comparisons[-1].claims.space.has_at_most(MAX_PARTITIONED)
+            enumerated = comparison.coverage.exhaustive
+            answers = comparison.claims.everywhere.values() if enumerated else ()
+            hopeful = faulty and small and all(could_excuse(found, x) for x in answers)
+            return found if hopeful else None
+    return None
 
 
 def assert_conditionals(

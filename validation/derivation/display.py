@@ -1,6 +1,7 @@
 """Lay out one list of headings, sentences and tables for a terminal or for a notebook."""
 
 import json
+from collections.abc import Iterable
 from fractions import Fraction
 from html import escape
 from math import isfinite
@@ -53,6 +54,11 @@ def show_number(number: Fraction | float) -> str:
     if isinstance(number, Fraction) and number.denominator <= _LONGEST_DENOMINATOR:
         return str(number)
     return f"{float(number):.10g}"
+
+
+def listed(names: Iterable[str]) -> str:
+    *most, last = names
+    return f"{', '.join(most)} and {last}" if most else last
 
 
 def _as_text(block: Block) -> str:

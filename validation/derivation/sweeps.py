@@ -1,8 +1,8 @@
 """Exactly what a Gibbs sweep over the claimed conditionals converges to, and how fast."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -13,19 +13,18 @@ from scipy.sparse.linalg import ArpackError, eigs
 from sttm.model.errors import InputError
 
 from ..exact.chains import closed_sets, limit
-from ..exact.enumeration import DiscreteDistribution, ExactPosterior
+from ..exact.collapsing import CollapsedJoint
+from ..exact.enumeration import DiscreteDistribution
 from ..exact.space import Values
-from ..exact.user_code import blaming
-from .claims import Claims, Conditionals
+from .claims import Claims, Conditionals, LogWeights
 from .display import Block, Displayed
-from .weights import FLOAT32_TOLERANCE, UNDECIDED, normalise
+from .ordering import Order, read_order
+from .updates import Update
+from .weights import FLOAT32_TOLERANCE, UNDECIDED
 
 MAX_CONFIGURATIONS = 2**12
 _LARGEST_DENSE_SPECTRUM = 400
 _NEGLIGIBLE = 1e-200
-
-Updates = Sequence[str | tuple[str, int]]
-Order = Updates | Callable[..., Updates]
 
 
 class SweepAnalysis(Displayed):
@@ -43,8 +42,8 @@ class SweepAnalysis(Displayed):
 
     def __init__(self, claims: Claims, order: Order | None = None) -> None:
         self.args = claims.args
-        self.posterior = ExactPosterior(claims.joint)
-        self.matrix = _sweep_matrix(claims, list(claims.space.sites) if order is None else order)
+        self.posterior = claims.posterior()
+        self.matrix = _sweep_matrix(claims, order)
         possible = self.posterior.probabilities > 0
         self._reachable, closed = closed_sets(self.matrix, possible)
         # A move to a configuration this improbable can underflow, and so seem not to exist.
@@ -130,60 +129,39 @@ def analyse_sweep(
     conditionals: Conditionals,
     *args: Any,
     order: Order | None = None,
-    log_weights: bool | Collection[str] = False,
+    log_weights: LogWeights = False,
 ) -> SweepAnalysis:
     """Work out the chain that these conditionals make on `model(*args)`.
 
     A site with no conditional is drawn from its true one. `order` lists the updates of one sweep,
-    as site names or (site, index) pairs, and defaults to the order of the declaration. It may also
-    be a function `order(values, *args)` of the configuration at the start of the sweep.
+    as sites, blocks or (site, index) pairs, and defaults to the order of the declaration. It may
+    also be a function `order(values, *args)` of the configuration at the start of the sweep.
     """
-    claims = Claims(model, conditionals, args, log_weights)
+    claims = Claims(CollapsedJoint(model, args), conditionals, args, log_weights)
     claims.require_answers(MAX_CONFIGURATIONS, "for an exact sweep")
     return SweepAnalysis(claims, order)
 
 
-def _sweep_matrix(claims: Claims, order: Order) -> NDArray[np.float64]:
-    space = claims.space
-    configurations = space.configurations()
-    updates = []
-    for variable, size in enumerate(space.sizes):
-        near = space.neighbours(variable)
-        odds = np.exp(claims.log_conditionals.get(variable, normalise(claims.log_joint[near])))
-        # Only an impossible configuration can lack a conditional. The variable then stays put.
-        odds = np.where(np.isnan(odds), np.eye(size)[configurations[:, variable]], odds)
-        updates.append(csr_array((odds.ravel(), near.ravel(), np.arange(space.size + 1) * size)).T)
+def _sweep_matrix(claims: Claims, order: Order | None) -> NDArray[np.float64]:
+    size = claims.space.size
 
-    starts_of: dict[tuple[int, ...], list[int]] = {}
-    if callable(order):
-        for number, configuration in enumerate(configurations):
-            with blaming(f"At {space.describe(configuration)}, order"):
-                given = list(order(space.values(configuration), *claims.args))
-            starts_of.setdefault(_schedule(claims, given), []).append(number)
-    else:
-        starts_of[_schedule(claims, order)] = list(range(space.size))
+    @cache
+    def transposed(update: Update) -> csr_array:
+        targets, logs = claims.moves(update)
+        # Only an impossible configuration can lack a conditional. It then stays put.
+        stuck, width = np.isnan(logs), logs.shape[1]
+        odds = np.where(stuck, 1 / width, np.exp(logs))
+        targets = np.where(stuck, np.arange(size)[:, None], targets)
+        starts = np.arange(size + 1) * width
+        return csr_array((odds.ravel(), targets.ravel(), starts), (size, size)).T
 
-    matrix = np.empty((space.size, space.size))
-    for schedule, starts in starts_of.items():
-        columns = np.equal.outer(np.arange(space.size), starts).astype(float)
-        for variable in schedule:
-            columns = updates[variable] @ columns
+    matrix = np.empty((size, size))
+    for schedule, starts in read_order(claims, order, claims.space.configurations()).items():
+        columns = np.equal.outer(np.arange(size), starts).astype(float)
+        for update in schedule:
+            columns = transposed(update) @ columns
         matrix[starts] = columns.T
     return matrix
-
-
-def _schedule(claims: Claims, updates: Updates) -> tuple[int, ...]:
-    if isinstance(updates, str) or not np.iterable(updates):
-        raise InputError(f"order must be a list of sites or (site, index) pairs, not {updates!r}.")
-    schedule, variables = [], claims.space.variables
-    for update in updates:
-        chosen = [n for n, variable in enumerate(variables) if update in (variable, variable[0])]
-        # A site can be absent from a case, as the topics of a corpus with no tokens are.
-        known = isinstance(update, str) and update in {*claims.conditionals, *claims.space.sites}
-        if not chosen and not known:
-            raise InputError(f"order lists {update!r}, which is no latent site or (site, index).")
-        schedule += chosen
-    return tuple(schedule)
 
 
 def _leading_eigenvalues(matrix: NDArray[np.float64]) -> NDArray[Any]:

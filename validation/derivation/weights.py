@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from numpyro.distributions import Distribution
 
 from ..exact.rational import as_fraction
 
@@ -37,10 +38,14 @@ class UnusableError(Exception):
     """A conditional returned something that is not a set of weights."""
 
 
-def read_factors(result: Any, width: int, in_logs: bool) -> dict[str, Weights]:
-    """What a conditional returned, as named factors."""
+def read_factors(
+    result: Any, shape: tuple[int, ...], in_logs: bool, open_ended: bool = False
+) -> dict[str, Weights]:
+    """What a conditional returned, as named factors. If `open_ended`, zeros may be left off."""
+    if isinstance(result, Distribution) and result.has_enumerate_support and not result.shape():
+        result, in_logs = result.log_prob(result.enumerate_support()), True
     if not isinstance(result, Mapping):
-        return {WHOLE: _read_weights(result, width, in_logs, "")}
+        return {WHOLE: _read_weights(result, shape, in_logs, open_ended, "")}
     if not result or not all(key and isinstance(key, str) for key in result):
         raise UnusableError(
             f"returned a dict with the keys {list(result)}. Key each factor by the name of "
@@ -48,22 +53,45 @@ def read_factors(result: Any, width: int, in_logs: bool) -> dict[str, Weights]:
         )
     # A factor that is the same for every value may be given as one number.
     return {
-        key: _read_weights(x if np.iterable(x) else [x] * width, width, in_logs, f" for {key!r}")
+        key: _read_weights(
+            x if np.iterable(x) else [x] * shape[-1], shape, in_logs, open_ended, f" for {key!r}"
+        )
         for key, x in result.items()
     }
 
 
-def _read_weights(given: Any, width: int, in_logs: bool, where: str) -> Weights:
+def _read_weights(
+    given: Any, shape: tuple[int, ...], in_logs: bool, open_ended: bool, where: str
+) -> Weights:
+    width = prod(shape)
     if isinstance(given, str | bytes | set | Mapping) or not np.iterable(given):
         raise UnusableError(f"returned {given!r:.60}{where}, not a list of {width} weights.")
     items = given.tolist() if hasattr(given, "tolist") else given
     numbers = [item.tolist() if hasattr(item, "tolist") else item for item in items]
+    if len(shape) > 1:
+        numbers = _flatten_block(numbers, shape, where)
+    if open_ended:
+        numbers += [-inf if in_logs else 0] * (width - len(numbers))
     if (length := len(numbers)) != width:
         raise UnusableError(f"returned {length} weights{where}: the wrong length for {width}.")
     logs = [_log_weight(number, in_logs, where) for number in numbers]
     if in_logs or not all(isinstance(number, Rational) for number in numbers):
         return Weights(logs)
     return Weights(logs, [Fraction(int(n.numerator), int(n.denominator)) for n in numbers])
+
+
+def _flatten_block(nested: list[Any], shape: tuple[int, ...], where: str) -> list[Any]:
+    table = np.array(nested, object)
+    try:
+        # A factor may broadcast, as it would in the product.
+        if where or table.ndim == len(shape):
+            return np.broadcast_to(table, shape).ravel().tolist()
+    except ValueError:
+        pass
+    raise UnusableError(
+        f"returned weights of shape {table.shape}{where}. A block needs an axis for each of its "
+        f"sites, in their order: {shape}."
+    )
 
 
 def _log_weight(number: Any, in_logs: bool, where: str) -> float:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .dependence import AFFINE
+from .draws import Draws, gather_draws
 from .families import FAMILIES, FAMILY_OF
 from .families.family import Batch
 from .rational import exact_power, exact_product
@@ -113,6 +114,11 @@ class CollapsedJoint:
         """How often each cell of each Dirichlet or Beta site is drawn at one configuration."""
         terms = next(self._batches(self.space.elements(configuration[None])))
         return {name: table.first() for name, table in terms.tables.items()}
+
+    def draws(self, configurations: NDArray[Any]) -> dict[str, Draws]:
+        """The draws from each Dirichlet or Beta site, at (n, variables) configurations."""
+        batches = list(self._batches(self.space.elements(configurations)))
+        return gather_draws(batches) if batches and batches[0].draws else {}
 
     def exact_factors(self, configuration: NDArray[Any]) -> dict[str, Fraction | None]:
         """Each factor at one configuration as a fraction, or None where it is not plainly one."""

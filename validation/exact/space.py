@@ -133,6 +133,8 @@ def describe_values(values: Values) -> str:
 
 def show_array(array: NDArray[Any]) -> str:
     """An array on one line, without its middle if it is long."""
+    if array.dtype.kind == "f":
+        array = np.vectorize(lambda x: float(f"{x:.8g}"), otypes=[float])(array)
     if array.size <= _LONGEST_SHOWN:
         return str(array.tolist())
     return " ".join(np.array2string(array, separator=", ", threshold=_LONGEST_SHOWN).split())

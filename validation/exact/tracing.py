@@ -62,7 +62,7 @@ class TracedModel:
     def __init__(self, model: Callable[..., Any], args: tuple[Any, ...]) -> None:
         if not callable(model):
             raise InputError(f"The model must be a function, not {type(model).__name__}.")
-        self._model, self._args = model, tuple(map(_without_fractions, args))
+        self._model, self._args = model, tuple(map(without_fractions, args))
         self._free: set[str] = set()
         self._jaxpr: Any
         with in_float64(), allowing_zero_concentrations():
@@ -251,12 +251,12 @@ class TracedModel:
         return batch, read
 
 
-def _without_fractions(argument: Any) -> Any:
+def without_fractions(argument: Any) -> Any:
     """Conditionals may want their priors as fractions, which JAX does not take."""
     if type(argument) in (list, tuple):
-        return type(argument)(map(_without_fractions, argument))
+        return type(argument)(map(without_fractions, argument))
     if type(argument) is dict:
-        return {key: _without_fractions(value) for key, value in argument.items()}
+        return {key: without_fractions(value) for key, value in argument.items()}
     holds_objects = isinstance(argument, np.ndarray) and argument.dtype == object
     if holds_objects and all(isinstance(item, Real) for item in argument.flat):
         return argument.astype(float)

@@ -6,7 +6,6 @@ from itertools import count, zip_longest
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sttm.model.corpus import Corpus
 from sttm.model.declaration import STTM
@@ -70,22 +69,12 @@ def _smaller_corpora(corpus: Corpus) -> Iterator[Corpus]:
         yield corpus.with_vocabulary([corpus.vocabulary[word] for word in needed])
     if corpus.num_tokens > 1:
         yield _keep(corpus, documents, ~tokens)
-    for kept_documents, kept_tokens in zip_longest(_cuts(len(documents)), _cuts(len(tokens))):
+    masks = cases.cuts(len(documents)), cases.cuts(len(tokens))
+    for kept_documents, kept_tokens in zip_longest(*masks):
         if kept_documents is not None and kept_documents.any():
             yield _keep(corpus, kept_documents, tokens)
         if kept_tokens is not None:
             yield _keep(corpus, documents, kept_tokens)
-
-
-def _cuts(size: int) -> Iterator[NDArray[np.bool_]]:
-    """Masks that drop each half, then each quarter, and so on down to single items."""
-    length = size
-    while length:
-        length = (length + 1) // 2
-        for start in range(0, size, length)[::-1]:
-            yield np.arange(size) // length != start // length
-        if length == 1:
-            return
 
 
 def _keep(corpus: Corpus, documents: Any, tokens: Any) -> Corpus:
