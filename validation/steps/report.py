@@ -165,9 +165,10 @@ class StepReport(Displayed):
             return f"FAILED: {keeps}the chain is reducible."
         if not self.ok:
             return f"UNDECIDED: {next(case.undecided for case in self.cases if case.undecided)}"
+        least = max(case.resolution for case in self.cases)
         return (
             "PASSED: on these cases the step leaves the posterior invariant, and reaches every "
-            f"{self.cases[-1].noun}."
+            f"{self.cases[-1].noun}{f', down to probabilities of {least:.0g}' if least else ''}."
         )
 
     def _data_row(self, case: CaseResult) -> list[str]:
@@ -247,7 +248,10 @@ class StepReport(Displayed):
         tolerance = max(case.tolerance for case in cases)
         sentences.append(f"Relative differences under {tolerance:.2g} count as rounding.")
         if resolution := max(case.resolution for case in cases):
-            sentences.append(f"Probabilities under {resolution:.0g} are too small to judge.")
+            sentences.append(
+                f"Probabilities under {resolution:.0g} are too small to judge, and an error that "
+                "changes only those needs less extreme data."
+            )
         return " ".join(sentences + ["This proves nothing beyond these cases."] * self.ok)
 
 
