@@ -154,10 +154,7 @@ class CollapsedJoint:
             length = len(chunk)
             if length < batch:  # One shape, so one compilation.
                 chunk = chunk[np.arange(batch) % length]
-            plain, random = (
-                {name: {key: x[:length] for key, x in site.items()} for name, site in run.items()}
-                for run in (read(chunk, self._plain), read(chunk, self._random))
-            )
+            plain, random = read(chunk, self._plain), read(chunk, self._random)
             yield self._integrate(Batch(length, self._families, plain, random, self._operations))
 
     def _integrate(self, batch: Batch) -> Batch:

@@ -27,10 +27,10 @@ PRODUCTS = {
     *(AFFINE, *_SUMS, *LOGS, "cumprod", "div", "dot_general", "exp", "integer_pow", "mul"),
     *("reduce_prod", "square"),
 }
-SMOOTH = {
-    *(*PRODUCTS, "pow", "rsqrt", "sqrt"),
-    *("cholesky", "custom_linear_solve", "lu", "triangular_solve"),
-}
+_FACTORISATIONS = {"cholesky", "custom_linear_solve", "lu", "triangular_solve"}
+SMOOTH = {*PRODUCTS, *_FACTORISATIONS, "pow", "rsqrt", "sqrt"}
+# A higher power of a probability is too flat for a random point to see.
+_HIGHEST_POWER = 8
 _CALLS = {"checkpoint", "closed_call", "custom_jvp_call", "custom_vjp_call", "jit", "remat2"}
 
 
@@ -61,6 +61,14 @@ def has_low_precision(jaxpr: Any) -> bool:
         for equation in jaxpr.eqns
         for variable in (*equation.invars, *equation.outvars)
     ) or any(map(has_low_precision, subjaxprs(jaxpr)))
+
+
+def factorises(jaxpr: Any) -> bool:
+    """Whether the computation factorises or solves with any matrix."""
+    names = {equation.primitive.name for equation in jaxpr.eqns}
+    return bool(names & {*_FACTORISATIONS, "eigh", "qr", "svd"}) or any(
+        map(factorises, subjaxprs(jaxpr))
+    )
 
 
 def _follow(jaxpr: Any, inputs: Sequence[Uses]) -> list[Uses]:
@@ -99,7 +107,9 @@ def _through(equation: Any, operands: list[Uses], use: Use) -> set[Use]:
     widens = name == "convert_element_type" and equation.params["new_dtype"] == np.float64
     if name in _MOVES or widens or use.form not in SMOOTH:
         return {use}
-    scales = name in ("mul", "dot_general") and not all(operands)
+    if name == "integer_pow" and abs(equation.params["y"]) > _HIGHEST_POWER:
+        name = f"**{equation.params['y']}"
+    scales = name in ("mul", "dot_general", "conv_general_dilated") and not all(operands)
     linear = name in _SUMS or scales or (name == "div" and not operands[1])
     if linear and use.form not in LOGS:
         return {use}

@@ -40,7 +40,7 @@ _MOST_SLOPES = 2**24
 # What a reading is to the person who wrote the site. Any other is "its density".
 _ROLES = {
     **dict.fromkeys(("prior", "degrees", "not on (0, 1)"), "its prior"),
-    **dict.fromkeys(("active", "counted"), "its mask"),
+    **dict.fromkeys(("active", "counted", "masked"), "its mask"),
     **dict.fromkeys(("probs", "logits"), "its probabilities"),
     "times": "its mask or its counts",
     "residual": "its density's mean",
@@ -237,7 +237,11 @@ class TracedModel:
             return readings
 
         def read_batch(elements: Any, parameters: dict[str, Any]) -> Any:
-            outputs = jax.vmap(read_one, (0, None))(elements, parameters)
+            if dependence.factorises(self._jaxpr.jaxpr):
+                # jaxlib waits on its own thread pool for a large batch of matrices, and can hang.
+                outputs = jax.lax.map(lambda row: read_one(row, parameters), elements)
+            else:
+                outputs = jax.vmap(read_one, (0, None))(elements, parameters)
             return jax.tree.map(lambda x, uses: x if uses else x[:1], outputs, varies)
 
         quick = {"xla_backend_optimization_level": 0}

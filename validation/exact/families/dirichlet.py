@@ -145,7 +145,8 @@ class Dirichlet(Family):
         found &= ~powers[..., cells == 0].any(axis=-1)
         times = ((found * readings[1]["times"])[..., None] * powers).sum(axis=1)
         fixed = _fixed_logs(batch, name, found)
-        return cells[None], times, np.where(found, constants, 0 if fixed is None else fixed)
+        fixed = np.where(found, constants, 0 if fixed is None else fixed)
+        return cells[None], times, fixed if fixed.any() else None
 
 
 def table_shape(site: Unknown) -> tuple[int, ...]:

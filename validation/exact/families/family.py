@@ -17,6 +17,10 @@ from numpy.typing import NDArray
 from ..sites import Reading, Site, Unknown, UnsupportedModelError
 from .counts import CountTable
 
+# A rate is about 1 / FAR at the plain point and FAR at the random one, and a variance the reverse.
+# So a small number added to either shows. Dividing by a power of 4 rounds no scale.
+FAR = 4.0**10
+
 
 class Family(ABC):
     """Integrates out all of one model's parameters that have these priors.
@@ -84,6 +88,7 @@ class Batch:
 
     Attributes:
         plain, random: The readings at the two points. A slope's key is "slope of " + a parameter.
+        varying: Each site and reading that depends on a latent variable.
         operations: For each site, the nonlinear operations by which parameters reach it.
         tables: The counts of each Dirichlet or Beta site.
         draws: For each site that feeds those, the cells that it draws and how often.
@@ -102,7 +107,12 @@ class Batch:
         operations: dict[str, list[str]],
     ) -> None:
         self.length, self.families = length, families
-        self.plain, self.random, self.operations = plain, random, operations
+        self.varying = {(n, key) for n in plain for key, x in plain[n].items() if len(x) > 1}
+        self.plain, self.random = (
+            {name: {key: x[:length] for key, x in site.items()} for name, site in run.items()}
+            for run in (plain, random)
+        )
+        self.operations = operations
         self.tables: dict[str, CountTable] = {}
         self.draws: dict[str, tuple[Any, Any]] = {}
         self.fixed: list[tuple[str, NDArray[np.float64], NDArray[Any]]] = []

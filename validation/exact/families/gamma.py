@@ -1,7 +1,7 @@
 """Gamma and InverseGamma sites: rates, precisions and variances.
 
 Each element is a cell, and τ is its value, or one over its value for an InverseGamma. A draw's
-density must be w^power exp(-exposure w), with a weight w = c τ. At the plain point every τ is 1,
+density must be w^power exp(-exposure w), with a weight w = c τ. At the plain point all τ are equal,
 which gives c. If τ ~ Gamma(a, b), and A and B are the sums of power and c exposure, the integral is
 
     Γ(a + A) / Γ(a) × b^a / (b + B)^(a + A).
@@ -18,7 +18,7 @@ from jax.scipy.special import gammaln
 from ..dependence import SMOOTH
 from ..sites import Reading, Site, is_count
 from .counts import log_rising
-from .family import Batch, Family, spans
+from .family import FAR, Batch, Family, spans
 
 # From a distribution and a value: weight, power, exposure, the log of the rest, and validity.
 _LIKELIHOODS: dict[type, Callable[[Any, Any], tuple[Any, ...]]] = {
@@ -72,38 +72,41 @@ class Gamma(Family):
         if type(site.base) not in _LIKELIHOODS:
             return None
         weight, power, exposure, rest, valid = _LIKELIHOODS[type(site.base)](site.base, site.value)
-        terms = {"power": jnp.where(valid, power, jnp.nan), "exposure": exposure, "rest": rest}
-        reading = {key: jnp.where(site.mask, x, 0) for key, x in terms.items()}
+        terms = {"power": power, "exposure": exposure, "rest": rest}
+        reading = {
+            key: jnp.where(jnp.logical_and(site.mask, valid), x, 0) for key, x in terms.items()
+        }
         reading["weight"] = jnp.where(site.mask, weight, 1)
+        reading["outside"] = jnp.logical_and(site.mask, jnp.logical_not(valid))
         return {
             k: jnp.broadcast_to(x, site.shape).ravel().astype(float) for k, x in reading.items()
         }
 
     def choose_points(self, generator: np.random.Generator) -> None:
-        # Cell 0, where τ stays 1, collects the draws that use no parameter.
+        # Cell 0, whose τ never changes, collects the draws that use no parameter.
         self._spans = spans({name: site.size for name, site in self.parameters.items()}, start=1)
-        taus = [np.ones(1)]
+        ratios = [np.ones(1)]
         for name, site in self.parameters.items():
-            tau = np.asarray(generator.uniform(2, 6, site.shape))
-            self.plain[name] = np.ones(site.shape)
-            self.random[name] = tau if site.kind == "gamma" else 1 / tau
-            taus.append(tau.ravel())
-        self._taus = np.concatenate(taus)
+            plain, random = np.full(site.shape, 1 / FAR), FAR * generator.uniform(1, 4, site.shape)
+            power = 1 if site.kind == "gamma" else -1
+            self.plain[name], self.random[name] = plain**power, random**power
+            ratios.append(np.ravel(random / plain))
+        self._ratios = np.concatenate(ratios)
 
     def identify(self, ratios: Any, tolerance: Any = 1e-12) -> tuple[Any, Any]:
-        """The cell whose random τ is nearest each ratio, and whether it is that ratio."""
-        order = np.argsort(self._taus)
-        ranked = self._taus[order]
+        """The cell whose τ grew by nearest each ratio between the points, and whether by that."""
+        order = np.argsort(self._ratios)
+        ranked = self._ratios[order]
         cells = order[np.searchsorted((ranked[1:] + ranked[:-1]) / 2, ratios)]
-        return cells, np.abs(ratios / self._taus[cells] - 1) < tolerance
+        return cells, np.abs(ratios / self._ratios[cells] - 1) < tolerance
 
     def integrate(self, batch: Batch) -> None:
         terms = [*batch.handed[Gamma], *(self._read(batch, n) for n in batch.sites_with("weight"))]
         if not self.parameters:
             return
-        totals = np.zeros((3, batch.length, len(self._taus)))
+        totals = np.zeros((3, batch.length, len(self._ratios)))
         for cells, *amounts in terms:
-            totals += [batch.tally(cells, amount, len(self._taus)) for amount in amounts]
+            totals += [batch.tally(cells, amount, len(self._ratios)) for amount in amounts]
         for name, span in self._spans.items():
             a, b = batch.plain[name]["prior"].swapaxes(0, 1)
             power, exposure, size = totals[:, :, span]
@@ -121,17 +124,21 @@ class Gamma(Family):
     def _read(self, batch: Batch, name: str) -> Exposures:
         plain, weight = batch.plain[name], batch.random[name]["weight"]
         c, power, exposure = plain["weight"], plain["power"], plain["exposure"]
-        reason = "has a value outside its support, or a rate that is negative or NaN."
-        batch.refuse_if(~np.isfinite(c + power + exposure + plain["rest"]) | (c < 0), name, reason)
+        if (name, "outside") not in batch.varying:  # Else it only rules out some latent values.
+            batch.refuse_if(plain["outside"], name, "has a value outside its support.")
+        proper = np.isfinite(c + power + exposure + plain["rest"]) & (c >= 0) & (power >= 0)
+        batch.refuse_if(~proper, name, "has a value or an argument that is negative or not finite.")
         with np.errstate(all="ignore"):
             cells, found = self.identify(np.where(weight == c, 1, weight / c))
+            c = np.where(cells > 0, c * FAR, c)
             logs = plain["rest"] + np.where(power == 0, 0, power * np.log(c))
+        logs = np.where(plain["outside"], -np.inf, logs)
         batch.refuse_if(
             ~found,
             name,
             "has a rate that is not a known multiple of one Gamma variable, or of one over an "
-            "InverseGamma variable. A sum, a product or a power of parameters breaks conjugacy; "
-            f"split a sum into latent counts.{batch.through(name)}",
+            "InverseGamma variable. A sum, a product or a power of parameters breaks conjugacy, "
+            f"and so does an added constant.{batch.through(name)}",
         )
         batch.add(name, logs - (cells == 0) * c * exposure, np.abs(plain["rest"]))
         return Exposures(cells, power, c * exposure, 0.0)

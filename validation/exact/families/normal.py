@@ -1,7 +1,7 @@
 """Normal sites that the means of Normal sites depend on affinely, as in a mixture or a regression.
 
 Every Normal draw, a parameter's own among them, has a residual that is affine in the vector β of
-all Normal parameters. Divided by their scales at the plain point, the residuals are A β + b, and
+all Normal parameters. Divided by the known parts of their scales, the residuals are A β + b, and
 
     ∫ exp(-τ |A β + b|² / 2) dβ = (2π / τ)^(p / 2) |AᵀA|^(-1/2) exp(-τ |e|² / 2),
 
@@ -16,12 +16,16 @@ import numpy as np
 import numpyro.distributions as dist
 
 from ..dependence import AFFINE
-from ..sites import Reading, Site, UnsupportedModelError
-from .family import Batch, Family, spans
+from ..sites import Reading, Site
+from .family import FAR, Batch, Family, spans
 from .gamma import Exposures, Gamma
 from .wishart import Scatter, Wishart
 
 _LOG_ROOT_TWO_PI = np.log(2 * np.pi) / 2
+_IMPROPER = (
+    "has a value or a mean that is not finite, or a scale that is not positive. For a spike at "
+    "zero, keep the scale positive and multiply the variable by its indicator."
+)
 _NOT_IN_STEP = (
     "is a mean whose prior and whose draws do not all scale with the same unknown variance, so "
     "the two cannot both be integrated out. Write its prior as Normal(m, jnp.sqrt(variance / k)) "
@@ -30,7 +34,7 @@ _NOT_IN_STEP = (
 
 
 class _Rows(NamedTuple):
-    """A site's n draws of length d, divided by their scales at the plain point."""
+    """A site's n draws of length d, divided by the known parts of their scales."""
 
     design: Any  # (batch, n, d, p)
     offset: Any  # (batch, n, d)
@@ -46,7 +50,10 @@ def _as_rows(array: Any) -> Any:
 class Normal(Family):
     KINDS = dict.fromkeys((dist.Normal, dist.MultivariateNormal, dist.GaussianRandomWalk), "normal")
     ALLOWED = {"residual": {AFFINE}}
-    SERVES = "A Normal site may serve only in the mean of a Normal site, and only linearly."
+    SERVES = (
+        "A Normal site may serve only in the mean of a Normal site, times known numbers or "
+        "discrete latents. An unknown scale belongs in its prior."
+    )
 
     @staticmethod
     def needs_slopes(key: str, form: str) -> bool:
@@ -54,7 +61,14 @@ class Normal(Family):
 
     @staticmethod
     def read_prior(site: Site) -> Reading:
-        return Normal.read_draws(site) or {}
+        """It is a draw like any other. A masked element is given a standard normal prior."""
+        reading = Normal.read_draws(site) or {}
+        shape, counted = reading["residual"].shape, reading["counted"][:, None]
+        return reading | {
+            "residual": jnp.where(counted, reading["residual"], site.value.reshape(shape)),
+            "counted": jnp.ones(shape[0], bool),
+            "masked": jnp.broadcast_to(~counted, shape).ravel(),
+        }
 
     @staticmethod
     def read_draws(site: Site) -> Reading | None:
@@ -131,6 +145,8 @@ class Normal(Family):
             mixed |= np.abs(missed).max(axis=1) > 1e-10 * np.abs(turned).max(axis=1)
         logs = _LOG_ROOT_TWO_PI - np.log(np.abs(np.linalg.diagonal(r)))
         for name, span in self._spans.items():
+            in_use = batch.plain[name]["masked"] & (reached[..., span].sum(axis=1) > 1)
+            batch.refuse_if(in_use, name, "has an element in use that is masked, and has no prior.")
             batch.refuse_if(mixed[:, span], name, _NOT_IN_STEP)
             batch.add(name, logs[:, span])
         batch.handed[Gamma].append(Exposures(np.maximum(lowest, 0), -0.5, 0.0, 0.0))
@@ -140,13 +156,9 @@ class Normal(Family):
     def _whiten(self, batch: Batch, name: str) -> _Rows:
         plain, random = batch.plain[name], batch.random[name]
         residual, spread, counted = plain["residual"], plain["spread"], plain["counted"]
-        if name in self.parameters and not counted.all():
-            raise UnsupportedModelError(name, "is masked, so it has no prior. Remove the mask.")
         scales = np.linalg.diagonal(spread)
         proper = np.isfinite(residual).all() and np.isfinite(spread).all() and (scales > 0).all()
-        reason = "has a value or a mean that is not finite, or a scale that is not positive."
-        batch.refuse_if(not proper, name, reason)
-        batch.add(name, -np.log(scales) - counted[..., None] * _LOG_ROOT_TWO_PI)
+        batch.refuse_if(not proper, name, _IMPROPER)
 
         shape = (batch.length, *residual.shape[1:])
         design = np.zeros((*shape, len(self._beta)))
@@ -160,19 +172,22 @@ class Normal(Family):
         change = inverse @ random["spread"]
         conditioning = (np.abs(inverse) @ np.abs(spread)).max(axis=(-1, -2))
         owner = self._find_owners(batch, name, change, np.minimum(1e-12 * conditioning**2, 1e-7))
+        stretch = np.where(owner == 0, 1, FAR**0.5)
+        batch.add(name, np.log(stretch / scales) - counted[..., None] * _LOG_ROOT_TWO_PI)
+        inverse = stretch[..., None] * inverse
         design, offset = inverse @ design, (inverse @ residual[..., None])[..., 0]
         turned = design
         if (owner < 0).any():
-            turned = np.where(owner[..., None] < 0, change @ change.mT @ design, design)
+            turned = np.where(owner[..., None] < 0, FAR**2 * change @ change.mT @ design, design)
         return _Rows(design, np.broadcast_to(offset, shape), np.broadcast_to(owner, shape), turned)
 
     def _find_owners(self, batch: Batch, name: str, change: Any, tolerance: Any) -> Any:
         """Which parameter turned each scale at the plain point into that at the random one."""
+        diagonal = np.linalg.diagonal(change)
         with np.errstate(all="ignore"):
-            ratios = np.linalg.diagonal(change) ** -2.0
-        cells, found = batch.families[Gamma].identify(ratios, tolerance[..., None])
-        found = found.all(axis=-1) & (np.abs(np.tril(change, -1)).max(axis=(-1, -2)) < tolerance)
-        found &= (np.linalg.diagonal(change) > 0).all(axis=-1)
+            cells, found = batch.families[Gamma].identify(diagonal**-2.0, tolerance[..., None])
+            beside = np.abs(np.tril(change, -1) / diagonal[..., None, :]).max(axis=(-1, -2))
+        found = (found & (diagonal > 0)).all(axis=-1) & (beside < tolerance)
         matrices = batch.families[Wishart].identify(change, tolerance)
         batch.refuse_if(
             ~found & (matrices == 0),

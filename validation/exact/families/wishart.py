@@ -1,6 +1,6 @@
 """Wishart and InverseWishart sites, and their Cholesky forms: precision and covariance matrices.
 
-At the plain point every matrix is the identity. With Σ ~ InverseWishart(ν, Ψ) of side d,
+At the plain point every matrix is a multiple of I. With Σ ~ InverseWishart(ν, Ψ) of side d,
 
     ∫ |Σ|^(-n/2) exp(-tr(S Σ⁻¹) / 2) dp(Σ)
         = 2^(n d/2) Γ_d((ν + n)/2) / Γ_d(ν/2) × |Ψ|^(ν/2) / |Ψ + S|^((ν + n)/2).
@@ -16,7 +16,7 @@ import numpyro.distributions as dist
 from ..dependence import SMOOTH
 from ..sites import Reading, Site, Unknown
 from .counts import log_rising
-from .family import Batch, Family, spans
+from .family import FAR, Batch, Family, spans
 
 
 class Scatter(NamedTuple):
@@ -62,12 +62,15 @@ class Wishart(Family):
             noise = generator.normal(size=site.shape)
             covariance = noise @ noise.mT / site.width + 2 * np.eye(site.width)
             self._factors += list(np.linalg.cholesky(covariance).reshape(-1, *site.shape[-2:]))
-            value = covariance if "inverse" in site.kind else np.linalg.inv(covariance)
-            self.plain[name] = np.broadcast_to(np.eye(site.width), site.shape)
-            self.random[name] = np.linalg.cholesky(value) if "cholesky" in site.kind else value
+            plain, random = FAR * np.eye(site.width), covariance / FAR
+            for point, value in (self.plain, plain), (self.random, random):
+                value = value if "inverse" in site.kind else np.linalg.inv(value)
+                value = np.linalg.cholesky(value) if "cholesky" in site.kind else value
+                point[name] = np.broadcast_to(value, site.shape)
 
-    def identify(self, factors: Any, tolerance: Any) -> Any:
-        """The number of the random covariance that has each Cholesky factor, or 0."""
+    def identify(self, changes: Any, tolerance: Any) -> Any:
+        """The matrix whose Cholesky factor changed by each of these between the points, or 0."""
+        factors = changes * FAR
         matrices = np.zeros(factors.shape[:-2], int)
         for number, factor in enumerate(self._factors, start=1):
             if factor.shape == factors.shape[-2:]:
