@@ -14,9 +14,13 @@ GALLERY = {
     "author_topic.py": {"(x, z)": ["theta"]},
     "background_words.py": {"z": ["phi"]},
     "bayesian_hmm.py": {"s": ["pi"]},
+    "change_point.py": {"tau": ["early, late"]},
+    "gaussian_mixture.py": {"z": ["variance, mu"]},
     "lda.py": {"z": ["phi"]},
     "mixture_of_unigrams.py": {"c": ["phi"]},
     "pump_failures.py": {"rate": ["concentration"]},
+    "spike_and_slab.py": {"gamma": ["variance, beta"]},
+    "stochastic_blocks.py": {"z": ["eta"]},
     "state_transitions.py": {"s": ["pi"]},
     "theta_per_document.py": {"s": ["theta"]},
 }

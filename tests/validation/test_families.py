@@ -1,5 +1,6 @@
 """Each family's marginal matches numerical integration of NumPyro's own density."""
 
+from fractions import Fraction
 from functools import partial
 from itertools import product
 from math import prod
@@ -12,8 +13,10 @@ import pytest
 from numpyro import handlers, plate, sample
 from numpyro.contrib.control_flow import scan
 from numpyro.infer.util import potential_energy
+from scipy import stats
 
-from sttm.validation import exact_posterior
+from sttm import InputError
+from sttm.validation import UnsupportedModelError, exact_posterior
 
 COUNTS, EXPOSURES = np.array([3, 0, 2]), np.array([0.5, 2.0, 1.25])
 TIMES, REALS = np.array([0.4, 1.7, 0.9]), np.array([-0.6, 1.1, 0.3])
@@ -212,3 +215,153 @@ def test_the_joint_matches_numerical_integration(model):
     joint = posterior.probabilities * np.exp(posterior.log_evidence)
     expected = integrate(model, posterior)
     assert np.allclose(joint, expected, rtol=1e-7, atol=0)
+
+
+def test_zero_concentrations_rule_out_topics():
+    def model(allowed):
+        theta = sample("theta", dist.Dirichlet(0.5 * allowed))
+        sample("z", dist.Categorical(theta[np.array([0, 0, 1])]))
+
+    posterior = exact_posterior(model, np.array([[1, 0, 1], [0, 1, 0]]))
+    assert np.allclose(posterior.marginals["z"], [[0.5, 0, 0.5], [0.5, 0, 0.5], [0, 1, 0]])
+    assert posterior.exact_joint({"z": [0, 0, 1]}) == Fraction(3, 8)
+    assert posterior.exact_joint({"z": [0, 1, 1]}) == 0
+    with pytest.raises(ValueError, match="concentration"):
+        dist.Dirichlet(np.array([1.0, 0.0]))  # NumPyro's own check is back.
+
+
+def test_a_discrete_uniform_keeps_its_own_values():
+    def model():
+        first = sample("first", dist.DiscreteUniform(1, 2))
+        sample("second", dist.DiscreteUniform(first + 1, 4))
+
+    posterior = exact_posterior(model)
+    assert posterior.configurations()["second"].tolist() == [2, 3, 4] * 2
+    assert posterior.probabilities == pytest.approx([1 / 6, 1 / 6, 1 / 6, 0, 1 / 4, 1 / 4])
+    assert posterior.exact_joint({"first": 2, "second": 4}) == Fraction(1, 4)
+    with pytest.raises(InputError, match="from 1 to 2"):
+        posterior.probability({"first": 0, "second": 4})
+
+
+def test_a_count_that_a_latent_makes_negative_is_impossible():
+    def model():
+        rates, part = (
+            sample("rates", dist.Gamma(np.ones(2), 1)),
+            sample("part", dist.DiscreteUniform(0, 3)),
+        )
+        sample("y", dist.Poisson(rates), obs=jnp.stack([part, 2 - part]))
+
+    # Each count is geometric, with probability 2^-(count + 1).
+    assert joint_of(model) == pytest.approx([1 / 64, 1 / 64, 1 / 64, 0])
+
+
+def test_missing_real_numbers_add_no_evidence():
+    def model(y):
+        mu = sample("mu", dist.Normal())
+        with plate("item", len(y)):
+            sample("y", dist.Normal(mu, 1), obs=y, obs_mask=~np.isnan(y))
+
+    expected = stats.multivariate_normal.logpdf([1, 2], cov=np.eye(2) + 1)
+    assert exact_posterior(model, np.array([1, np.nan, 2])).log_evidence == pytest.approx(expected)
+
+
+def test_data_far_from_zero_keep_their_digits():
+    def model(shift):
+        variance, z = sample("variance", dist.InverseGamma(2.0, np.ones(2))), labels()
+        mu = sample("mu", dist.Normal(shift, 100 * jnp.sqrt(variance)))
+        sample("y", dist.Normal(mu[z], jnp.sqrt(variance[z])), obs=shift + np.array([0.5, -1, 2]))
+
+    near, far = (exact_posterior(model, shift).probabilities for shift in (0.0, 1e7))
+    assert np.allclose(near, far, rtol=1e-7, atol=0)
+
+
+def test_parameters_that_meet_in_a_site_share_a_factor():
+    joint = exact_posterior(normal_inverse_gamma).joint
+    assert set(joint.log_factors(joint.space.configurations())) == {"z", "variance, mu"}
+    assert joint.factor_of["y"] == joint.factor_of["mu"] == "variance, mu"
+
+
+def using(prior, make, data=TIMES):
+    return lambda: sample("y", make(sample("p", prior())), obs=data)
+
+
+def gamma(make, data=COUNTS):
+    return using(lambda: dist.Gamma(np.ones(3), 2.0), make, data)
+
+
+def variance(make):
+    return using(lambda: dist.InverseGamma(2.0, 1.0), make)
+
+
+def mean(make):
+    return using(lambda: dist.Normal(np.zeros(3), 1.0), make)
+
+
+def covariance(make):
+    return using(lambda: dist.InverseWishart(4.0, PSI), make, POINTS)
+
+
+def stick(weights):
+    return using(lambda: dist.Beta(np.ones(2), 2.0), lambda v: dist.Categorical(weights(v)), 1)
+
+
+def stretched_mean(sigma):
+    mu = sample("mu", dist.MultivariateNormal(np.zeros(2), sigma))
+    return dist.MultivariateNormal(mu * np.array([1, 2]), sigma)
+
+
+REFUSED = {
+    "a sum of rates": (gamma(lambda r: dist.Poisson(r.sum())), "y", "known multiple"),
+    "a product of rates": (gamma(lambda r: dist.Poisson(r[0] * r)), "y", "`mul`"),
+    "a rate with a floor": (gamma(lambda r: dist.Poisson(r + 1e-12)), "y", "added constant"),
+    "a kink": (gamma(lambda r: dist.Poisson(((r - 0.01) ** 2) ** 0.5 + 0.01)), "y", "multiple"),
+    "a clipped rate": (gamma(lambda r: dist.Poisson(jnp.minimum(r, 1e30))), "y", "`min`"),
+    "a rate as a shape": (gamma(lambda r: dist.Gamma(r, 1.0), TIMES), "y", "its density"),
+    "a rate as a mean": (gamma(lambda r: dist.Normal(r, 1.0)), "y", "mean"),
+    "a learned rate": (gamma(lambda r: dist.Poisson(sample("q", dist.Gamma(1, r)))), "q", "prior"),
+    "a fraction of a count": (gamma(dist.Poisson, TIMES), "y", "support"),
+    "a variance as a rate": (variance(dist.Exponential), "y", "known multiple"),
+    "a variance as a scale": (variance(lambda v: dist.Normal(0, v)), "y", "standard deviation"),
+    "jitter": (variance(lambda v: dist.Normal(0, jnp.sqrt(v + 1e-12))), "y", "known multiple"),
+    "a mean with a prior of its own": (
+        variance(lambda v: dist.Normal(sample("mu", dist.Normal(0, 1e9)), jnp.sqrt(v))),
+        *("mu", "same unknown variance"),
+    ),
+    "a product of means": (mean(lambda m: dist.Normal(m[0] * m)), "y", "`mul`"),
+    "a link function": (mean(lambda m: dist.Poisson(jnp.exp(m))), "y", "rate"),
+    "a hidden slope": (mean(lambda m: dist.Normal(jax.lax.stop_gradient(m))), "y", "gradient"),
+    "no scale": (mean(lambda m: dist.Normal(m, 1.0 * labels())), "y", "spike at zero"),
+    "a masked mean in use": (using(lambda: dist.Normal().mask(False), dist.Normal), "p", "masked"),
+    "a covariance as a precision": (
+        covariance(lambda s: dist.MultivariateNormal(np.zeros(2), precision_matrix=s)),
+        *("y", "known multiple"),
+    ),
+    "part of a covariance": (covariance(lambda s: dist.Normal(0, s[0, 0] ** 0.5)), "y", "multiple"),
+    "coordinates out of step": (covariance(stretched_mean), "mu", "same unknown variance"),
+    "an open stick": (stick(lambda v: padded_sticks(v)[:-1]), "y", "sum to 1"),
+    "merged sticks": (stick(lambda v: jnp.array([v.prod(), 1 - v.prod()])), "y", "`reduce_prod`"),
+    "a flat power": (
+        using(lambda: dist.Beta(1, 1), lambda p: dist.Bernoulli(p - p**300), 1),
+        "y",
+        "300",
+    ),
+    "a wide uniform": (using(lambda: dist.Uniform(0, 2), dist.Exponential), "p", "continuous"),
+    "a computed uniform": (
+        using(lambda: dist.Uniform(0, jnp.ones(()) / 2), dist.Bernoulli, 1),
+        "p",
+        "bounds",
+    ),
+    "a widening range": (
+        lambda: sample("k", dist.DiscreteUniform(0, 1 + labels()[0])),
+        "k",
+        "widens",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_a_model_that_is_nearly_conjugate_is_refused(name):
+    model, site, reason = REFUSED[name]
+    with pytest.raises(UnsupportedModelError, match=reason) as refusal:
+        exact_posterior(model)
+    assert refusal.value.site == site
