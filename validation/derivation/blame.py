@@ -24,13 +24,18 @@ _MOST_ROWS, _MOST_ELEMENTS = 1000, 2**21
 Pairs = dict[str, tuple[list[str], list[str]]]
 
 
-def pair_factors(keys: list[str], names: list[str]) -> Pairs:
+def pair_factors(keys: list[str], names: list[str], factor_of: dict[str, str]) -> Pairs:
     """Pair the claimed keys with the true factors that they stand for.
 
-    Keys that name no factor of the joint are judged together, against all that was not named.
+    A key may name a factor, or any site in it. Keys that name the same one are judged together.
+    So are those that name none, against all that was not named.
     """
-    pairs = {key: ([key], [key]) for key in keys if key in names}
-    others, unnamed = [key for key in keys if key not in names], [n for n in names if n not in keys]
+    groups: dict[str | None, list[str]] = {}
+    for key in keys:
+        name = key if key in names else factor_of.get(key)
+        groups.setdefault(name if name in names else None, []).append(key)
+    others, unnamed = groups.get(None), [name for name in names if name not in groups]
+    pairs = {" * ".join(own): (own, [name]) for name, own in groups.items() if name}
     if others:
         return pairs | {" * ".join(others): (others, unnamed)}
     return pairs | {name: ([], [name]) for name in unnamed}
@@ -50,7 +55,8 @@ def blame_factors(claims: Claims, answers: Answers) -> dict[str, NDArray[np.bool
     rows_of.pop((WHOLE,), None)
     blamed: dict[str, NDArray[np.bool_]] = {}
     for given, rows in rows_of.items():
-        for label, (keys, names) in pair_factors(list(given), list(answers.true)).items():
+        pairs = pair_factors(list(given), list(answers.true), claims.joint.factor_of)
+        for label, (keys, names) in pairs.items():
             true = [answers.true[name][rows] for name in names]
             differ = _differ(claims, answers, rows, keys, true)
             blamed.setdefault(label, np.zeros_like(answers.wrong))[rows] = differ
@@ -85,7 +91,9 @@ def blame_draws(
     usable = np.flatnonzero(answers.possible & ~np.isnan(answers.log_probabilities[:, 0]))
     rows = np.array([row, *np.random.default_rng(0).permutation(usable)[:most]])
     terms = _split(claims, answers.asked.take(rows))
-    pairs = pair_factors(list(answers.said.factors[row]), list(answers.true))
+    pairs = pair_factors(
+        list(answers.said.factors[row]), list(answers.true), claims.joint.factor_of
+    )
 
     def shown(logs: Iterable[Any]) -> Probabilities:
         parts = map(Weights, [in_play(answers, [row])[0], *logs])

@@ -92,7 +92,8 @@ class Comparison:
 
         problem, claimed, factors = answers.said.problems.get(row), answers.said.factors[row], {}
         if not problem and WHOLE not in claimed:
-            for label, (keys, names) in pair_factors(list(claimed), list(true)).items():
+            pairs = pair_factors(list(claimed), list(true), self.claims.joint.factor_of)
+            for label, (keys, names) in pairs.items():
                 if keys or label in at_fault:
                     logs = in_play(answers, [row])[0]
                     flat = Weights(logs, [Fraction(int(x == 0)) for x in logs])
