@@ -14,6 +14,7 @@ from numpyro import handlers, plate, sample
 from numpyro.contrib.control_flow import scan
 from numpyro.infer.util import potential_energy
 from scipy import stats
+from scipy.special import multigammaln
 
 from sttm import InputError
 from sttm.validation import UnsupportedModelError, exact_posterior
@@ -162,12 +163,18 @@ def a_switch_between_tables():
     sample("z", dist.Categorical(jnp.append(0.5 * (1 - on) * np.ones(2), on * theta)).expand([2]))
 
 
+def a_known_share():
+    p, theta = sample("p", dist.Beta(2.0, 3.0)), sample("theta", dist.Dirichlet(np.array([2.0, 3])))
+    weights = jnp.concatenate([0.5 * theta, 0.3 * jnp.array([p, 1 - p]), jnp.array([0.2])])
+    sample("z", dist.Categorical(weights).expand([2]))
+
+
 MODELS = [
     *(poisson_change_point, one_rate_in_many_likelihoods, rates_that_are_zero_or_known),
     *(exponential_mean, normal_mixture, regression, hierarchical_means, switching_state_space),
     *(random_walk, normal_inverse_gamma, normal_gamma, a_variance_for_each_coordinate),
     *(a_scaled_covariance, inverse_wishart, wishart, normal_inverse_wishart_on_a_line),
-    *(waiting_times, uniform_probability, broken_stick, a_switch_between_tables),
+    *(waiting_times, uniform_probability, broken_stick, a_switch_between_tables, a_known_share),
 ]
 
 
@@ -215,6 +222,22 @@ def test_the_joint_matches_numerical_integration(model):
     joint = posterior.probabilities * np.exp(posterior.log_evidence)
     expected = integrate(model, posterior)
     assert np.allclose(joint, expected, rtol=1e-7, atol=0)
+
+
+def test_a_multivariate_regression_matches_the_matrix_t_density():
+    between = np.array([[2.0, -0.5], [-0.5, 1.0]])
+
+    def model():
+        root = sample("root", dist.InverseWishartCholesky(4.5, PSI))
+        weights = sample("w", dist.MatrixNormal(np.eye(2), np.linalg.cholesky(between), root))
+        sample("y", dist.MultivariateNormal(DESIGN @ weights, scale_tril=root), obs=POINTS)
+
+    rows, residuals = np.eye(3) + DESIGN @ between @ DESIGN.T, POINTS - DESIGN
+    scatter = residuals.T @ np.linalg.solve(rows, residuals)
+    expected = multigammaln(7.5 / 2, 2) - multigammaln(4.5 / 2, 2) - 3 * np.log(np.pi)
+    for matrix, power in (rows, -1), (PSI, 4.5 / 2), (PSI + scatter, -7.5 / 2):
+        expected += power * np.log(np.linalg.det(matrix))
+    assert exact_posterior(model).log_evidence == pytest.approx(expected, abs=1e-12)
 
 
 def test_zero_concentrations_rule_out_topics():
@@ -344,6 +367,11 @@ REFUSED = {
         using(lambda: dist.Beta(1, 1), lambda p: dist.Bernoulli(p - p**300), 1),
         "y",
         "300",
+    ),
+    "a doubled chance": (
+        using(lambda: dist.Beta(1, 1), lambda p: dist.Bernoulli(2 * p), 1),
+        "y",
+        "whole",
     ),
     "a wide uniform": (using(lambda: dist.Uniform(0, 2), dist.Exponential), "p", "continuous"),
     "a computed uniform": (

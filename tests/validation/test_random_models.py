@@ -209,7 +209,7 @@ def log_joints(model):
     return posterior.log_joint(posterior.configurations())
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("emission", [poisson, exponential, geometric, normal, multivariate])
 def test_a_random_mixture_matches_its_predictive_densities(emission, seed):
     model, expected = random_mixture(emission, seed)

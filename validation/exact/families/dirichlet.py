@@ -17,7 +17,7 @@ from ..dependence import AFFINE, LOGS, PRODUCTS
 from ..sites import Reading, Site, Unknown, rule_out
 from .categorical import read_outcomes
 from .counts import CountTable
-from .family import Batch, Family, spans
+from .family import Batch, Family, nearest, spans
 from .sticks import read_products
 
 _LABEL_STEP = 2.0**-32
@@ -93,7 +93,7 @@ class Dirichlet(Family):
             identify = self._identify_products if sloped else self._identify
             cells, times, fixed = identify(batch, name)
             batch.draws[name] = cells, times
-            if fixed is not None:
+            if fixed.any():
                 batch.fixed.append((name, rule_out(fixed), batch.random[name]["times"]))
 
         in_use = np.zeros(len(self._truths), bool)
@@ -114,8 +114,8 @@ class Dirichlet(Family):
             prior = batch.random[name]["prior"]
             batch.tables[name] = CountTable(prior, used[own] - span.start, counts[:, own])
 
-    def _identify(self, batch: Batch, name: str) -> tuple[Any, Any, NDArray[np.float64] | None]:
-        """The cell behind each draw, how often it counts, and the logs of draws that use none."""
+    def _identify(self, batch: Batch, name: str) -> tuple[Any, Any, Any]:
+        """The cell behind each draw, how often it counts, and the log of any constant in it."""
         labelled, weighed = batch.plain[name], batch.random[name]
         logits = "logits" in weighed
         key = "logits" if logits else "probs"
@@ -130,9 +130,26 @@ class Dirichlet(Family):
         unchanged = np.abs(weight - self._truths[cells]) < 1e-14
         whole = np.abs(total - 1) < 1e-12
         if unchanged.all() and whole.all():
-            return cells, weighed["times"], None
-        from_cell = unchanged & whole
-        return cells * from_cell, weighed["times"], _fixed_logs(batch, name, from_cell)
+            return cells, weighed["times"], np.zeros(())
+        scaled, logs = np.zeros((), bool), np.zeros(())
+        if (~unchanged & (label != weight) & ~np.isnan(weight)).any():
+            others, scaled = self._identify_scaled(label, weight)
+            scaled &= ~unchanged & whole
+            cells = np.where(scaled, others, cells)
+            logs = np.log(np.where(scaled, weight / self._truths[cells], 1))
+        from_cell = (unchanged & whole) | scaled
+        logs = logs + _fixed_logs(batch, name, from_cell)
+        return cells * from_cell, weighed["times"], logs
+
+    def _identify_scaled(self, label: Any, weight: Any) -> tuple[Any, Any]:
+        """The cell of which each probability is a known share, and whether there is one."""
+        cells = np.arange(1, len(self._truths))
+        paired = cells[self._complements[cells] > 0]
+        labels = np.concatenate([cells * _LABEL_STEP, 1 - paired * _LABEL_STEP])
+        cells = np.concatenate([cells, self._complements[paired]])
+        with np.errstate(all="ignore"):
+            places, found = nearest(self._truths[cells] / labels, weight / label, 1e-14)
+        return cells[places], found & (weight > 0) & (weight <= self._truths[cells[places]])
 
     def _identify_products(self, batch: Batch, name: str) -> tuple[Any, Any, Any]:
         """The same where a probability may be a product of cells, as with broken sticks."""
@@ -144,9 +161,7 @@ class Dirichlet(Family):
         cells = np.concatenate([cells, self._complements[cells]])
         found &= ~powers[..., cells == 0].any(axis=-1)
         times = ((found * readings[1]["times"])[..., None] * powers).sum(axis=1)
-        fixed = _fixed_logs(batch, name, found)
-        fixed = np.where(found, constants, 0 if fixed is None else fixed)
-        return cells[None], times, fixed if fixed.any() else None
+        return cells[None], times, np.where(found, constants, _fixed_logs(batch, name, found))
 
 
 def table_shape(site: Unknown) -> tuple[int, ...]:
@@ -154,7 +169,7 @@ def table_shape(site: Unknown) -> tuple[int, ...]:
     return (*site.shape, 2) if site.kind == "beta" else site.shape
 
 
-def _fixed_logs(batch: Batch, name: str, from_cell: Any) -> NDArray[np.float64] | None:
+def _fixed_logs(batch: Batch, name: str, from_cell: Any) -> NDArray[np.float64]:
     """The log probabilities of the draws that come from no cell, which must then be constant."""
     labelled, weighed = batch.plain[name], batch.random[name]
     logits = "logits" in weighed
@@ -172,10 +187,9 @@ def _fixed_logs(batch: Batch, name: str, from_cell: Any) -> NDArray[np.float64] 
             ~(fixed | from_cell),
             f"has {'logits that are not logs of' if logits else 'probabilities that are not'} "
             "whole, unchanged rows of a Dirichlet or Beta site, or of broken sticks that sum to 1. "
-            "Mixing, slicing or rescaling a parameter breaks conjugacy; to mix, draw the "
+            "Mixing, slicing or renormalising a parameter breaks conjugacy; to mix, draw the "
             f"component as a latent site.{batch.through(name)}",
         ),
     ):
         batch.refuse_if(faulty & counted, name, reason)
-    fixed = fixed & counted
-    return np.where(fixed, logs, 0.0) if fixed.any() else None
+    return np.where(fixed & counted, logs, 0.0)

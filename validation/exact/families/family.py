@@ -145,6 +145,13 @@ class Batch:
         return f" Parameters reach it through {names}." if names else ""
 
 
+def nearest(table: NDArray[np.float64], numbers: Any, tolerance: Any) -> tuple[Any, Any]:
+    """Where in the table each number is most nearly, and whether within this relative error."""
+    order = np.argsort(table)
+    places = order[np.searchsorted((table[order][1:] + table[order][:-1]) / 2, numbers)]
+    return places, np.abs(numbers / table[places] - 1) < tolerance
+
+
 def spans(sizes: dict[str, int], start: int = 0) -> dict[str, slice]:
     """Where each site lies when all are laid end to end."""
     ends = np.cumsum([start, *sizes.values()]).tolist()

@@ -18,7 +18,7 @@ from jax.scipy.special import gammaln
 from ..dependence import SMOOTH
 from ..sites import Reading, Site, is_count
 from .counts import log_rising
-from .family import FAR, Batch, Family, spans
+from .family import FAR, Batch, Family, nearest, spans
 
 # From a distribution and a value: weight, power, exposure, the log of the rest, and validity.
 _LIKELIHOODS: dict[type, Callable[[Any, Any], tuple[Any, ...]]] = {
@@ -95,10 +95,7 @@ class Gamma(Family):
 
     def identify(self, ratios: Any, tolerance: Any = 1e-12) -> tuple[Any, Any]:
         """The cell whose τ grew by nearest each ratio between the points, and whether by that."""
-        order = np.argsort(self._ratios)
-        ranked = self._ratios[order]
-        cells = order[np.searchsorted((ranked[1:] + ranked[:-1]) / 2, ratios)]
-        return cells, np.abs(ratios / self._ratios[cells] - 1) < tolerance
+        return nearest(self._ratios, ratios, tolerance)
 
     def integrate(self, batch: Batch) -> None:
         terms = [*batch.handed[Gamma], *(self._read(batch, n) for n in batch.sites_with("weight"))]

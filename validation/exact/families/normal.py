@@ -48,7 +48,9 @@ def _as_rows(array: Any) -> Any:
 
 
 class Normal(Family):
-    KINDS = dict.fromkeys((dist.Normal, dist.MultivariateNormal, dist.GaussianRandomWalk), "normal")
+    KINDS = dict.fromkeys(
+        (dist.Normal, dist.MultivariateNormal, dist.MatrixNormal, dist.GaussianRandomWalk), "normal"
+    )
     ALLOWED = {"residual": {AFFINE}}
     SERVES = (
         "A Normal site may serve only in the mean of a Normal site, times known numbers or "
@@ -77,6 +79,12 @@ class Normal(Family):
         family, reading = type(base), {}
         if family is dist.MultivariateNormal:
             residual, spread = value - base.loc, jnp.tril(base.scale_tril)
+        elif family is dist.MatrixNormal:
+            between = jnp.tril(base.scale_tril_row).astype(float)
+            residual, mask = jnp.linalg.inv(between) @ (value - base.loc), jnp.expand_dims(mask, -1)
+            spread = jnp.tril(base.scale_tril_column)[..., None, :, :]
+            jacobian = jnp.where(mask, -shape[-1] * jnp.log(jnp.linalg.diagonal(between)), 0)
+            reading["log_fixed"] = jnp.broadcast_to(jacobian, shape[:-1]).sum()
         elif family in (dist.Normal, dist.LogNormal, dist.GaussianRandomWalk):
             scale = jnp.asarray(base.scale)
             if family is dist.GaussianRandomWalk:
