@@ -70,6 +70,7 @@ nav:
   - Derivations:
       - model.md
       - checking.md
+      - families.md
       - steps.md
       - planted-errors.md
       - notebooks.md

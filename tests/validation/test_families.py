@@ -304,6 +304,14 @@ def test_parameters_that_meet_in_a_site_share_a_factor():
     assert joint.factor_of["y"] == joint.factor_of["mu"] == "variance, mu"
 
 
+def test_too_many_means_are_refused_with_the_size():
+    def model():
+        sample("y", dist.Normal(sample("mu", dist.Normal(np.zeros(3000)))), obs=np.zeros(3000))
+
+    with pytest.raises(InputError, match="18,000,000 derivatives"):
+        exact_posterior(model)
+
+
 def using(prior, make, data=TIMES):
     return lambda: sample("y", make(sample("p", prior())), obs=data)
 

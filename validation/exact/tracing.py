@@ -194,6 +194,18 @@ class TracedModel:
         inputs = [name if name in sources else None for name in self._unknowns]
         return dependence.follow_inputs(self._jaxpr.jaxpr, inputs)
 
+    def _count_slopes(self, sloped: dict[str, Unknown]) -> int:
+        """How many derivatives are held at once for one configuration."""
+        shapes = self._structure.unflatten(self._jaxpr.out_avals)
+        rows = sum(shapes[name][key].size for name, key in {slope[:2] for slope in self._slopes})
+        count = max(rows, self._follow(sloped)[1]) * sum(site.size for site in sloped.values())
+        if count > _MOST_SLOPES:
+            raise InputError(
+                f"Too large to integrate out {', '.join(sloped)}: that takes {count:,} "
+                f"derivatives, past the limit of {_MOST_SLOPES:,}. Use less data."
+            )
+        return count
+
     def compile(self, workload: int) -> tuple[int, Callable[[Any, dict[str, Any]], Readings]]:
         """A batch size, and a function that reads every site at that many configurations.
 
@@ -203,15 +215,8 @@ class TracedModel:
         """
         varies, widest = self._follow(self.latents)
         varies = self._structure.unflatten(varies)
-        sloped = dict.fromkeys(source for *_, source in self._slopes)
-        if sloped:
-            widest = max(widest, self._follow(self.parameters)[1])
-            widest *= max(1, sum(self.parameters[name].size for name in sloped))
-            if widest > _MOST_SLOPES:
-                raise InputError(
-                    f"Too large to integrate out {', '.join(sloped)}: that takes {widest:,} "
-                    f"derivatives, past the limit of {_MOST_SLOPES:,}. Use less data."
-                )
+        if sloped := {source: self.parameters[source] for *_, source in self._slopes}:
+            widest = max(widest, self._count_slopes(sloped))
         for name, key, source in self._slopes:
             varies[name][f"slope of {source}"] = varies[name][key]
         batch = max(1, min(workload, _LARGEST_BATCH, _NUMBERS_IN_A_BATCH // widest))

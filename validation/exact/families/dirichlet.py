@@ -105,9 +105,8 @@ class Dirichlet(Family):
             if cells.size:
                 counts += batch.tally(column[cells], times, len(used))
         # Only a negative binomial can count a fraction of a draw.
-        if all(
-            times.dtype.kind == "i" or not (times % 1).any() for _, times in batch.draws.values()
-        ):
+        reals = [times for _, times in batch.draws.values() if times.dtype.kind == "f"]
+        if not any((times % 1).any() for times in reals):
             counts = counts.astype(np.int64)
         for name, span in self.spans.items():
             own = slice(*np.searchsorted(used, [span.start, span.stop]))

@@ -123,10 +123,8 @@ class Normal(Family):
         )
         left = self._integrate_means(batch, design, offset, owner, turned)
         for name, site in sites.items():
-            e, counted = (
-                left[:, rows[name]].reshape(site.offset.shape),
-                batch.plain[name]["counted"],
-            )
+            e = left[:, rows[name]].reshape(site.offset.shape)
+            counted = batch.plain[name]["counted"]
             known = site.owner == 0
             batch.add(name, -(known * e**2) / 2, known * site.offset**2 / 2)
             cells, matrices = np.maximum(site.owner, 0), np.maximum(-site.owner[..., 0], 0)

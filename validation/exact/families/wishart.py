@@ -62,8 +62,8 @@ class Wishart(Family):
             noise = generator.normal(size=site.shape)
             covariance = noise @ noise.mT / site.width + 2 * np.eye(site.width)
             self._factors += list(np.linalg.cholesky(covariance).reshape(-1, *site.shape[-2:]))
-            plain, random = FAR * np.eye(site.width), covariance / FAR
-            for point, value in (self.plain, plain), (self.random, random):
+            plain: Any = FAR * np.eye(site.width)
+            for point, value in (self.plain, plain), (self.random, covariance / FAR):
                 value = value if "inverse" in site.kind else np.linalg.inv(value)
                 value = np.linalg.cholesky(value) if "cholesky" in site.kind else value
                 point[name] = np.broadcast_to(value, site.shape)
