@@ -15,7 +15,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-SLAB, SHAPE, SCALE, IN, OUT = 4.0, 1.5, 0.75, 1.0, 2.0
+SLAB, SHAPE, SCALE, IN, OUT = 4.0, 1.5, 0.75, 0.5, 2.0
 
 
 def model(X, y):

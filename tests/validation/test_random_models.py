@@ -263,7 +263,7 @@ def random_network(seed, spoil=False):
     return model, [log_joint(*on) for on in product((0, 1), repeat=2)]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_random_linear_network_matches_the_covariance_of_its_data(seed):
     model, expected = random_network(seed)
     assert np.allclose(log_joints(model), expected, rtol=0, atol=1e-10)

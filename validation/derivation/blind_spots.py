@@ -108,5 +108,7 @@ def _measure(model: Any, claims: Claims) -> tuple[dict[str, Any], ...]:
 def _count_outcomes(base: Any) -> int:
     if isinstance(base, dist.MultinomialProbs | dist.MultinomialLogits):
         return base.event_shape[-1]
-    bound = getattr(base.support, "upper_bound", None) if base.support.is_discrete else None
-    return bound + 1 if type(bound) is int and not hasattr(base, "total_count") else 0
+    bound: Any = getattr(base.support, "upper_bound", None) if base.support.is_discrete else None
+    low: Any = getattr(base.support, "lower_bound", None)
+    is_known = type(bound) is type(low) is int and not hasattr(base, "total_count")
+    return len(range(low, bound + 1)) if is_known else 0
