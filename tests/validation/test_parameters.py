@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpyro import plate, sample
+from scipy.stats import multivariate_normal
 
 from benchmarks import planted_claims
 from sttm import InputError
@@ -119,3 +120,34 @@ def test_what_is_no_distribution_of_the_site_is_reported(result, message):
     report = check(lambda: sample("mu", dist.Normal()), {"mu": lambda *args: result}, [()])
     assert message in report.counterexamples[0].problem
     assert "no usable distribution" in report.to_json()
+
+
+def test_a_switch_may_integrate_out_its_own_coefficient_alone():
+    design, y = planted_claims.DESIGN, np.array([0.3, -1.0, 2.0])
+
+    def model():
+        on = sample("on", dist.Bernoulli(0.3).expand([2]))
+        weights = sample("weights", dist.Normal(0, 2.0).expand([2]))
+        sample("y", dist.Normal(design @ (on * weights), 0.7), obs=y)
+
+    def switch(values, j, slab=4.0):
+        rest = y - design[:, 1 - j] * (values["on"] * values["weights"])[1 - j]
+        spread = slab * np.outer(design[:, j], design[:, j])
+        densities = [multivariate_normal.pdf(rest, cov=0.49 * np.eye(3) + x) for x in (0, spread)]
+        return np.multiply([0.7, 0.3], densities)
+
+    assert check(model, {"on": switch}, [()], order=[("on", 0), "weights", ("on", 1), "weights"]).ok
+    assert "uses weights" in check(model, {"on": switch}, [()], order=["on", "weights"]).order_fault
+    assert check(model, {"on": partial(switch, slab=2.0)}, [()]).faults == {"on": ()}
+
+
+def test_a_support_that_the_data_set_is_followed():
+    def model(y):
+        sample("y", dist.Uniform(0, sample("top", dist.Pareto(1.0, 2.5))), obs=y)
+
+    def passes(least):
+        conditionals = {"top": lambda values, _, y: dist.Pareto(least(y), 2.5 + len(y))}
+        return check(model, conditionals, [np.array([0.5, 3.0, 2.0])]).ok
+
+    assert passes(np.max)
+    assert not passes(np.mean)

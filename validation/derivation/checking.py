@@ -27,6 +27,7 @@ from .comparison import Comparison, Fault
 from .compatibility import Compatibility, decide_compatibility
 from .keeping import KeptClaims
 from .ordering import Order, describe_collapsing, find_order_fault
+from .points import list_parameters
 from .relabelling import PartitionClaims, could_excuse
 from .report import CheckReport
 from .shrinking import Shrinker, case_size
@@ -162,7 +163,7 @@ class _Judge:
         except UnsupportedModelError as refusal:
             # Only a sampler that keeps a parameter can do without conjugacy.
             kept: list[Any] = []
-            with suppress(InputError):
+            with nullcontext() if self._draws_parameter(cases[0]) else suppress(InputError):
                 kept = list(map(self._kept, cases))
             if not any(claims.points for claims in kept):
                 raise
@@ -177,6 +178,12 @@ class _Judge:
             if not (partitions.symmetric and any(c.faults or c.undecided for c in on_partitions)):
                 return lambda args: self._partitioned(self._collapsed(args)), on_partitions
         return self._collapsed, on_labels
+
+    def _draws_parameter(self, args: Case) -> bool:
+        keys = {site for key in self.conditionals for site in sites_of(key)}
+        with suppress(InputError):
+            return not keys.isdisjoint(list_parameters(self.model, args))
+        return False
 
     def _collapsed(self, args: Case) -> Claims:
         joint = CollapsedJoint(self.model, args)

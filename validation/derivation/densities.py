@@ -15,8 +15,8 @@ from .weights import UnusableError, Weights
 
 Array = NDArray[np.float64]
 
-# Mass outside the support counts if its density is within this log of the largest inside.
-_NEGLIGIBLE = 25
+# Where one side has no support, the other's density counts if its log is this near its largest.
+NEGLIGIBLE = 25
 _WRAPPERS = dist.Independent, dist.ExpandedDistribution, dist.MaskedDistribution
 
 
@@ -42,7 +42,7 @@ def read_density(result: Any, points: Points) -> Weights:
         raise UnusableError("returned a distribution whose density is NaN or infinite.")
     if inside.max() == -np.inf:
         raise UnusableError("returned a distribution whose density is 0 at every value tried.")
-    if (outside > inside.max() - _NEGLIGIBLE).any():
+    if (outside > inside.max() - NEGLIGIBLE).any():
         raise UnusableError(
             "returned a distribution that reaches outside the site's support, as to "
             f"{show_array(points.outside[np.nanargmax(outside)])}. Truncate it."

@@ -7,6 +7,7 @@ so that parameter is integrated out and the two are compared again.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
 from functools import cached_property
@@ -25,10 +26,11 @@ from ..exact.partitions import Partitions, find_partitions
 from ..exact.sites import UnsupportedModelError
 from ..exact.space import show_array
 from .claims import Answers, Claims, Conditionals, Logs, LogWeights, Said, factors_at
-from .densities import compare_arguments, read_density
+from .densities import NEGLIGIBLE, compare_arguments, read_density
 from .display import listed
 from .findings import Counterexample
-from .points import NUM_PLAUSIBLE, choose_points, keep_parameters, point_site
+from .kept_joint import OneElement, keep_parameters, point_site
+from .points import NUM_PLAUSIBLE, choose_points
 from .relabelling import SHARED, log_shares
 from .updates import Key, Questions, Update, name_of, sites_of
 from .weights import WHOLE, Weights, normalise
@@ -45,6 +47,7 @@ class KeptClaims(Claims):
         points: The values that each parameter takes.
         uses: The parameters that each conditional depends on, as far as it has been asked.
         integrated: Those that it ignores although the full conditional depends on them.
+        partly: A parameter of which it integrates out only the element at its own index.
         partitions: Those on which it is judged, if its labels only name clusters.
     """
 
@@ -60,10 +63,12 @@ class KeptClaims(Claims):
         self._model, self.points = model, choose_points(model, args, seed)
         joint = keep_parameters(model, args, self.points)
         super().__init__(joint, conditionals, args, log_weights, tolerance)
-        self._joints, self.parameters = {frozenset[str](): joint}, list(self.points)
+        self._joints: dict[Any, CollapsedJoint] = {(frozenset(), None): joint}
+        self.parameters = list(self.points)
         self.sizes = self.space.sizes[len(self.points) :]
         self.uses: dict[Key, set[str]] = defaultdict(set)
         self.integrated: dict[Key, set[str]] = defaultdict(set)
+        self.partly: dict[Key, OneElement] = {}
         self._refusals: dict[Key, str] = {}
         self.partitions: dict[Key, Partitions | None] = {}
         for key in conditionals:
@@ -154,15 +159,32 @@ class KeptClaims(Claims):
             uses |= self._probe(answers, doubtful) | self._probe(answers, answers.possible)
             ignored = (integrated | set(reach)) - uses
             if ignored == integrated and not self._turn_to_partitions(answers):
-                return answers._replace(true=_by_parameter(true, reach, set(said.logs)))
+                blamed = answers._replace(true=_by_parameter(true, reach, set(said.logs)))
+                return self._right_without_own_element(asked, said) or blamed
             integrated.clear()
             integrated |= ignored
 
+    def _right_without_own_element(self, asked: Questions, said: Said) -> Answers | None:
+        """As when a regression's switch is drawn with its own coefficient integrated out."""
+        key = asked.key
+        if key in self.points or key in self.partly:
+            return None
+        shape = self.space.sites[sites_of(key)[0]].shape
+        for name in sorted(self.uses[key]) if shape else ():
+            if self.points[name].table.shape[1:][: len(shape)] == shape:
+                self.partly[key] = OneElement(name, shape)
+                with suppress(InputError):
+                    answers = self._judge(asked, said, true := self._truth(asked, said))
+                    if not answers.wrong.any():
+                        self.uses[key] |= set(self._reach(asked, said, true))
+                        return answers
+                del self.partly[key]
+        return None
+
     def _joint_of(self, key: Key) -> CollapsedJoint:
-        if (integrated := frozenset(self.integrated[key])) not in self._joints:
-            joint = keep_parameters(self._model, self.args, self.points, integrated)
-            self._joints[integrated] = joint
-        return self._joints[integrated]
+        if (kind := (frozenset(self.integrated[key]), self.partly.get(key))) not in self._joints:
+            self._joints[kind] = keep_parameters(self._model, self.args, self.points, *kind)
+        return self._joints[kind]
 
     def _turn_to_partitions(self, answers: Answers) -> bool:
         """Whether it now turns out that, given what is kept, the labels are a restaurant's."""
@@ -178,6 +200,10 @@ class KeptClaims(Claims):
     def _truth(self, asked: Questions, said: Said | None) -> Logs:
         near, partitions = asked.alternatives(), self.partitions.get(asked.key)
         near = partitions.canonical(near) if partitions else near
+        if partly := self.partly.get(asked.key):
+            places = np.array([[update.position] for update in asked.updates])
+            column = self.parameters.index(partly.parameter)
+            near[..., column] += places * self.space.sizes[column]
         true = factors_at(self._joint_of(asked.key), near)
         for name in self.points:
             true.pop(point_site(name), None)
@@ -186,6 +212,14 @@ class KeptClaims(Claims):
             site = sites_of(asked.key)[0]
             true[site] = true.get(site, 0) + log_shares(partitions.index(near), said)
         return true
+
+    def _judge(self, asked: Questions, said: Said, true: Logs) -> Answers:
+        if asked.key in self.points:
+            sides = said.total, normalise(sum(true.values()))
+            beyond = np.isneginf(np.minimum(*sides)) & (np.maximum(*sides) < -NEGLIGIBLE)
+            said = said._replace(logs={WHOLE: np.where(beyond, -inf, said.logs[WHOLE])})
+            true = {name: np.where(beyond, -inf, logs) for name, logs in true.items()}
+        return super()._judge(asked, said, true)
 
     def _possible(self, asked: Questions, joint: NDArray[Any]) -> NDArray[np.bool_]:
         if self.partitions.get(asked.key):
@@ -228,7 +262,8 @@ class KeptClaims(Claims):
 
     def draws(self, asked: Questions) -> dict[str, Draws]:
         near = np.concatenate(asked.alternatives())
-        return {} if self.partitions.get(asked.key) else self._joint_of(asked.key).draws(near)
+        is_plain = not (self.partitions.get(asked.key) or asked.key in self.partly)
+        return self._joint_of(asked.key).draws(near) if is_plain else {}
 
     def explain(self, found: Counterexample, answers: Answers, row: int) -> Counterexample:
         key, asked = found.site, answers.asked.take([row])

@@ -83,13 +83,15 @@ def find_order_fault(cases: Iterable[KeptClaims], order: Order) -> str | None:
 
 def _stale_use(claims: KeptClaims, schedule: Schedule) -> str | None:
     stale: dict[str, str] = {}  # each parameter, and the step that integrated it out
-    for key, _, _ in schedule:
+    for key, position, _ in schedule:
         for name in sorted(claims.uses[key] & stale.keys()):
             return (
                 f"The draw of {name_of(key)} uses {name}, which the draw of {stale[name]} "
                 f"integrated out and nothing has redrawn since. Draw {name} between the two."
             )
         stale |= dict.fromkeys(claims.integrated[key], name_of(key))
+        if key in claims.partly:
+            stale[claims.partly[key].parameter] = name_of(key, position)
         stale.pop(name_of(key), None)
     for name in sorted(stale.keys() & claims.sites):
         return (
@@ -123,6 +125,9 @@ def describe_collapsing(cases: Sequence[KeptClaims], order_checked: bool) -> lis
             names = listed(sorted(integrated))
             sentences.append(f"The conditional of {name_of(key)} integrates out {names}.")
             binding |= any(integrated.intersection(claims.sites) for claims in cases)
+        for name in {claims.partly[key].parameter for claims in cases if key in claims.partly}:
+            binding = True
+            sentences.append(f"The conditional of {name_of(key)}[i] integrates out {name}[i].")
     if binding and not order_checked:
         sentences.append(
             "So the order matters: a parameter that one step integrates out must be redrawn "

@@ -1,10 +1,6 @@
-"""Values of a model's parameters at which to compare densities, and the joint that keeps them.
+"""Values of a model's parameters at which to compare densities."""
 
-A kept parameter is observed, at a row of a table that a new discrete site chooses. The checker of
-collapsed samplers then covers it as it stands, and asks no conjugacy of it.
-"""
-
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 from itertools import product
@@ -13,13 +9,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
 import numpyro.distributions as dist
 from numpy.typing import NDArray
 from numpyro import handlers
 from numpyro.distributions.transforms import biject_to
 
-from ..exact.collapsing import CollapsedJoint
 from ..exact.jax_internals import in_float64
 from ..exact.numpyro_internals import allowing_zero_concentrations
 from ..exact.tracing import without_fractions
@@ -27,7 +21,7 @@ from ..exact.user_code import blaming
 
 # The first rows of every table are plausible together. The rest lie further out.
 NUM_PLAUSIBLE = 16
-_NUM_CONFIGURATIONS, _NUM_STEPS, _MOST_POINTS = 4, 600, 400
+_NUM_CONFIGURATIONS, _NUM_STEPS, _MOST_POINTS = 4, 1000, 400
 # Draws of a bounded or positive parameter are held back from its bounds, where floats run out.
 _BOUNDED_SPREAD = 2.0
 _IMPOSSIBLE = -1e9
@@ -43,27 +37,9 @@ class Points(NamedTuple):
     outside: NDArray[np.float64]  # (any, *shape), each with one element just past a bound
 
 
-def point_site(parameter: str) -> str:
-    return f"point of {parameter}"
-
-
-def keep_parameters(
-    model: Callable[..., Any],
-    args: tuple[Any, ...],
-    points: dict[str, Points],
-    integrated: Collection[str] = (),
-) -> CollapsedJoint:
-    """The joint with these parameters integrated out. Its first variables pick the points."""
-    return CollapsedJoint(partial(_at_points, model, points, set(integrated)), args)
-
-
-def _at_points(model: Any, points: dict[str, Points], integrated: set[str], *args: Any) -> None:
-    kept = {}
-    for name, (table, _) in points.items():
-        row = numpyro.sample(point_site(name), dist.Categorical(logits=jnp.zeros(len(table))))
-        if name not in integrated:
-            kept[name] = jnp.asarray(table)[row]
-    handlers.condition(model, kept)(*args)
+def list_parameters(model: Any, args: tuple[Any, ...]) -> list[str]:
+    with in_float64(), blaming("The model"):
+        return list(_Unconstrained(model, without_fractions(args), np.random.default_rng(0)).shapes)
 
 
 def choose_points(model: Any, args: tuple[Any, ...], seed: int) -> dict[str, Points]:
@@ -124,7 +100,7 @@ class _Unconstrained:
             trace = trace_at(self._model, self._args, lambda name, _: (given | noise)[name])
             total = jnp.zeros(())
             for site in trace.values():
-                logs = site["fn"].log_prob(site["value"])
+                logs = site["fn"].log_prob(jnp.asarray(site["value"]))
                 total += jnp.where(jnp.isfinite(logs), logs, _IMPOSSIBLE).sum()
             return total, {name: _with_bounds(trace[name]) for name in self.shapes}
 
@@ -148,13 +124,19 @@ class _Unconstrained:
         size = len(self.bounded)
         here = generator.normal(size=(NUM_PLAUSIBLE, size))
         scores = score(here)
-        for _ in range(_NUM_STEPS):
+        for step in range(_NUM_STEPS):
             moved = generator.random(here.shape) < 1.5 / size
-            scales = 10 ** generator.uniform(-3, np.where(self.bounded, 1, 4), here.shape)
+            # Short steps come first, or a leap that happens to meet a constraint would be kept.
+            longest = np.where(self.bounded, 1, np.clip(20 * step / _NUM_STEPS - 4, 0.5, 6))
+            scales = 10 ** generator.uniform(-3, longest, here.shape)
             there = here + moved * scales * generator.normal(size=here.shape)
             proposed = score(there)
             accepted = proposed - scores > -generator.exponential(size=NUM_PLAUSIBLE)
             here[accepted], scores[accepted] = there[accepted], proposed[accepted]
+            if step % 20 == 0 and step < 0.75 * _NUM_STEPS:
+                lagging = scores < scores.max() - 10 - 2 * size
+                leaders = generator.choice(np.flatnonzero(~lagging), lagging.sum())
+                here[lagging], scores[lagging] = here[leaders], scores[leaders]
         return here
 
 

@@ -89,7 +89,8 @@ class CheckReport(Displayed):
 
     def blocks(self) -> list[Block]:
         blocks: list[Block] = [self._verdict()]
-        for found in (*self.counterexamples, *self.undecided):
+        undecided = [found for found in self.undecided if found.site not in self.faults]
+        for found in (*self.counterexamples, *undecided):
             wrong = found in self.counterexamples
             blocks += _counterexample_blocks(found, self._data_row(found.args), wrong)
         if self.compatibility:
