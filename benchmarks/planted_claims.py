@@ -10,7 +10,7 @@ from numpyro import plate, sample
 from examples import author_topic, biterm, partly_collapsed_lda, pump_failures
 from sttm.validation import check_conditionals
 
-A, K, V, ALPHA, BETA = 3, 2, 4, 0.5, 0.25
+A, K, V, ALPHA, BETA = 3, 2, 5, 0.5, 0.25
 
 
 def author_and_topic(error, values, i, words, authors):

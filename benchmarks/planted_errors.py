@@ -1,19 +1,25 @@
-"""Run every method of checking on every planted error, and print the tables of the docs.
+"""Count the planted errors that are caught, and print the tables of the docs.
 
     python -m benchmarks.planted_errors
+    python -m benchmarks.planted_errors --methods
 
-Each method keeps its default settings and seed, except that calibration takes 20 steps. The first
-row, with no error, shows any false alarm.
+The first runs every planted error and every right version, and exits with 1 if any verdict is
+wrong. The second compares all methods of checking on the errors in this project's own sampler.
+Each keeps its default settings and seed, except that calibration takes 20 steps. The first row,
+with no error, shows any false alarm.
 """
 
+import sys
 import time
 from collections import defaultdict
+from functools import partial
 from math import prod
 from random import Random
 from statistics import median
 
 import numpy as np
 
+from benchmarks import planted_claims, planted_families, planted_steps
 from benchmarks.planted import ALPHA, BETA, FORMULA_ERRORS, GAMMA, MODEL, ORDER_ERRORS, Derivation
 from sttm import Corpus, validation
 from sttm.model import Priors
@@ -103,7 +109,7 @@ def print_row(*cells):
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def main():
+def compare_methods():
     errors = [*FORMULA_ERRORS, *ORDER_ERRORS]
     seconds, caught = defaultdict(list), defaultdict(int)
     print_row("Error", *METHODS)
@@ -120,5 +126,50 @@ def main():
     print_row("**Median CPU seconds**", *(f"{median(times):.1f}" for times in seconds.values()))
 
 
+def check_own(error):
+    derivation = Derivation(error)
+    order = None if error in FORMULA_ERRORS else derivation.order
+    cases = [CORPUS] if order else None
+    return validation.check_conditionals(MODEL, derivation.conditionals, cases, order=order)
+
+
+def steps(versions):
+    return {name: partial(validation.check_step, *args) for name, args in versions.items()}
+
+
+# Each file's errors and its right versions, as functions that return a report.
+GROUPS = {
+    "planted.py": (
+        {error: partial(check_own, error) for error in (*FORMULA_ERRORS, *ORDER_ERRORS)},
+        {"the right derivation": partial(check_own, None)},
+    ),
+    "planted_families.py": (planted_families.PLANTED, planted_families.RIGHT),
+    "planted_claims.py": (planted_claims.PLANTED, planted_claims.RIGHT),
+    "planted_steps.py": (steps(planted_steps.PLANTED), steps(planted_steps.RIGHT)),
+}
+
+
+def is_caught(report):
+    return not (report.ok or report.inconclusive)
+
+
+def count():
+    """Print the totals, and return the names that got the wrong verdict."""
+    print_row("File", "Errors", "Caught", "Right versions", "Passed")
+    print_row("---", *["--:"] * 4)
+    misjudged, totals = [], np.zeros(4, int)
+    for file, (planted, right) in GROUPS.items():
+        missed = [name for name, check in planted.items() if not is_caught(check())]
+        rejected = [name for name, check in right.items() if not check().ok]
+        row = len(planted), len(planted) - len(missed), len(right), len(right) - len(rejected)
+        print_row(f"`{file}`", *row)
+        misjudged, totals = [*misjudged, *missed, *rejected], totals + row
+    print_row("**All**", *totals)
+    return misjudged
+
+
 if __name__ == "__main__":
-    main()
+    if sys.argv[1:] == ["--methods"]:
+        compare_methods()
+    elif misjudged := count():
+        sys.exit(f"Misjudged: {'; '.join(misjudged)}")

@@ -15,7 +15,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-A, K, V, ALPHA, BETA = 3, 2, 4, 0.5, 0.25
+A, K, V, ALPHA, BETA = 3, 2, 5, 0.5, 0.25
 
 
 def model(words, authors):

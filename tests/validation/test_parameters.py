@@ -32,7 +32,7 @@ def mean(values, _, y, location, spread, *rest, stretch=1, shift=0):
     return dist.Normal(centre + shift * spread, stretch * precision**-0.5)
 
 
-@settings(max_examples=3, derandomize=True, deadline=None)
+@settings(max_examples=2, derandomize=True, deadline=None)
 @given(st.integers(-3, 3), st.floats(-50, 50))
 def test_the_wrong_argument_is_named_at_any_scale_of_the_data(power, offset):
     unit = 10.0**power

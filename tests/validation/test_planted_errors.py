@@ -1,9 +1,12 @@
 """Check the checker: every planted error is caught and placed, and the right derivation passes."""
 
+from pathlib import Path
+
 import pytest
 
 from benchmarks import planted_claims
 from benchmarks.planted import FORMULA_ERRORS, MODEL, ORDER_ERRORS, Derivation
+from benchmarks.planted_errors import GROUPS
 from sttm import Corpus
 from sttm.validation import check_conditionals
 
@@ -46,12 +49,16 @@ def test_the_right_derivation_passes_on_generated_cases():
     assert report.max_error < 1e-12
 
 
+# `python -m benchmarks.planted_errors` runs them all.
 BLAME = {
-    error: names for errors in planted_claims.ERRORS.values() for error, names in errors.items()
+    error: names
+    for errors in planted_claims.ERRORS.values()
+    for error, names in errors.items()
+    if error.startswith(("restaurant", "order", "block: a", "regression: pr"))
 }
 
 
-@pytest.mark.parametrize("error", planted_claims.PLANTED)
+@pytest.mark.parametrize("error", BLAME)
 def test_an_error_in_a_block_a_parameter_an_order_or_a_restaurant_is_placed(error):
     report = planted_claims.PLANTED[error]()
     assert not report.ok
@@ -59,6 +66,13 @@ def test_an_error_in_a_block_a_parameter_an_order_or_a_restaurant_is_placed(erro
     assert {name for names in report.faults.values() for name in names} == BLAME[error]
 
 
-@pytest.mark.parametrize("sampler", planted_claims.RIGHT)
+@pytest.mark.parametrize("sampler", ["restaurant", "order", "block", "regression"])
 def test_their_right_versions_pass(sampler):
     assert planted_claims.RIGHT[sampler]().ok
+
+
+def test_the_manual_counts_every_planted_error():
+    page = (Path(__file__).parents[2] / "docs" / "planted-errors.md").read_text()
+    for file, (planted, right) in GROUPS.items():
+        errors, versions = len(planted), len(right)
+        assert f"| `{file}` | {errors} | {errors} | {versions} | {versions} |" in page

@@ -5,9 +5,11 @@ from functools import partial
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+import pytest
 from numpyro import sample
 
 from benchmarks.planted_claims import restaurant_model, table
+from sttm import InputError
 from sttm.validation import check_conditionals
 
 check = partial(check_conditionals, shrink=None)
@@ -54,3 +56,8 @@ def test_empty_clusters_may_be_pooled_only_if_they_are_alike_and_at_every_labell
     assert check(urn, {"z": pooled}, [np.full(3, 0.5)]).partition_sites == ("z",)
     assert not check(urn, {"z": pooled}, [np.array([0.5, 1, 2])]).ok
     assert not check(urn, {"z": wrong_once}, [np.full(3, 0.5)]).ok
+
+
+def test_a_restaurant_too_large_for_partitions_is_refused_and_not_condemned():
+    with pytest.raises(InputError, match="Too large to judge on partitions"):
+        check_conditionals(restaurant_model, {"z1": partial(table, None, 1)}, [np.arange(8) % 2])

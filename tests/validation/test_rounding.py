@@ -13,13 +13,15 @@ from numpyro import factor, plate, sample
 from scipy import stats
 from scipy.special import expit, gammaln, log_softmax
 
-from sttm import InputError
+from sttm import InputError, validation
 from sttm.validation import (
     analyse_sweep,
     assert_conditionals,
     check_compatibility,
-    check_conditionals,
 )
+
+# These tests are of verdicts, and each attempt at shrinking compiles the model again.
+check_conditionals = partial(validation.check_conditionals, shrink=None)
 
 ALPHA, BETA, V = 0.7, 0.1, 6
 
@@ -95,9 +97,7 @@ def test_the_report_shows_an_error_that_the_probabilities_do_not():
     def lopsided(values, i, *args):
         return sum(log_cluster(1 + (i == 0), values, i, *args).values())
 
-    report = check_conditionals(
-        separated, {"z": lopsided}, [points(60)], log_weights=True, shrink=None
-    )
+    report = check_conditionals(separated, {"z": lopsided}, [points(60)], log_weights=True)
     assert report.counterexamples[0].log_error == pytest.approx(np.log(4))
     assert "off by 1.39" in str(report)
     assert 1 < report.compatibility.odds_product < 10

@@ -2,33 +2,26 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
 from inspect import signature
 from math import inf
 from typing import Any
 
 from sttm.model.errors import InputError, require_count
 
-from ..exact.collapsing import CollapsedJoint
-from ..exact.partitions import MAX_CONFIGURATIONS as MAX_PARTITIONED
-from ..exact.partitions import Partitions, find_partitions
-from ..exact.sites import UnsupportedModelError
 from .blind_spots import find_blind_spots
 from .cases import Case, default_cases, read_cases, smaller_cases
 from .claims import (
     Claims,
     Conditionals,
-    KeepsParameterError,
     LogWeights,
     keys_in_logs,
-    require_known_sites,
 )
 from .comparison import Comparison, Fault
 from .compatibility import Compatibility, decide_compatibility
+from .judging import Judge, refuse_large_restaurant
 from .keeping import KeptClaims
 from .ordering import Order, describe_collapsing, find_order_fault
-from .points import list_parameters
-from .relabelling import PartitionClaims, could_excuse
+from .relabelling import PartitionClaims
 from .report import CheckReport
 from .shrinking import Shrinker, case_size
 from .sweeps import MAX_CONFIGURATIONS, SweepAnalysis
@@ -81,7 +74,7 @@ def check_conditionals(
         raise InputError("There are no conditionals to check.")
     keys_in_logs(conditionals, log_weights)
     given = default_cases(model, seed) if cases is None else read_cases(model, cases)
-    judge = _Judge(model, conditionals, log_weights, tolerance, seed)
+    judge = Judge(model, conditionals, log_weights, tolerance, seed)
     bind, comparisons = judge.compare(given, max_configurations, num_random)
     bound = [comparison.claims for comparison in comparisons]
 
@@ -100,6 +93,7 @@ def check_conditionals(
         smallest = dict.fromkeys(comparison.faults, comparison) | smallest
     shrinker = Shrinker(shrink, compare_quickly, set(smallest))
     smallest = {fault: shrinker.shrink(fault, found) for fault, found in smallest.items()}
+    refuse_large_restaurant(bound[-1], smallest.values())
     sites = list(dict.fromkeys(site for claims in bound for site in claims.sites))
     found = {comparison.faults[fault]: comparison for fault, comparison in smallest.items()}
     counterexamples = [comparison.traced_to_draws(x) for x, comparison in found.items()]
@@ -133,89 +127,6 @@ def check_conditionals(
         blind_spots=tuple(find_blind_spots(model, bound)) if right else (),
         argument_names=tuple(x.name for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD),
     )
-
-
-Binder = Callable[[Case], Claims]
-
-
-@dataclass
-class _Judge:
-    """Chooses how conditionals are judged: collapsed, on partitions, or with parameters kept."""
-
-    model: Callable[..., Any]
-    conditionals: Conditionals
-    log_weights: LogWeights
-    tolerance: float | None
-    seed: int
-
-    def compare(self, cases: list[Case], *limits: int) -> tuple[Binder, list[Comparison]]:
-        """The way that was chosen, and each case compared in that way, the smallest first."""
-
-        def run(bound: Iterable[Claims]) -> list[Comparison]:
-            bound = sorted(bound, key=case_size)
-            require_known_sites(self.conditionals, bound)
-            return [Comparison(claims, limits[0], limits[1], self.seed) for claims in bound]
-
-        try:
-            on_labels = run(map(self._collapsed, cases))
-        except KeepsParameterError:
-            return self._kept, run(map(self._kept, cases))
-        except UnsupportedModelError as refusal:
-            # Only a sampler that keeps a parameter can do without conjugacy.
-            kept: list[Any] = []
-            with nullcontext() if self._draws_parameter(cases[0]) else suppress(InputError):
-                kept = list(map(self._kept, cases))
-            if not any(claims.points for claims in kept):
-                raise
-            comparisons = run(kept)
-            if not any(claims.keeps_any for claims in kept):
-                raise refusal from None
-            return self._kept, comparisons
-
-        if partitions := _find_partitions(on_labels):
-            on_partitions = run(self._partitioned(c.claims) for c in on_labels)
-            # Where every labelling is possible, a wrong formula is shown best on the labels.
-            if not (partitions.symmetric and any(c.faults or c.undecided for c in on_partitions)):
-                return lambda args: self._partitioned(self._collapsed(args)), on_partitions
-        return self._collapsed, on_labels
-
-    def _draws_parameter(self, args: Case) -> bool:
-        keys = {site for key in self.conditionals for site in sites_of(key)}
-        with suppress(InputError):
-            return not keys.isdisjoint(list_parameters(self.model, args))
-        return False
-
-    def _collapsed(self, args: Case) -> Claims:
-        joint = CollapsedJoint(self.model, args)
-        return Claims(joint, self.conditionals, args, self.log_weights, self.tolerance)
-
-    def _kept(self, args: Case) -> Claims:
-        settings = self.log_weights, self.tolerance, self.seed
-        return KeptClaims(self.model, self.conditionals, args, *settings)
-
-    def _partitioned(self, claims: Claims) -> Claims:
-        claims.space.require_at_most(MAX_PARTITIONED, "to judge on partitions")
-        if not (partitions := find_partitions(claims.joint, trivial=True)):
-            return claims
-        settings = self.log_weights, self.tolerance
-        return PartitionClaims(partitions, claims.joint, self.conditionals, claims.args, *settings)
-
-
-def _find_partitions(comparisons: list[Comparison]) -> Partitions | None:
-    """Those of the largest case that has any, if they could change the verdict."""
-    faulty = {site for c in comparisons for key, _ in c.faults for site in sites_of(key)}
-    # Few random configurations of a restaurant are possible, so they would prove little.
-    sparse = [c for c in comparisons if not c.coverage.exhaustive and c.mostly_impossible]
-    for comparison in comparisons[::-1] if faulty or sparse else ():
-        if found := find_partitions(comparison.claims.joint):
-            if not found.symmetric:
-                return found
-            small = comparisons[-1].claims.space.has_at_most(MAX_PARTITIONED)
-            enumerated = comparison.coverage.exhaustive
-            answers = comparison.claims.everywhere.values() if enumerated else ()
-            hopeful = faulty and small and all(could_excuse(found, x) for x in answers)
-            return found if hopeful else None
-    return None
 
 
 def assert_conditionals(

@@ -297,7 +297,7 @@ class KeptClaims(Claims):
         notes = [*found.notes, family]
         if not any(factor.wrong for factor in factors.values()):
             notes.insert(0, f"The densities are at {name} = {first} and at {second}.")
-        if self._differ(claimed, self._call(self._moved(asked, name)).total[0]):
+        if self._differ(self._call(asked).total, self._call(self._moved(asked, name)).total):
             notes.append(f"It depends on the present value of {name}, and no conditional may.")
         claimed, true = map(tuple, odds)
         kept = tuple(filter(None, notes))

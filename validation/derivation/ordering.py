@@ -34,7 +34,7 @@ def read_order(
     covered = {site for key in menu for site in sites_of(key)}
     menu |= {site: list_updates(claims.space, site) for site in claims.sites if site not in covered}
     if isinstance(claims, KeptClaims):
-        menu |= {name: [Update(name, None, ())] for name in claims.points if name not in menu}
+        menu |= {name: [Update(name, None, ())] for name in claims.points.keys() - covered}
     if order is None:
         order = sorted(menu, key=lambda key: min(map(claims.sites.index, sites_of(key))))
     if not callable(order):
