@@ -1,7 +1,7 @@
 """Choose how conditionals are judged: collapsed, on partitions, or with parameters kept."""
 
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,17 +55,17 @@ class Judge:
             on_labels = run(map(self._collapsed, cases))
         except KeepsParameterError:
             return self._kept, run(map(self._kept, cases))
-        except UnsupportedModelError as refusal:
+        except UnsupportedModelError:
             # Only a sampler that keeps a parameter can do without conjugacy.
-            kept: list[Any] = []
-            with nullcontext() if self._draws_parameter(cases[0]) else suppress(InputError):
-                kept = list(map(self._kept, cases))
-            if not any(claims.points for claims in kept):
-                raise
-            comparisons = run(kept)
-            if not any(claims.keeps_any for claims in kept):
-                raise refusal from None
-            return self._kept, comparisons
+            if self._draws_parameter(cases[0]):
+                return self._kept, run(map(self._kept, cases))
+            with suppress(InputError):
+                kept: list[Any] = list(map(self._kept, cases))
+                if any(claims.points for claims in kept):
+                    comparisons = run(kept)
+                    if any(claims.keeps_any for claims in kept):
+                        return self._kept, comparisons
+            raise
 
         if partitions := _find_partitions(on_labels):
             on_partitions = run(self._partitioned(c.claims) for c in on_labels)
