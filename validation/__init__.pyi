@@ -1,9 +1,9 @@
 from .convergence.diagnosis import Diagnosis as Diagnosis
 from .derivation.checking import assert_conditionals as assert_conditionals
 from .derivation.checking import check_conditionals as check_conditionals
-from .derivation.comparison import Counterexample as Counterexample
 from .derivation.compatibility import Compatibility as Compatibility
 from .derivation.compatibility import check_compatibility as check_compatibility
+from .derivation.findings import Counterexample as Counterexample
 from .derivation.report import CheckReport as CheckReport
 from .derivation.sweeps import SweepAnalysis as SweepAnalysis
 from .derivation.sweeps import analyse_sweep as analyse_sweep
@@ -17,6 +17,9 @@ from .sampler_tests.means import compare_means as compare_means
 from .sampler_tests.means import judge_means as judge_means
 from .sampler_tests.rounds import SamplerReport as SamplerReport
 from .sampler_tests.rounds import SamplerUnderTest as SamplerUnderTest
+from .steps.checking import UnsupportedStepError as UnsupportedStepError
+from .steps.checking import check_step as check_step
+from .steps.report import StepReport as StepReport
 from .this_model.corpora import tiny_corpora as tiny_corpora
 from .this_model.witnesses import check_against_enumeration as check_against_enumeration
 from .this_model.witnesses import draw_chains as draw_chains

@@ -13,13 +13,15 @@ from numpyro import factor, plate, sample
 from scipy import stats
 from scipy.special import expit, gammaln, log_softmax
 
-from sttm import InputError
+from sttm import InputError, validation
 from sttm.validation import (
     analyse_sweep,
     assert_conditionals,
     check_compatibility,
-    check_conditionals,
 )
+
+# These tests are of verdicts, and each attempt at shrinking compiles the model again.
+check_conditionals = partial(validation.check_conditionals, shrink=None)
 
 ALPHA, BETA, V = 0.7, 0.1, 6
 

@@ -1,32 +1,30 @@
 """Exactly what a Gibbs sweep over the claimed conditionals converges to, and how fast."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import ArpackError, eigs
 
 from sttm.model.errors import InputError
 
-from ..exact.enumeration import DiscreteDistribution, ExactPosterior
+from ..exact.chains import closed_sets, limit
+from ..exact.collapsing import CollapsedJoint
+from ..exact.enumeration import DiscreteDistribution
 from ..exact.space import Values
-from ..exact.user_code import blaming
-from .claims import Claims, Conditionals
+from .claims import Claims, Conditionals, LogWeights
 from .display import Block, Displayed
-from .weights import FLOAT32_TOLERANCE, UNDECIDED, normalise
+from .ordering import Order, read_order
+from .updates import Update
+from .weights import FLOAT32_TOLERANCE, UNDECIDED
 
 MAX_CONFIGURATIONS = 2**12
 _LARGEST_DENSE_SPECTRUM = 400
-_BLOCK = 64
 _NEGLIGIBLE = 1e-200
-
-Updates = Sequence[str | tuple[str, int]]
-Order = Updates | Callable[..., Updates]
 
 
 class SweepAnalysis(Displayed):
@@ -44,21 +42,14 @@ class SweepAnalysis(Displayed):
 
     def __init__(self, claims: Claims, order: Order | None = None) -> None:
         self.args = claims.args
-        self.posterior = ExactPosterior(claims.joint)
-        self.matrix = _sweep_matrix(claims, list(claims.space.sites) if order is None else order)
+        self.posterior = claims.posterior()
+        self.matrix = _sweep_matrix(claims, order)
         possible = self.posterior.probabilities > 0
-        self._reachable, closed = _closed_sets(self.matrix, possible)
+        self._reachable, closed = closed_sets(self.matrix, possible)
         # A move to a configuration this improbable can underflow, and so seem not to exist.
         needed = self.posterior.probabilities > _NEGLIGIBLE
         self.reducible = len(closed) > 1 or not closed[0][needed].all()
-        self.limits = []
-        for is_member in closed:
-            # Weights are found relative to the first, and overflow if that is very improbable.
-            members = np.flatnonzero(is_member)
-            members = members[np.argsort(-(is_member @ self.matrix)[members], kind="stable")]
-            limit = np.zeros(len(is_member))
-            limit[members] = _stationary(self.matrix[np.ix_(members, members)])
-            self.limits.append(DiscreteDistribution(claims.space, limit))
+        self.limits = [DiscreteDistribution(claims.space, limit(self.matrix, x)) for x in closed]
 
         with np.errstate(divide="ignore"):
             ratios = self.limits[0].probabilities[needed] / self.posterior.probabilities[needed]
@@ -138,72 +129,39 @@ def analyse_sweep(
     conditionals: Conditionals,
     *args: Any,
     order: Order | None = None,
-    log_weights: bool | Collection[str] = False,
+    log_weights: LogWeights = False,
 ) -> SweepAnalysis:
     """Work out the chain that these conditionals make on `model(*args)`.
 
     A site with no conditional is drawn from its true one. `order` lists the updates of one sweep,
-    as site names or (site, index) pairs, and defaults to the order of the declaration. It may also
-    be a function `order(values, *args)` of the configuration at the start of the sweep.
+    as sites, blocks or (site, index) pairs, and defaults to the order of the declaration. It may
+    also be a function `order(values, *args)` of the configuration at the start of the sweep.
     """
-    claims = Claims(model, conditionals, args, log_weights)
+    claims = Claims(CollapsedJoint(model, args), conditionals, args, log_weights)
     claims.require_answers(MAX_CONFIGURATIONS, "for an exact sweep")
     return SweepAnalysis(claims, order)
 
 
-def _sweep_matrix(claims: Claims, order: Order) -> NDArray[np.float64]:
-    space = claims.space
-    configurations = space.configurations()
-    updates = []
-    for variable, size in enumerate(space.sizes):
-        near = space.neighbours(variable)
-        odds = np.exp(claims.log_conditionals.get(variable, normalise(claims.log_joint[near])))
-        # Only an impossible configuration can lack a conditional. The variable then stays put.
-        odds = np.where(np.isnan(odds), np.eye(size)[configurations[:, variable]], odds)
-        updates.append(csr_array((odds.ravel(), near.ravel(), np.arange(space.size + 1) * size)).T)
+def _sweep_matrix(claims: Claims, order: Order | None) -> NDArray[np.float64]:
+    size = claims.space.size
 
-    starts_of: dict[tuple[int, ...], list[int]] = {}
-    if callable(order):
-        for number, configuration in enumerate(configurations):
-            with blaming(f"At {space.describe(configuration)}, order"):
-                given = list(order(space.values(configuration), *claims.args))
-            starts_of.setdefault(_schedule(claims, given), []).append(number)
-    else:
-        starts_of[_schedule(claims, order)] = list(range(space.size))
+    @cache
+    def transposed(update: Update) -> csr_array:
+        targets, logs = claims.moves(update)
+        # Only an impossible configuration can lack a conditional. It then stays put.
+        stuck, width = np.isnan(logs), logs.shape[1]
+        odds = np.where(stuck, 1 / width, np.exp(logs))
+        targets = np.where(stuck, np.arange(size)[:, None], targets)
+        starts = np.arange(size + 1) * width
+        return csr_array((odds.ravel(), targets.ravel(), starts), (size, size)).T
 
-    matrix = np.empty((space.size, space.size))
-    for schedule, starts in starts_of.items():
-        columns = np.equal.outer(np.arange(space.size), starts).astype(float)
-        for variable in schedule:
-            columns = updates[variable] @ columns
+    matrix = np.empty((size, size))
+    for schedule, starts in read_order(claims, order, claims.space.configurations()).items():
+        columns = np.equal.outer(np.arange(size), starts).astype(float)
+        for update in schedule:
+            columns = transposed(update) @ columns
         matrix[starts] = columns.T
     return matrix
-
-
-def _schedule(claims: Claims, updates: Updates) -> tuple[int, ...]:
-    if isinstance(updates, str) or not np.iterable(updates):
-        raise InputError(f"order must be a list of sites or (site, index) pairs, not {updates!r}.")
-    schedule, variables = [], claims.space.variables
-    for update in updates:
-        chosen = [n for n, variable in enumerate(variables) if update in (variable, variable[0])]
-        # A site can be absent from a case, as the topics of a corpus with no tokens are.
-        known = isinstance(update, str) and update in {*claims.conditionals, *claims.space.sites}
-        if not chosen and not known:
-            raise InputError(f"order lists {update!r}, which is no latent site or (site, index).")
-        schedule += chosen
-    return tuple(schedule)
-
-
-def _closed_sets(
-    matrix: NDArray[Any], starts: NDArray[np.bool_]
-) -> tuple[NDArray[np.bool_], list[NDArray[np.bool_]]]:
-    """What can be reached from the starts, and the sets within it that are never left."""
-    moves, reachable = matrix > 0, starts.copy()
-    while (new := moves[reachable].any(axis=0) & ~reachable).any():
-        reachable |= new
-    _, labels = connected_components(csr_array(moves), connection="strong")
-    leaves = (moves & (labels[:, None] != labels)).any(axis=1)
-    return reachable, [labels == label for label in np.setdiff1d(labels[reachable], labels[leaves])]
 
 
 def _leading_eigenvalues(matrix: NDArray[np.float64]) -> NDArray[Any]:
@@ -216,22 +174,3 @@ def _leading_eigenvalues(matrix: NDArray[np.float64]) -> NDArray[Any]:
             )
             return np.append(rest, 1)
     return np.linalg.eigvals(matrix)
-
-
-def _stationary(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Solve an irreducible chain in place, by Grassmann, Taksar and Heyman's elimination.
-
-    It never subtracts, so it stays accurate where small priors all but split the chain in two and
-    a general solver fails.
-    """
-    for high in range(len(matrix), 1, -_BLOCK):
-        low = max(high - _BLOCK, 1)
-        for k in range(high - 1, low - 1, -1):
-            matrix[:k, k] /= matrix[k, :k].sum()
-            matrix[low:k, :k] += np.outer(matrix[low:k, k], matrix[k, :k])
-            matrix[:low, low:k] += np.outer(matrix[:low, k], matrix[k, low:k])
-        matrix[:low, :low] += matrix[:low, low:high] @ matrix[low:high, :low]
-    weights = np.ones(len(matrix))
-    for k in range(1, len(matrix)):
-        weights[k] = weights[:k] @ matrix[:k, k]
-    return weights / weights.sum()
