@@ -82,9 +82,13 @@ def among_seeds(case, folder, seeds, keep):
     name, states, topics, target = CASES[case]
     corpus, fits = sample(folder / f"{name}.csv.gz")[0], []
     for seed in seeds:
+        path = keep and keep / f"{case}-{seed}.nc"
+        if path and path.exists():
+            fits.append(sttm.load(path))
+            continue
         fits.append(sttm.fit(sttm.STTM(states, topics), corpus, seed=seed))
-        if keep:
-            fits[-1].save(keep / f"{case}-{seed}.nc", overwrite=True)
+        if path:
+            fits[-1].save(path)
 
     repeats, held = [], []
     for fit, other in permutations(fits, 2):
@@ -177,7 +181,7 @@ def rate(hits):
 )
 @click.option("--seeds", default=4)
 @click.option("--corpora", default=20, help="How many of noise, and how many planted.")
-@click.option("--keep", type=click.Path(exists=True, path_type=Path), help="A folder for the fits.")
+@click.option("--keep", type=click.Path(exists=True, path_type=Path), help="Fits to save or reuse.")
 def main(folder, released, only, seeds, corpora, keep):
     protocol.load_compiled_code()
     parts = {case: among_seeds(case, folder, range(seeds), keep) for case in CASES}

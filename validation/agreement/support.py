@@ -17,7 +17,8 @@ Usual = NDArray[Any]  # (D,) each document's usual state
 
 # The Dice coefficient at which two states count as one finding.
 REPEATED = 0.8
-LEAST_SUPPORT = 0.8
+# Each of a pair has fewer runs than a whole fit, and so agrees less often than two fits do.
+LEAST_SUPPORT = 0.5
 
 
 def dice(first: Usual, second: Usual, shape: tuple[int, int]) -> NDArray[np.float64]:
