@@ -1,6 +1,9 @@
 """Pictures and the report, with text that tries to be markup."""
 
+import re
 import shutil
+from copy import copy
+from dataclasses import replace
 from itertools import takewhile
 from xml.etree import ElementTree
 
@@ -9,7 +12,8 @@ import pandas as pd
 import pytest
 
 import sttm
-from sttm.plots.picture import percent
+from sttm.plots.overview import overview
+from sttm.plots.picture import percent, with_range
 from sttm.plots.report import fit_html
 from sttm.plots.stages import stages
 
@@ -32,6 +36,24 @@ def hostile():
 def crowded():
     corpus = sttm.read_corpus(sttm.simulate_chats(40))
     return sttm.fit(sttm.STTM(30, 30), corpus, num_chains=2, num_warmup=10, num_samples=12)
+
+
+@pytest.fixture(scope="module")
+def chats():
+    corpus = sttm.read_corpus(sttm.simulate_chats(40))
+    return sttm.fit(sttm.STTM(6, 6), corpus, num_chains=2, num_warmup=100, num_samples=20)
+
+
+def judged(fit, **verdict):
+    """The same fit under another verdict."""
+    other = copy(fit)
+    other._diagnosis = replace(fit.diagnose(), **verdict)
+    return other
+
+
+def report(fit, folder, **options):
+    sttm.write_report(fit, folder / "report.html", overwrite=True, **options)
+    return (folder / "report.html").read_text("utf-8")
 
 
 def texts(picture):
@@ -139,8 +161,9 @@ def test_the_report_in_a_browser(browser, request, tmp_path, name):
 
     assert [url for url in requested if not url.startswith("data:")] == [path.as_uri()]
     assert page.locator("script").count() == 0 and page.inner_text("h1") == SCRIPT
-    assert page.inner_text("h1 + #verdict").startswith(fit.diagnose().verdict)
-    assert page.locator("article").count() == fit.model.num_states
+    assert page.inner_text("h1 + #overview").startswith(overview(fit).headline)
+    assert page.inner_text("#verdict").startswith(fit.diagnose().verdict)
+    assert page.locator("article").count() == fit.num_states
     assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True, True]
     assert page.evaluate("[...document.links].every(a => document.querySelector(a.hash))")
     assert page.evaluate(OVERLAPPING_LABELS) == []
@@ -158,3 +181,89 @@ def test_a_move_names_the_context_of_the_next_document(tmp_path):
     greeting = (tmp_path / "report.html").read_text("utf-8").split("<article")[1]
     assert "100% with who = <bdi>agent" in greeting
     assert "if the next has who = <bdi>customer" in greeting.split("Next:")[1].split("href")[1]
+
+
+@pytest.mark.parametrize(
+    ("status", "agreed", "headline", "advice"),
+    [
+        ("converged", range(6), "each comes back in independent runs.", "passed its checks"),
+        ("repeatable", [0, 1, 2, 4], "70% of the documents.", "Not agreed: states 3, 5."),
+        ("too few draws", range(6), "provisional.", "Resume it"),
+        ("drifting", [0], "provisional.", "longer warm-up"),
+        ("too slow", range(6), "provisional.", "unlikely to help"),
+        ("different modes", [], "none can be relied on.", "report none"),
+    ],
+)
+def test_the_opening_follows_the_verdict_in_plain_words(chats, status, agreed, headline, advice):
+    fit = judged(chats, status=status, agreed_states=tuple(agreed), agreed_share=0.7)
+    opening = overview(fit)
+    found, trust = " ".join(opening.found), " ".join(opening.trust.values())
+    assert opening.headline.endswith(headline) and advice in trust
+    assert opening.is_usable == (status in ("converged", "repeatable"))
+    assert not re.search("chain|R-hat|posterior|ESS|draw", opening.headline + found + trust)
+    named = set(map(int, re.findall(r"state (\d)", found)))
+    assert named and named <= set(agreed or range(6))
+
+
+def test_the_opening_names_the_true_first_and_last_states(chats):
+    truth = sttm.simulate_chats(40).assign(state=chats.modal_states())
+    state_of = truth.groupby("true_state")["state"].agg(lambda states: states.mode()[0])
+    found = " ".join(overview(chats).found)
+    assert f"open with state {state_of['greet']} " in found
+    assert f"close with state {state_of['thank']} " in found
+    assert re.search(
+        f"state {state_of['ask']} [^)]*. is followed by state {state_of['identify']}", found
+    )
+
+
+@pytest.mark.parametrize("name", ["states", "transitions", "timeline", "topics"])
+def test_every_picture_marks_what_may_not_repeat_and_has_a_key(chats, name):
+    def dashed(**verdict):
+        picture = getattr(sttm, f"plot_{name}")(judged(chats, **verdict))
+        nodes = list(ElementTree.fromstring(picture.svg))
+        chips = zip(nodes, nodes[1:], strict=False)
+        return {label.text.split(":")[0] for box, label in chips if box.get("stroke-dasharray")}
+
+    everything = {"agreed_states": tuple(range(6)), "agreed_topics": tuple(range(6))}
+    assert dashed(**everything) == set()
+    assert dashed(**everything | {"agreed_states": (0, 1, 3, 4, 5)}) == {"2", "State not agreed"}
+    marked = dashed(**everything | {"agreed_topics": (0, 1, 2, 3, 5)})
+    assert marked == ({"4", "Topic not identified"} if name == "topics" else set())
+
+
+def test_a_card_gives_trust_and_the_same_moves_as_the_pictures(chats, tmp_path):
+    fit = judged(chats, agreed_states=(0, 1, 3, 4, 5), state_support=np.arange(6) / 10)
+    cards = report(fit, tmp_path).split('<article id="state-')[1:]
+    matrix, summary = fit.transition_matrix(endings=True), fit.state_summary()
+    assert summary["end"].max() > 0.5
+    for card in cards:
+        row = summary.loc[state := int(card[0])]
+        assert f"{'Not agreed' if state == 2 else 'Agreed'}, with support {10 * state}%" in card
+        assert with_range(row["share"], row["share_lower"], row["share_upper"]) in card
+        target, chance = re.search(r"state (\d)</a>[^,]*, (\d+%)", card).groups()
+        assert chance == percent(matrix.at[state, int(target)])
+
+
+def test_one_chain_is_said_to_be_unchecked(tmp_path):
+    corpus = sttm.read_corpus(sttm.simulate_chats(10))
+    fit = sttm.fit(sttm.STTM(3, 3), corpus, num_chains=1, num_warmup=10, num_samples=5)
+    page = report(fit, tmp_path)
+    assert "nothing confirms" in page and "State not checked" in page
+    assert "nan%" not in page and "ot agreed" not in page
+
+
+def test_text_with_no_states_has_a_short_page(chats, tmp_path):
+    fit = judged(chats, status="no states")
+    for page in (report(fit, tmp_path), fit_html(fit)):
+        assert "No states were found" in page and "<svg" not in page and "<article" not in page
+
+
+def test_a_pooled_report_says_what_is_traced_and_smooths_once(tmp_path, monkeypatch):
+    corpus, calls = sttm.read_corpus(sttm.simulate_chats(40)), []
+    options = {"num_chains": 2, "num_warmup": 0, "num_samples": 10, "num_runs": 16}
+    fit = sttm.fit(sttm.STTM(8, 8), corpus, **options)
+    smooth = fit.posterior.probabilities
+    monkeypatch.setattr(fit.posterior, "probabilities", lambda *x: calls.append(1) or smooth(*x))
+    page = report(fit, tmp_path)
+    assert "16 short runs, which are not plotted" in page and len(calls) == 1
+    assert "best" not in page

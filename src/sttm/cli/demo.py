@@ -9,7 +9,7 @@ import sttm
 
 from ..system.writing import write_csv
 from . import folder, options
-from .printing import heading, paragraph, print_convergence, print_verdict
+from .printing import heading, paragraph, print_convergence, print_overview, print_verdict
 
 CHATS = "chats.csv"
 
@@ -31,6 +31,7 @@ def command(out: Path | None, seed: int) -> None:
             f"simulated from templates, with {size} hidden states. The model sees only the text."
         )
         fit = sttm.fit(sttm.STTM(num_states=size, num_topics=size), corpus, seed=seed)
+        print_overview(fit)
         chats = messages.merge(fit.states(), on=["sequence", "time"])
 
         # A fit's numbering is arbitrary, so each state takes the name that it overlaps most.

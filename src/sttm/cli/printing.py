@@ -18,31 +18,51 @@ def heading(text: str) -> None:
     click.secho(f"\n{text}", bold=True)
 
 
-def paragraph(text: str) -> None:
-    say(textwrap.fill(text, min(shutil.get_terminal_size().columns, 100)))
+def paragraph(text: str, bullet: str = "") -> None:
+    width = min(shutil.get_terminal_size().columns, 100)
+    say(textwrap.fill(text, width, initial_indent=bullet, subsequent_indent=" " * len(bullet)))
+
+
+def print_overview(fit: "sttm.Fit") -> None:
+    from ..plots.overview import overview
+
+    opening = overview(fit)
+    heading(textwrap.fill(opening.headline, shutil.get_terminal_size().columns))
+    for place, text in enumerate(opening.found):
+        paragraph(text, "- " if place and opening.trust else "")
+    if opening.trust:
+        heading("How far to trust it")
+    for subject, text in opening.trust.items():
+        paragraph(f"{subject}. {text}", "- ")
 
 
 def print_verdict(fit: "sttm.Fit") -> None:
     diagnosis = fit.diagnose()
-    heading("Verdict")
-    for text in (f"{diagnosis.verdict} {diagnosis.advice}", *diagnosis.notes, fit.summary_note):
-        paragraph(text)
+    heading("Technical verdict")
+    paragraph(f"{diagnosis.verdict} {diagnosis.advice}")
+    for note in diagnosis.notes:
+        paragraph(note, "- ")
+    paragraph(fit.summary_note)
 
 
 def print_fit(fit: "sttm.Fit") -> None:
-    """The states, the topics, ArviZ's summary, and last, where the eye rests, the verdict."""
-    from ..plots.picture import percent, shorten
+    """The overview and, if there are states, those, the topics, ArviZ's summary and the verdict."""
+    from sttm.validation.convergence.diagnosis import NO_STATES
 
+    from ..plots.picture import percent, shorten, with_range
+
+    print_overview(fit)
+    if fit.diagnose().status == NO_STATES:
+        return
     following = fit.transition_matrix(endings=True).drop(columns="end")
-    heading("State  Share  Chains agree  Likeliest next  Ends  Distinctive words")
+    heading("State  Share (90%)   Agreed  Support  Likeliest next  Ends  Distinctive words")
     for row in fit.state_summary().itertuples():
-        moves, agreed = following.loc[row.Index], "yes" if row.agreed else "no"
-        if fit.num_chains > 1:
-            agreed += f" ({percent(fit.diagnose().state_agreement[row.Index])})"
+        moves, share = following.loc[row.Index], (row.share, row.share_lower, row.share_upper)
         likeliest = f"{moves.idxmax()} ({percent(moves.max())})" if moves.max() > 1e-9 else "none"
         say(
-            f"{row.Index:5}  {percent(row.share):>5}  {agreed:12}  {likeliest:14}  "
-            f"{percent(row.end):>4}  {shorten(row.words, 64)}"
+            f"{row.Index:5}  {with_range(*share):12}  {'yes' if row.agreed else 'no':6}  "
+            f"{percent(row.support):>7}  {likeliest:14}  {percent(row.end):>4}  "
+            f"{shorten(row.words, 54)}"
         )
     heading("Topic  Share  Identified  Distinctive words")
     for row in fit.topic_summary().itertuples():

@@ -38,8 +38,8 @@ def plot_trace(fit: Fit) -> Picture:
     return _from_arviz(
         "plot_trace",
         fit,
-        "Draws after warm-up, in a colour for each chain. "
-        "Chains that have converged overlap, and show no trend.",
+        "Draws after warm-up, in a colour for each chain. Chains that have converged overlap, and "
+        f"show no trend.{_what_is_traced(fit)}",
     )
 
 
@@ -52,6 +52,22 @@ def plot_rank(fit: Fit) -> Picture:
         "The ranks of each chain's draws among all draws. "
         "Chains that have converged are flat, but for noise.",
     )
+
+
+def _what_is_traced(fit: Fit) -> str:
+    is_excerpt = len(fit.recorder.watchlist.excerpt) < fit.corpus.num_documents
+    note = " The log likelihood is of a fixed excerpt of the corpus." * is_excerpt
+    if fit.num_runs:
+        note += (
+            " These are the long chains, by which convergence is judged. The states come from "
+            f"{fit.num_runs} short runs, which are not plotted."
+        )
+    if fit.num_chains > 1:
+        note += (
+            f" Topics come from chain {fit.summary_chains[0]}, since at one late draw it gave the "
+            "whole corpus the highest likelihood. It need not lie highest here."
+        )
+    return note
 
 
 def _from_arviz(name: str, fit: Fit, description: str) -> Picture:
@@ -74,8 +90,9 @@ def _from_arviz(name: str, fit: Fit, description: str) -> Picture:
         is_older = arviz.__version__.startswith("0.")
         if name == "plot_trace" and is_older:
             options |= {"compact": False, "trace_kwargs": {"alpha": 0.8}}
-        if name == "plot_rank" and not is_older:
-            options["visuals"] = {"remove_axis": False}
+        if name == "plot_rank":
+            # The older bars hide one another where chains differ.
+            options |= {"kind": "vlines"} if is_older else {"visuals": {"remove_axis": False}}
         drawn = getattr(arviz, name)(data, **options)
         figure = drawn.viz["figure"].item() if hasattr(drawn, "viz") else drawn.flat[0].figure
         pyplot.close(figure)

@@ -1,5 +1,6 @@
 """A finished picture, and what all pictures share: templates, text and colour."""
 
+import math
 import unicodedata
 from base64 import b64encode
 from dataclasses import dataclass, field
@@ -19,7 +20,7 @@ from ..system.writing import PathLike, printable, write_text
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000")
 
-_BLUES, _VIRIDIS = colormaps["Blues"], colormaps["viridis"]
+_BLUES, _GREYS, _VIRIDIS = colormaps["Blues"], colormaps["Greys"], colormaps["viridis"]
 
 
 @dataclass(frozen=True)
@@ -57,21 +58,30 @@ def render(template: str, **values: Any) -> str:
 
 
 def shorten(text: object, width: int) -> str:
-    """Cut text to about the width of this many Latin letters."""
+    """Cut text to about the width of this many Latin letters, between words if it can be."""
     line = " ".join(str(text)[: 4 * width].split())
     used = 0
     for place, character in enumerate(line):
         used += 2 if unicodedata.east_asian_width(character) in "WF" else 1
         if used > width:
-            return line[: place - 1].rstrip() + "…"
+            space = line.rfind(" ", 2 * place // 3, place)
+            return line[: space if space > 0 else place - 1].rstrip() + "…"
     return line
 
 
 def percent(share: float) -> str:
     """A share as a whole percentage that rounds to neither none nor all."""
+    if math.isnan(share):
+        return "–"
     if 0 < share < 0.005:
         return "<1%"
     return ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
+
+
+def with_range(share: float, lower: float, upper: float) -> str:
+    """A share and its interval, whose ends are rounded outward so as not to look surer."""
+    least, most = math.floor(100 * lower + 1e-9), math.ceil(100 * upper - 1e-9)
+    return f"{percent(share)} ({least}–{most})"
 
 
 def colours(number: int) -> list[str]:
@@ -81,9 +91,16 @@ def colours(number: int) -> list[str]:
     return [to_hex(_VIRIDIS(place / (number - 1))) for place in range(number)]
 
 
-def shade(share: float) -> str:
-    """White to dark blue. The square root keeps small shares visible."""
-    return to_hex(_BLUES(float(share) ** 0.5))
+def shade(share: float, is_trusted: bool = True) -> str:
+    """White to dark blue, or else to grey. The square root keeps small shares visible."""
+    depth = float(share) ** 0.5
+    return to_hex(_BLUES(depth) if is_trusted else _GREYS(0.7 * depth))
+
+
+@cache
+def pale(colour: str) -> str:
+    red, green, blue = (0.8 + 0.2 * channel for channel in to_rgb(colour))
+    return to_hex((red, green, blue))
 
 
 @cache
@@ -106,5 +123,6 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters.update(
-    zip=zip, shorten=shorten, percent=percent, shade=shade, ink=ink, commas="{:,}".format
+    {each.__name__: each for each in (zip, shorten, percent, with_range, shade, pale, ink)},
+    commas="{:,}".format,
 )

@@ -7,14 +7,16 @@ import numpy as np
 import pandas as pd
 
 from sttm.model.errors import require_count
+from sttm.validation.convergence.diagnosis import NO_STATES
 
 from .. import defaults
 from ..results.fit import Fit
 from ..results.tables import context_weights
 from ..system.writing import PathLike, write_text
 from .charts import LEAST_DRAWS_PLOTTED, plot_rank, plot_trace
+from .overview import overview
 from .picture import Picture, render
-from .stages import MOST_SHOWN, stages, usual_states
+from .stages import MOST_SHOWN, is_checked, stages
 from .states import plot_states, plot_timeline, plot_topics, plot_transitions
 
 MOST_CONTEXTS_SHOWN = 6
@@ -28,35 +30,48 @@ def write_report(
     num_examples: int = defaults.NUM_EXAMPLES,
     overwrite: bool = False,
 ) -> None:
-    """Write a page that opens with the verdict, and needs no other file, script or network.
+    """Write a page that opens with the findings, and needs no other file, script or network.
 
     The page quotes `num_examples` documents for each state. Pass 0 if the text is confidential.
     """
-    corpus = fit.corpus
-    commonest = np.argsort(-np.bincount(corpus.contexts), kind="stable")[:MOST_CONTEXTS_SHOWN]
-    contexts = [corpus.context_names[context] for context in commonest if corpus.context_names]
-    page = render(
-        "report.html",
-        title=title,
-        fit=fit,
-        diagnosis=fit.diagnose(),
-        version=version("sttm"),
-        cards=_state_cards(fit, require_count("num_examples", num_examples, 0)),
-        topics=list(fit.topic_summary(num_words=12).head(MOST_SHOWN).itertuples()),
-        quantities=list(fit.diagnose().summary().itertuples()),
-        diagram=plot_states(fit),
-        transitions=plot_transitions(fit),
-        transitions_by_context={context: plot_transitions(fit, context) for context in contexts},
-        timeline=plot_timeline(fit),
-        mixtures=plot_topics(fit),
-        charts=_charts(fit),
-    )
+    is_quoted = require_count("num_examples", num_examples, 0) > 0 and _has_states(fit)
+    examples = list(fit.typical_documents(num_examples).itertuples()) if is_quoted else []
+    opening = overview(fit, {each.state: each.text for each in examples if each.rank == 1})
+    values = {"title": title, "fit": fit, "overview": opening, "version": version("sttm")}
+    if _has_states(fit):
+        page = render("findings.html", **values, **_findings(fit, examples))
+    else:
+        page = render("report.html", **values)
     write_text(page, path, overwrite)
 
 
 def fit_html(fit: Fit) -> str:
-    """The verdict and the state diagram. It quotes no document."""
-    return render("fit.html", fit=fit, diagnosis=fit.diagnose(), diagram=plot_states(fit))
+    """The overview, the state diagram and the verdict. It quotes no document."""
+    diagram = plot_states(fit) if _has_states(fit) else None
+    return render("fit.html", fit=fit, overview=overview(fit), diagram=diagram)
+
+
+def _has_states(fit: Fit) -> bool:
+    return fit.diagnose().status != NO_STATES
+
+
+def _findings(fit: Fit, examples: list[Any]) -> dict[str, Any]:
+    corpus = fit.corpus
+    commonest = np.argsort(-np.bincount(corpus.contexts), kind="stable")[:MOST_CONTEXTS_SHOWN]
+    contexts = [corpus.context_names[context] for context in commonest if corpus.context_names]
+    return {
+        "diagnosis": fit.diagnose(),
+        "is_checked": is_checked(fit),
+        "cards": _state_cards(fit, examples),
+        "topics": list(fit.topic_summary(num_words=12).head(MOST_SHOWN).itertuples()),
+        "quantities": list(fit.diagnose().summary().itertuples()),
+        "diagram": plot_states(fit),
+        "transitions": plot_transitions(fit),
+        "transitions_by_context": {context: plot_transitions(fit, context) for context in contexts},
+        "timeline": plot_timeline(fit),
+        "mixtures": plot_topics(fit),
+        "charts": _charts(fit),
+    }
 
 
 def _charts(fit: Fit) -> list[Picture]:
@@ -65,14 +80,15 @@ def _charts(fit: Fit) -> list[Picture]:
     return [plot_trace(fit), plot_rank(fit)] if fit.num_chains > 1 else [plot_trace(fit)]
 
 
-def _state_cards(fit: Fit, num_examples: int) -> list[dict[str, Any]]:
+def _state_cards(fit: Fit, examples: list[Any]) -> list[dict[str, Any]]:
     names, summary = fit.corpus.context_names, fit.state_summary(num_words=14)
-    dwell = fit.dwell_times().set_index("state")
-    examples = list(fit.typical_documents(num_examples).itertuples()) if num_examples else []
-    contexts = pd.crosstab(usual_states(fit), fit.corpus.contexts).reindex(summary.index)
+    contexts = pd.crosstab(fit.modal_states(), fit.corpus.contexts).reindex(summary.index)
     # A likely move in a rare context is a rare move.
     uses = fit.posterior.mean.pi * context_weights(fit.posterior)
     moves = fit.transitions().assign(use=uses[:, :-1].ravel()).set_index("from")
+    # As in the pictures, moves are shares of all a state's documents, its last ones included.
+    for column in ("mean", "lower", "upper"):
+        moves[column] *= 1 - moves["end"]
 
     def commonest_contexts(state: int) -> list[tuple[str, float]]:
         shares = (contexts.loc[state] / contexts.loc[state].sum()).nlargest(3)
@@ -82,7 +98,6 @@ def _state_cards(fit: Fit, num_examples: int) -> list[dict[str, Any]]:
         {
             "stage": stage,
             "summary": summary.loc[stage.state],
-            "dwell": dwell.loc[stage.state],
             "examples": [example for example in examples if example.state == stage.state],
             "moves": moves.loc[[stage.state]].nlargest(3, "use").itertuples(),
             "contexts": commonest_contexts(stage.state),

@@ -20,6 +20,7 @@ class Stage(NamedTuple):
     words: str
     share: float
     agreed: bool
+    support: float
     timing: NDArray[np.float64]
     colour: str
 
@@ -34,12 +35,13 @@ def stages(fit: Fit) -> list[Stage]:
     return _STAGES[fit]
 
 
-def usual_states(fit: Fit) -> NDArray[np.int64]:
-    return fit.state_probabilities().to_numpy().argmax(axis=1)
+def is_checked(fit: Fit) -> bool:
+    """Whether there were independent runs to compare."""
+    return not np.isnan(fit.diagnose().state_support).all()
 
 
 def _arrange(fit: Fit) -> list[Stage]:
-    corpus, states = fit.corpus, usual_states(fit)
+    corpus, states = fit.corpus, fit.modal_states()
     summary = fit.state_summary().head(MOST_SHOWN)
     sequences = corpus.document_sequences
     steps = np.arange(corpus.num_documents) - corpus.sequence_offsets[sequences]
@@ -59,7 +61,7 @@ def _arrange(fit: Fit) -> list[Stage]:
 
     order = np.argsort(position, kind="stable")
     return [
-        Stage(int(row.Index), row.words, row.share, row.agreed, timing[place], colour)
+        Stage(int(row.Index), row.words, row.share, row.agreed, row.support, timing[place], colour)
         for place, row, colour in zip(
             order, summary.iloc[order].itertuples(), colours(len(order)), strict=True
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from math import ceil
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +13,24 @@ from ..results.endings import end_shares, with_endings
 from ..results.fit import Fit
 from ..results.tables import transition_table
 from .picture import Picture, draw
-from .stages import MOST_SHOWN, shown_note, stages, usual_states
+from .stages import MOST_SHOWN, is_checked, shown_note, stages
 
 ARROWS_PER_STATE, FAINTEST_ARROW = 2, 0.08
 STEPS_PER_LINE, TIMELINE_LINES, MOST_LINES_EACH = 48, 36, 6
+_MEANINGS = {
+    "State": ("agreed: another run should find it.", "not agreed: another run may not find it."),
+    "Topic": ("identified: every chain found it.", "not identified: a chain did not find it."),
+}
+_GREY = " Its cells are grey, and in italics."
+
+
+class Label(NamedTuple):
+    """The head of a heat map's row or column."""
+
+    name: int | str
+    words: str = ""
+    colour: str | None = None
+    is_trusted: bool = True
 
 
 def plot_states(fit: Fit, context: str | None = None) -> Picture:
@@ -30,7 +44,9 @@ def plot_states(fit: Fit, context: str | None = None) -> Picture:
         "states.svg",
         "States from early to late. Arrows show the main ways into and out of each state: "
         "onward on the left, back on the right, and thicker where likelier."
+        + " Support is how often two independent results both have the state." * is_checked(fit)
         + shown_note(fit.num_states, "states"),
+        key=_state_key(fit, " Its arrows are dashed too."),
         stages=shown,
         stays=table[1:].diagonal(),
         ends=table[1:, -1],
@@ -40,7 +56,7 @@ def plot_states(fit: Fit, context: str | None = None) -> Picture:
 
 def plot_transitions(fit: Fit, context: str | None = None) -> Picture:
     """A heat map of the transition table, pooled over contexts unless `context` names one."""
-    shown = stages(fit)
+    labels = _labels(fit)
     return draw(
         "heat_map.svg",
         "The chance, in percent, that the state of a row is followed by the state of a column, or "
@@ -48,8 +64,9 @@ def plot_transitions(fit: Fit, context: str | None = None) -> Picture:
         + ("." if context is None else f", when any later document's context is {context}.")
         + shown_note(fit.num_states, "states"),
         corner=("From", "To"),
-        rows=[("", "start", None), *((stage.state, stage.words, stage.colour) for stage in shown)],
-        columns=[*((stage.state, stage.colour) for stage in shown), ("end", None)],
+        key=_state_key(fit, _GREY),
+        rows=[Label("", "start"), *labels],
+        columns=[*labels, Label("end")],
         table=_moves(fit, context),
     )
 
@@ -66,8 +83,12 @@ def plot_topics(fit: Fit) -> Picture:
         + shown_note(fit.num_states, "states")
         + shown_note(fit.model.num_topics, "topics"),
         corner=("Topic", "State"),
-        rows=[(topic, words, None) for topic, words in topics["words"].iloc[order].items()],
-        columns=[(stage.state, stage.colour) for stage in shown],
+        key=[
+            *_key(fit, topics["identified"], "Topic", _GREY),
+            *_state_key(fit, _GREY),
+        ],
+        rows=[Label(t.Index, t.words, None, t.identified) for t in topics.iloc[order].itertuples()],
+        columns=_labels(fit),
         table=table[order],
     )
 
@@ -77,7 +98,7 @@ def plot_timeline(fit: Fit, sequences: Iterable[Any] | None = None) -> Picture:
 
     By default the sequences are spread evenly through the corpus, and very long ones are cut.
     """
-    corpus, states = fit.corpus, usual_states(fit)
+    corpus, states = fit.corpus, fit.modal_states()
     if sequences is None:
         lines_each = min(ceil(corpus.sequence_lengths.mean() / STEPS_PER_LINE), MOST_LINES_EACH)
         number = min(TIMELINE_LINES // lines_each, corpus.num_sequences)
@@ -105,10 +126,29 @@ def plot_timeline(fit: Fit, sequences: Iterable[Any] | None = None) -> Picture:
         "timeline.svg",
         f"The likeliest state of each document, in {len(chosen):,} of "
         f"{corpus.num_sequences:,} sequences.",
+        key=_state_key(fit),
+        agreed=fit.diagnose().agreed_states,
         lines=lines,
         stages=stages(fit),
         steps_per_line=STEPS_PER_LINE,
     )
+
+
+def _labels(fit: Fit) -> list[Label]:
+    return [Label(stage.state, stage.words, stage.colour, stage.agreed) for stage in stages(fit)]
+
+
+def _state_key(fit: Fit, also: str = "") -> list[tuple[bool, str]]:
+    return _key(fit, [stage.agreed for stage in stages(fit)], "State", also)
+
+
+def _key(fit: Fit, marks: Iterable[bool], noun: str, also: str) -> list[tuple[bool, str]]:
+    """What each kind of mark in a picture means. `also` is what else sets doubtful ones apart."""
+    trusted, doubtful = _MEANINGS[noun]
+    if not is_checked(fit):
+        doubtful, also = "not checked: one run cannot show whether it repeats.", ""
+    meanings = {True: f"{noun} {trusted}", False: f"{noun} {doubtful}{also}"}
+    return [(mark, meanings[mark]) for mark in sorted(set(marks), reverse=True)]
 
 
 def _arrows(table: NDArray[np.float64], shares: list[float]) -> list[tuple[int, int, float]]:

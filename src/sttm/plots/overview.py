@@ -1,0 +1,159 @@
+"""What a fit found and how far to trust it, for a reader who knows no statistics."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sttm.model.errors import plural
+from sttm.validation.convergence.diagnosis import NO_STATES
+from sttm.validation.convergence.layers import PARTLY, REPEATABLE, UNSETTLED
+from sttm.validation.convergence.verdict import (
+    CONVERGED,
+    DRIFTING,
+    NOT_ASSESSABLE,
+    TOO_FEW_DRAWS,
+    listed,
+)
+
+from ..results.fit import Fit
+from .picture import percent, shorten
+from .stages import is_checked
+
+_MOST_NAMED = 8
+_FIGURES = {
+    CONVERGED: "The computation passed its checks. Quote each figure with its range.",
+    REPEATABLE: "Approximate. Runs differ too much in detail to pass the strictest check, so quote "
+    "each figure with the range that the report gives.",
+    TOO_FEW_DRAWS: "Provisional, since the run was too short. Resume it for more samples.",
+    DRIFTING: "Provisional, since they were still changing. Fit again with a longer warm-up.",
+    NOT_ASSESSABLE: "Provisional, since the computation could not be checked.",
+}
+_STUCK = "Provisional: runs disagree, and longer ones are unlikely to help. Try a smaller model."
+
+
+class Overview(NamedTuple):
+    """Sentences, with those on trust under their subjects. `is_usable` sets the page's tone."""
+
+    headline: str
+    found: list[str]
+    trust: dict[str, str]
+    is_usable: bool = False
+
+
+def overview(fit: Fit, quotes: dict[int, str] | None = None) -> Overview:
+    """A state is described by its entry in `quotes`, or else by its distinctive words."""
+    diagnosis, corpus = fit.diagnose(), fit.corpus
+    documents = plural(corpus.num_documents, "document")
+    text = f"{documents} in {plural(corpus.num_sequences, 'sequence')}"
+    meaning = "A state is a kind of document with wording of its own, such as a greeting."
+    if diagnosis.status == NO_STATES:
+        commonest = np.argsort(-corpus.word_counts, kind="stable")[:12]
+        words = shorten(", ".join(corpus.vocabulary[word] for word in commonest), 100)
+        found = [
+            f"{meaning} The analysis looked for {fit.model.num_states} among {text}, and could "
+            "tell none from another. There is nothing to report, and a longer run will not help.",
+            f"Check that the right column was read as the text. Its commonest words: {words}. "
+            "If it was, bring more documents, or longer ones.",
+        ]
+        return Overview("No states were found in this text.", found, {})
+
+    asked, kinds = fit.model.num_states, plural(fit.num_states, "kind")
+    fewer = f", although {asked} were asked for" * (fit.num_states < asked)
+    found = [
+        f"{meaning} The {text} were sorted into {kinds}{fewer}.",
+        *_highlights(fit, quotes or {}),
+    ]
+    return Overview(_headline(fit), found, _trust(fit), diagnosis.status in (CONVERGED, REPEATABLE))
+
+
+def _headline(fit: Fit) -> str:
+    diagnosis, found = fit.diagnose(), f"Found {plural(fit.num_states, 'state')}"
+    agreed = len(diagnosis.agreed_states)
+    if not is_checked(fit):
+        return f"{found}, in a single run that nothing confirms."
+    if not agreed:
+        return f"{found}, but none can be relied on."
+    if agreed == fit.num_states:
+        repeating = f"{found}, and {'each' if agreed > 1 else 'it'} comes back in independent runs."
+    else:
+        repeating = (
+            f"{found}, of which {agreed} {'come' if agreed > 1 else 'comes'} back in independent "
+            f"runs. That covers {percent(diagnosis.agreed_share)} of the documents."
+        )
+    is_usable = diagnosis.status in (CONVERGED, REPEATABLE)
+    return repeating if is_usable else f"{repeating} The figures are provisional."
+
+
+def _highlights(fit: Fit, quotes: dict[int, str]) -> list[str]:
+    """The largest states, and the commonest opening, move and ending, where those are agreed."""
+    if fit.num_states < 2:
+        return []
+    summary = fit.state_summary()
+    chosen = summary[summary["agreed"]] if summary["agreed"].any() else summary
+
+    def named(state: int) -> str:
+        if state in quotes:
+            return f"state {state} (“{shorten(quotes[state], 70)}”)"
+        words = sorted(summary.at[state, "words"].split(), key=lambda word: not word[0].isalnum())
+        return f"state {state} ({shorten(', '.join(words[:4]), 44)})"
+
+    largest = chosen["share"].nlargest(3).items()
+    which = "largest" if len(chosen) == len(summary) else "largest that can be relied on"
+    sizes = [f"{named(state)} has {percent(share)}" for state, share in largest]
+    sizes[0] += " of the documents"
+    sentences = [f"The {which}: {'; '.join(sizes)}."]
+    if fit.corpus.num_documents == fit.corpus.num_sequences:
+        return sentences
+    endings = summary["end"] * summary["documents"] / fit.corpus.num_sequences
+    edges = [
+        f"{verb} with {named(shares.idxmax())}"
+        for verb, shares in (("open", summary["start"]), ("close", endings))
+        if shares.idxmax() in chosen.index and _stands_out(shares, summary["share"])
+    ]
+    if edges:
+        sentences.append(f"Sequences most often {', and '.join(edges)}.")
+    moves = fit.transition_matrix(endings=True).loc[chosen.index, chosen.index]
+    # By chance alone, the largest states would follow one another most often.
+    excess = (moves - chosen["share"]).mul(chosen["share"], axis=0) * (1 - np.eye(len(moves)))
+    source, target = excess.stack().idxmax()
+    if source != target and _stands_out(moves.loc[source, [target]], summary["share"]):
+        sentences.append(
+            f"The clearest pattern: {named(source)} is followed by {named(target)} "
+            f"about {percent(moves.at[source, target])} of the time."
+        )
+    return sentences
+
+
+def _stands_out(chances: pd.Series, shares: pd.Series) -> bool:
+    """Whether the likeliest state is well ahead of its share of all documents."""
+    return bool(chances.max() >= 1.5 * shares[chances.idxmax()])
+
+
+def _trust(fit: Fit) -> dict[str, str]:
+    diagnosis = fit.diagnose()
+    if not is_checked(fit):
+        advice = "Fit again with the default settings, which compare several runs."
+        return {"Everything": f"Unconfirmed: another run may find other states. {advice}"}
+    doubtful = [state for state in range(fit.num_states) if state not in diagnosis.agreed_states]
+    states = "A state is “agreed” if independent runs of the analysis keep finding it. "
+    if not diagnosis.agreed_states:
+        states += "None is, so read these as a sketch, and report none."
+    elif not doubtful:
+        states += "All are, so another run should find them again."
+    else:
+        names = listed(doubtful[:_MOST_NAMED])
+        more = f" and {len(doubtful) - _MOST_NAMED} more" * (len(doubtful) > _MOST_NAMED)
+        states += f"Report only those. Not agreed: state{'s' * (len(doubtful) > 1)} {names}{more}."
+    trust = {"States": states, "Figures": _FIGURES.get(diagnosis.status, _STUCK)}
+    if diagnosis.agreed_states:
+        layers = diagnosis.layers["report"]
+        trust |= {"What follows what": layers["transitions"], "Words": layers["words"]}
+    topics = "These are groups of words that states share. "
+    return trust | {
+        "Topics": topics
+        + {
+            UNSETTLED: "They differ from run to run, so report none.",
+            PARTLY: f"Report only the {len(diagnosis.agreed_topics)} marked as identified.",
+        }.get(diagnosis.layers.at["topics", "trust"], "All those in use were found every time.")
+    }
