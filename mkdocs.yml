@@ -66,6 +66,7 @@ nav:
       - diagnostics.md
       - results.md
       - report.md
+      - comparing.md
       - format.md
   - Derivations:
       - model.md

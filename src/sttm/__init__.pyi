@@ -17,6 +17,7 @@ from .plots.states import plot_topics as plot_topics
 from .plots.states import plot_transitions as plot_transitions
 from .reading.corpus import read_corpus as read_corpus
 from .reading.words import tokenize as tokenize
+from .results.comparison import compare as compare
 from .results.fit import Fit as Fit
 from .run.fitting import UnsavedFitError as UnsavedFitError
 from .run.fitting import fit as fit

@@ -17,7 +17,18 @@ from ..system.interrupts import insist_on_ctrl_c
 from ..system.writing import NO_ROOM, cannot_write, printable
 
 # In the order that `sttm --help` lists them.
-COMMANDS = ["demo", "fit", "resume", "report", "score", "predict", "select", "verify", "check"]
+COMMANDS = [
+    "demo",
+    "fit",
+    "resume",
+    "report",
+    "compare",
+    "score",
+    "predict",
+    "select",
+    "verify",
+    "check",
+]
 
 # 1 means that a check found a fault. Python and click would also use it for the last three.
 BAD_INPUT, UNEXPECTED, INTERRUPTED, BROKEN_PIPE = 2, 3, 130, 141

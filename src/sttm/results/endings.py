@@ -1,11 +1,9 @@
 """The model takes each sequence's length as given, so endings are counted in the corpus."""
 
-from html import escape
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
+from .noted import Noted
 from .posterior import Floats, Posterior
 
 
@@ -21,7 +19,7 @@ def with_endings(matrix: Floats, ends: Floats) -> Floats:
     return np.column_stack([matrix * (1 - ends[:, None]), ends])
 
 
-class IfNoEnd(pd.DataFrame):
+class IfNoEnd(Noted):
     """Probabilities given that the sequence goes on, which say when shown how often it does not."""
 
     @classmethod
@@ -34,14 +32,3 @@ class IfNoEnd(pd.DataFrame):
             "endings=True gives them all, as a column."
         )
         return noted
-
-    @property
-    def _constructor(self) -> Any:
-        return IfNoEnd
-
-    def __repr__(self) -> str:
-        return f"{super().__repr__()}\n{self.attrs.get('note', '')}".rstrip()
-
-    def _repr_html_(self) -> str | None:
-        html, note = super()._repr_html_(), escape(self.attrs.get("note", ""))
-        return html and f'{html}<p class="tex2jax_ignore mathjax_ignore">{note}</p>'

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import click
+import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -75,7 +76,28 @@ def test_fit_prints_findings_and_writes_every_file(first_run):
         "Not converged",
     ):
         assert part in output
+    opening = first_run[1].stdout.split("State  Share")[0]
+    assert opening.lstrip().startswith("Found 6 states") and "How far to trust it" in opening
     assert set(contents("results")) == set(folder.FILES)
+
+
+def test_text_with_no_states_prints_no_tables():
+    words = np.random.default_rng(0).integers(30, size=(300, 8))
+    texts = [" ".join(f"w{word}" for word in row) for row in words]
+    pd.DataFrame({"sequence": np.arange(300) // 10, "text": texts}).to_csv("noise.csv")
+    output = run("fit noise.csv --states 2 --topics 2 --warmup 200 --samples 400 --out n").stdout
+    assert "No states were found" in output and "State  Share" not in output
+
+
+def test_compare_prints_and_writes_a_row_for_each_state():
+    run(f"fit chats.csv --text said {QUICK} --states 3 --out fewer")
+    output = run("compare results fewer/fit.nc --out pairs.csv").stdout
+    assert output.startswith(f"Compared on the {len(table('chats.csv'))} documents")
+    assert output.count("  first  ") == 6 and output.count("  other  ") == 3
+    assert output.count("no match (nearest") == 3
+    written = table("pairs.csv")
+    assert written["state"].tolist() == list(range(6))
+    assert sorted(written["other_state"]) == ["", "", "", "0", "1", "2"]
 
 
 def test_every_document_is_exported_under_its_own_id():
@@ -104,6 +126,8 @@ def test_every_document_is_exported_under_its_own_id():
         ("fit chats.csv --text said --out results", "already holds fit.nc"),
         ("fit chats.csv --text said --out chats.csv/new", "as a folder"),
         ("select chats.csv --text said --out new --states 2,x", "'x'"),
+        ("compare results absent", "no file at absent"),
+        ("compare results results --out results/states.csv", "already exists"),
         ("resume absent", "absent"),
         pytest.param(f"resume {'x' * 300}", "There is no file", id="a name too long to look up"),
         ("score chats.csv chats.csv", "chats.csv"),
