@@ -1,8 +1,5 @@
 """`sttm.compare`, on chats whose true states are known."""
 
-from copy import copy
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -101,8 +98,10 @@ def test_a_merged_state_has_no_match_on_either_side(fit):
 
 
 def test_a_fit_with_no_states_repeats_nothing():
-    blank = copy(one := fitted(CHATS, states=1))
-    blank._diagnosis = replace(one.diagnose(), status="no states")
+    words = np.random.default_rng(0).integers(30, size=(30, 10, 8))
+    blank = sttm.fit(
+        sttm.STTM(2, 2), sttm.Corpus.from_ids(words, 30), num_warmup=200, num_samples=400
+    )
     table = sttm.compare(blank, blank)
     assert not table["repeats"].any() and np.isnan(table.attrs["ari"])
 

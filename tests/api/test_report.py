@@ -40,7 +40,7 @@ def crowded():
 
 @pytest.fixture(scope="module")
 def chats():
-    corpus = sttm.read_corpus(sttm.simulate_chats(40))
+    corpus = sttm.read_corpus(sttm.simulate_chats(40), context="speaker")
     return sttm.fit(sttm.STTM(6, 6), corpus, num_chains=2, num_warmup=100, num_samples=20)
 
 
@@ -180,7 +180,7 @@ def test_a_move_names_the_context_of_the_next_document(tmp_path):
     sttm.write_report(fit, tmp_path / "report.html")
     greeting = (tmp_path / "report.html").read_text("utf-8").split("<article")[1]
     assert "100% with who = <bdi>agent" in greeting
-    assert "if the next has who = <bdi>customer" in greeting.split("Next:")[1].split("href")[1]
+    assert "mostly with who = <bdi>customer" in greeting.split("Next:")[1].split("href")[1]
 
 
 @pytest.mark.parametrize(
@@ -240,8 +240,8 @@ def test_a_card_gives_trust_and_the_same_moves_as_the_pictures(chats, tmp_path):
         row = summary.loc[state := int(card[0])]
         assert f"{'Not agreed' if state == 2 else 'Agreed'}, with support {10 * state}%" in card
         assert with_range(row["share"], row["share_lower"], row["share_upper"]) in card
-        target, chance = re.search(r"state (\d)</a>[^,]*, (\d+%)", card).groups()
-        assert chance == percent(matrix.at[state, int(target)])
+        moves = re.findall(r"state (\d)</a>[^,]*, (\d+%)", card)
+        assert moves and moves == [(to, percent(matrix.at[state, int(to)])) for to, _ in moves]
 
 
 def test_one_chain_is_said_to_be_unchecked(tmp_path):
@@ -252,10 +252,13 @@ def test_one_chain_is_said_to_be_unchecked(tmp_path):
     assert "nan%" not in page and "ot agreed" not in page
 
 
-def test_text_with_no_states_has_a_short_page(chats, tmp_path):
-    fit = judged(chats, status="no states")
+@pytest.mark.parametrize("status", ["no states", "drifting"])
+def test_text_with_no_states_has_a_short_page(chats, tmp_path, monkeypatch, status):
+    fit = judged(chats, status=status)
+    monkeypatch.setattr(sttm.Fit, "has_states", False)
     for page in (report(fit, tmp_path), fit_html(fit)):
         assert "No states were found" in page and "<svg" not in page and "<article" not in page
+        assert ("will not help" in page) == (status == "no states")
 
 
 def test_a_pooled_report_says_what_is_traced_and_smooths_once(tmp_path, monkeypatch):

@@ -47,12 +47,10 @@ def print_verdict(fit: "sttm.Fit") -> None:
 
 def print_fit(fit: "sttm.Fit") -> None:
     """The overview and, if there are states, those, the topics, ArviZ's summary and the verdict."""
-    from sttm.validation.convergence.diagnosis import NO_STATES
-
     from ..plots.picture import percent, shorten, with_range
 
     print_overview(fit)
-    if fit.diagnose().status == NO_STATES:
+    if not fit.has_states:
         return
     following = fit.transition_matrix(endings=True).drop(columns="end")
     heading("State  Share (90%)   Agreed  Support  Likeliest next  Ends  Distinctive words")

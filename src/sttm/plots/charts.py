@@ -90,9 +90,8 @@ def _from_arviz(name: str, fit: Fit, description: str) -> Picture:
         is_older = arviz.__version__.startswith("0.")
         if name == "plot_trace" and is_older:
             options |= {"compact": False, "trace_kwargs": {"alpha": 0.8}}
-        if name == "plot_rank":
-            # The older bars hide one another where chains differ.
-            options |= {"kind": "vlines"} if is_older else {"visuals": {"remove_axis": False}}
+        if name == "plot_rank" and not is_older:
+            options["visuals"] = {"remove_axis": False}
         drawn = getattr(arviz, name)(data, **options)
         figure = drawn.viz["figure"].item() if hasattr(drawn, "viz") else drawn.flat[0].figure
         pyplot.close(figure)

@@ -47,12 +47,15 @@ def overview(fit: Fit, quotes: dict[int, str] | None = None) -> Overview:
     documents = plural(corpus.num_documents, "document")
     text = f"{documents} in {plural(corpus.num_sequences, 'sequence')}"
     meaning = "A state is a kind of document with wording of its own, such as a greeting."
-    if diagnosis.status == NO_STATES:
+    if not fit.has_states:
+        outlook = "A longer run will not help."
+        if diagnosis.status != NO_STATES:
+            outlook = "The run could not confirm that, so try the default settings or a longer run."
         commonest = np.argsort(-corpus.word_counts, kind="stable")[:12]
         words = shorten(", ".join(corpus.vocabulary[word] for word in commonest), 100)
         found = [
             f"{meaning} The analysis looked for {fit.model.num_states} among {text}, and could "
-            "tell none from another. There is nothing to report, and a longer run will not help.",
+            f"tell none from another. There is nothing to report. {outlook}",
             f"Check that the right column was read as the text. Its commonest words: {words}. "
             "If it was, bring more documents, or longer ones.",
         ]

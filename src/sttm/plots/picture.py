@@ -79,7 +79,8 @@ def percent(share: float) -> str:
 
 
 def with_range(share: float, lower: float, upper: float) -> str:
-    """A share and its interval, whose ends are rounded outward so as not to look surer."""
+    """A share and its interval, rounded outward so as to hold it and not to look surer."""
+    lower, upper = min(lower, share), max(upper, share)
     least, most = math.floor(100 * lower + 1e-9), math.ceil(100 * upper - 1e-9)
     return f"{percent(share)} ({least}–{most})"
 

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from sttm.model.errors import require_count
-from sttm.validation.convergence.diagnosis import NO_STATES
 
 from .. import defaults
 from ..results.fit import Fit
-from ..results.tables import context_weights
+from ..results.posterior import interval_draws
+from ..results.tables import interval
 from ..system.writing import PathLike, write_text
 from .charts import LEAST_DRAWS_PLOTTED, plot_rank, plot_trace
 from .overview import overview
@@ -34,11 +34,11 @@ def write_report(
 
     The page quotes `num_examples` documents for each state. Pass 0 if the text is confidential.
     """
-    is_quoted = require_count("num_examples", num_examples, 0) > 0 and _has_states(fit)
+    is_quoted = require_count("num_examples", num_examples, 0) > 0 and fit.has_states
     examples = list(fit.typical_documents(num_examples).itertuples()) if is_quoted else []
     opening = overview(fit, {each.state: each.text for each in examples if each.rank == 1})
     values = {"title": title, "fit": fit, "overview": opening, "version": version("sttm")}
-    if _has_states(fit):
+    if fit.has_states:
         page = render("findings.html", **values, **_findings(fit, examples))
     else:
         page = render("report.html", **values)
@@ -47,12 +47,8 @@ def write_report(
 
 def fit_html(fit: Fit) -> str:
     """The overview, the state diagram and the verdict. It quotes no document."""
-    diagram = plot_states(fit) if _has_states(fit) else None
+    diagram = plot_states(fit) if fit.has_states else None
     return render("fit.html", fit=fit, overview=overview(fit), diagram=diagram)
-
-
-def _has_states(fit: Fit) -> bool:
-    return fit.diagnose().status != NO_STATES
 
 
 def _findings(fit: Fit, examples: list[Any]) -> dict[str, Any]:
@@ -80,15 +76,30 @@ def _charts(fit: Fit) -> list[Picture]:
     return [plot_trace(fit), plot_rank(fit)] if fit.num_chains > 1 else [plot_trace(fit)]
 
 
+def _moves(fit: Fit) -> pd.DataFrame:
+    """The pictures' moves and endings, with intervals, and the context that each mostly has."""
+    posterior, names, concentrations = fit.posterior, fit.corpus.context_names, []
+    for chain in posterior.pooled:
+        counts = chain.counts["transitions"].sum(axis=1)
+        ends = counts.sum(axis=1) - counts[:, :-1].sum(axis=2)
+        steps = counts[:, :-1] + chain.stored.priors["gamma"][:, None, None]
+        concentrations.append(np.dstack([steps, ends + 1e-3]))
+    matrix = fit.transition_matrix(endings=True)
+    bounds = interval(interval_draws(np.concatenate(concentrations)), defaults.INTERVAL)
+    uses = np.pad(posterior.transitions[:, :-1], ((0, 0), (0, 0), (0, 1)))
+    is_usual = bool(names) & (uses.max(axis=0) > 0.8 * uses.sum(axis=0))
+    columns = {
+        "to": np.tile(matrix.columns, len(matrix)),
+        "mean": matrix.to_numpy().ravel(),
+        "context": np.where(is_usual, uses.argmax(axis=0), -1).ravel(),
+    }
+    return pd.DataFrame(columns | bounds, matrix.index.repeat(matrix.shape[1]))
+
+
 def _state_cards(fit: Fit, examples: list[Any]) -> list[dict[str, Any]]:
     names, summary = fit.corpus.context_names, fit.state_summary(num_words=14)
     contexts = pd.crosstab(fit.modal_states(), fit.corpus.contexts).reindex(summary.index)
-    # A likely move in a rare context is a rare move.
-    uses = fit.posterior.mean.pi * context_weights(fit.posterior)
-    moves = fit.transitions().assign(use=uses[:, :-1].ravel()).set_index("from")
-    # As in the pictures, moves are shares of all a state's documents, its last ones included.
-    for column in ("mean", "lower", "upper"):
-        moves[column] *= 1 - moves["end"]
+    moves = _moves(fit)
 
     def commonest_contexts(state: int) -> list[tuple[str, float]]:
         shares = (contexts.loc[state] / contexts.loc[state].sum()).nlargest(3)
@@ -99,7 +110,9 @@ def _state_cards(fit: Fit, examples: list[Any]) -> list[dict[str, Any]]:
             "stage": stage,
             "summary": summary.loc[stage.state],
             "examples": [example for example in examples if example.state == stage.state],
-            "moves": moves.loc[[stage.state]].nlargest(3, "use").itertuples(),
+            "moves": list(
+                moves.loc[[stage.state]].nlargest(4, "mean").query("mean >= 0.005").itertuples()
+            ),
             "contexts": commonest_contexts(stage.state),
         }
         for stage in stages(fit)

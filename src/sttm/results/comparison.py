@@ -11,7 +11,6 @@ from sttm.model.errors import InputError, plural
 from sttm.validation.agreement.alignment import best_match
 from sttm.validation.agreement.states import adjusted_rand_index, cosines
 from sttm.validation.agreement.support import REPEATED, dice
-from sttm.validation.convergence.diagnosis import NO_STATES
 
 from .common_ground import Ground, common_ground, known_share
 from .fit import Fit
@@ -55,7 +54,7 @@ def compare(fit: Fit, other_fit: Fit) -> pd.DataFrame:
         shared = scores = likeness
         dices = np.full(shape, np.nan)
     matched, repeated = _BY_DOCUMENTS if ground else _BY_WORDS
-    is_blank = NO_STATES in (fit.diagnose().status, other_fit.diagnose().status)
+    is_blank = not (fit.has_states and other_fit.has_states)
     ours, theirs = _pairs(np.where((scores >= matched) & (not is_blank), scores, 0))
     is_pair = (ours != _NONE) & (theirs != _NONE)
 

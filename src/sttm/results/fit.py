@@ -68,6 +68,11 @@ class Fit(FitTables, NewData):
         """The states in the tables: the model's, less any that the data cannot tell apart."""
         return self.posterior.num_states
 
+    @property
+    def has_states(self) -> bool:
+        """False if several states were asked for, and none could be told from another."""
+        return not self.num_states == 1 < self.model.num_states
+
     def to_arviz(self, log_likelihood: bool = False) -> Any:
         """The draws, as an `InferenceData` under ArviZ 0.x and a `DataTree` under 1.x.
 
