@@ -190,7 +190,7 @@ def test_a_move_names_the_context_of_the_next_document(tmp_path):
         ("repeatable", [0, 1, 2, 4], "70% of the documents.", "Not agreed: states 3, 5."),
         ("too few draws", range(6), "provisional.", "Resume it"),
         ("drifting", [0], "provisional.", "longer warm-up"),
-        ("too slow", range(6), "provisional.", "unlikely to help"),
+        ("too slow", range(6), "provisional.", "hardly help"),
         ("different modes", [], "none can be relied on.", "report none"),
     ],
 )
@@ -252,7 +252,7 @@ def test_one_chain_is_said_to_be_unchecked(tmp_path):
     assert "nan%" not in page and "ot agreed" not in page
 
 
-@pytest.mark.parametrize("status", ["no states", "drifting"])
+@pytest.mark.parametrize("status", ["no states", "not assessable"])
 def test_text_with_no_states_has_a_short_page(chats, tmp_path, monkeypatch, status):
     fit = judged(chats, status=status)
     monkeypatch.setattr(sttm.Fit, "has_states", False)

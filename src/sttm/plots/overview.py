@@ -29,7 +29,7 @@ _FIGURES = {
     DRIFTING: "Provisional, since they were still changing. Fit again with a longer warm-up.",
     NOT_ASSESSABLE: "Provisional, since the computation could not be checked.",
 }
-_STUCK = "Provisional: runs disagree, and longer ones are unlikely to help. Try a smaller model."
+_STUCK = "Provisional: runs disagree, and longer ones will hardly help. Try more states, or fewer."
 
 
 class Overview(NamedTuple):
@@ -50,14 +50,15 @@ def overview(fit: Fit, quotes: dict[int, str] | None = None) -> Overview:
     if not fit.has_states:
         outlook = "A longer run will not help."
         if diagnosis.status != NO_STATES:
-            outlook = "The run could not confirm that, so try the default settings or a longer run."
+            outlook = "The run could not confirm that."
         commonest = np.argsort(-corpus.word_counts, kind="stable")[:12]
         words = shorten(", ".join(corpus.vocabulary[word] for word in commonest), 100)
         found = [
             f"{meaning} The analysis looked for {fit.model.num_states} among {text}, and could "
             f"tell none from another. There is nothing to report. {outlook}",
             f"Check that the right column was read as the text. Its commonest words: {words}. "
-            "If it was, bring more documents, or longer ones.",
+            "If it was, bring more documents, or longer ones. If you changed the sampler or cut "
+            "its warm-up, fit again with the defaults.",
         ]
         return Overview("No states were found in this text.", found, {})
 

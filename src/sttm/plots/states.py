@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sttm.model.errors import InputError
+from sttm.validation.agreement.support import LEAST_SUPPORT
 
 from ..results.endings import end_shares, with_endings
 from ..results.fit import Fit
@@ -21,6 +22,10 @@ _MEANINGS = {
     "State": ("agreed: another run should find it.", "not agreed: another run may not find it."),
     "Topic": ("identified: every chain found it.", "not identified: a chain did not find it."),
 }
+_SUPPORT = (
+    " Support is how often two independent results both have the state. "
+    f"An agreed state has at least {LEAST_SUPPORT:.0%}."
+)
 _GREY = " Its cells are grey, and in italics."
 
 
@@ -44,7 +49,7 @@ def plot_states(fit: Fit, context: str | None = None) -> Picture:
         "states.svg",
         "States from early to late. Arrows show the main ways into and out of each state: "
         "onward on the left, back on the right, and thicker where likelier."
-        + " Support is how often two independent results both have the state." * is_checked(fit)
+        + _SUPPORT * is_checked(fit)
         + shown_note(fit.num_states, "states"),
         key=_state_key(fit, " Its arrows are dashed too."),
         stages=shown,
