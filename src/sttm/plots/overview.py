@@ -17,10 +17,10 @@ from sttm.validation.convergence.verdict import (
 )
 
 from ..results.fit import Fit
-from .picture import percent, shorten
+from .moves import move_table
+from .picture import percent, shorten, with_range
 from .stages import is_checked
 
-_MOST_NAMED = 8
 _FIGURES = {
     CONVERGED: "The computation passed its checks. Quote each figure with its range.",
     REPEATABLE: "Approximate. Runs differ too much in detail to pass the strictest check, so quote "
@@ -103,7 +103,7 @@ def _highlights(fit: Fit, quotes: dict[int, str]) -> list[str]:
         return f"state {state} ({shorten(', '.join(words[:4]), 44)})"
 
     largest = chosen["share"].nlargest(3).items()
-    which = "largest" if len(chosen) == len(summary) else "largest that can be relied on"
+    which = "largest" if len(chosen) == len(summary) else "largest of those that repeat"
     sizes = [f"{named(state)} has {percent(share)}" for state, share in largest]
     sizes[0] += " of the documents"
     sentences = [f"The {which}: {'; '.join(sizes)}."]
@@ -117,14 +117,16 @@ def _highlights(fit: Fit, quotes: dict[int, str]) -> list[str]:
     ]
     if edges:
         sentences.append(f"Sequences most often {', and '.join(edges)}.")
-    moves = fit.transition_matrix(endings=True).loc[chosen.index, chosen.index]
-    # By chance alone, the largest states would follow one another most often.
-    excess = (moves - chosen["share"]).mul(chosen["share"], axis=0) * (1 - np.eye(len(moves)))
-    source, target = excess.stack().idxmax()
-    if source != target and _stands_out(moves.loc[source, [target]], summary["share"]):
+    moves = move_table(fit).reset_index(names="source").query("source != to")
+    moves = moves[moves["source"].isin(chosen.index) & moves["to"].isin(chosen.index)]
+    # By chance alone, a state would come next as often as its share. A pattern must beat that.
+    shares = summary["share"]
+    excess = (moves["lower"] - moves["to"].map(shares)) * moves["source"].map(shares)
+    if (excess > 0).any():
+        move = moves.loc[excess.idxmax()]
         sentences.append(
-            f"The clearest pattern: {named(source)} is followed by {named(target)} "
-            f"about {percent(moves.at[source, target])} of the time."
+            f"The clearest pattern: {named(move['source'])} is followed by {named(move['to'])} "
+            f"{with_range(move['mean'], move['lower'], move['upper'])} of the time."
         )
     return sentences
 
@@ -146,9 +148,9 @@ def _trust(fit: Fit) -> dict[str, str]:
     elif not doubtful:
         states += "All are, so another run should find them again."
     else:
-        names = listed(doubtful[:_MOST_NAMED])
-        more = f" and {len(doubtful) - _MOST_NAMED} more" * (len(doubtful) > _MOST_NAMED)
-        states += f"Report only those. Not agreed: state{'s' * (len(doubtful) > 1)} {names}{more}."
+        fewer = min(doubtful, list(diagnosis.agreed_states), key=len)
+        kind = "Not agreed" if fewer is doubtful else "Agreed"
+        states += f"Report only those. {kind}: state{'s' * (len(fewer) > 1)} {listed(fewer)}."
     trust = {"States": states, "Figures": _FIGURES.get(diagnosis.status, _STUCK)}
     if diagnosis.agreed_states:
         layers = diagnosis.layers["report"]

@@ -10,10 +10,9 @@ from sttm.model.errors import require_count
 
 from .. import defaults
 from ..results.fit import Fit
-from ..results.posterior import interval_draws
-from ..results.tables import interval
 from ..system.writing import PathLike, write_text
 from .charts import LEAST_DRAWS_PLOTTED, plot_rank, plot_trace
+from .moves import move_table
 from .overview import overview
 from .picture import Picture, render
 from .stages import MOST_SHOWN, is_checked, stages
@@ -76,30 +75,10 @@ def _charts(fit: Fit) -> list[Picture]:
     return [plot_trace(fit), plot_rank(fit)] if fit.num_chains > 1 else [plot_trace(fit)]
 
 
-def _moves(fit: Fit) -> pd.DataFrame:
-    """The pictures' moves and endings, with intervals, and the context that each mostly has."""
-    posterior, names, concentrations = fit.posterior, fit.corpus.context_names, []
-    for chain in posterior.pooled:
-        counts = chain.counts["transitions"].sum(axis=1)
-        ends = counts.sum(axis=1) - counts[:, :-1].sum(axis=2)
-        steps = counts[:, :-1] + chain.stored.priors["gamma"][:, None, None]
-        concentrations.append(np.dstack([steps, ends + 1e-3]))
-    matrix = fit.transition_matrix(endings=True)
-    bounds = interval(interval_draws(np.concatenate(concentrations)), defaults.INTERVAL)
-    uses = np.pad(posterior.transitions[:, :-1], ((0, 0), (0, 0), (0, 1)))
-    is_usual = bool(names) & (uses.max(axis=0) > 0.8 * uses.sum(axis=0))
-    columns = {
-        "to": np.tile(matrix.columns, len(matrix)),
-        "mean": matrix.to_numpy().ravel(),
-        "context": np.where(is_usual, uses.argmax(axis=0), -1).ravel(),
-    }
-    return pd.DataFrame(columns | bounds, matrix.index.repeat(matrix.shape[1]))
-
-
 def _state_cards(fit: Fit, examples: list[Any]) -> list[dict[str, Any]]:
     names, summary = fit.corpus.context_names, fit.state_summary(num_words=14)
     contexts = pd.crosstab(fit.modal_states(), fit.corpus.contexts).reindex(summary.index)
-    moves = _moves(fit)
+    moves = move_table(fit)
 
     def commonest_contexts(state: int) -> list[tuple[str, float]]:
         shares = (contexts.loc[state] / contexts.loc[state].sum()).nlargest(3)
