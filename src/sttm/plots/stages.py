@@ -41,7 +41,7 @@ def is_checked(fit: Fit) -> bool:
 
 
 def _arrange(fit: Fit) -> list[Stage]:
-    corpus, states = fit.corpus, fit.modal_states()
+    corpus, probabilities = fit.corpus, fit.state_probabilities().to_numpy()
     summary = fit.state_summary().head(MOST_SHOWN)
     sequences = corpus.document_sequences
     steps = np.arange(corpus.num_documents) - corpus.sequence_offsets[sequences]
@@ -52,7 +52,7 @@ def _arrange(fit: Fit) -> list[Stage]:
     for part in range(NUM_PARTS):
         start, stop = lengths * part / NUM_PARTS, lengths * (part + 1) / NUM_PARTS
         overlap = np.minimum(steps + 1, stop) - np.maximum(steps, start)
-        timing[:, part] = np.bincount(states, overlap.clip(0), len(timing))
+        timing[:, part] = overlap.clip(0) @ probabilities
     timing = timing[summary.index]
     used = timing.any(axis=1)
     timing[used] /= timing[used].max(axis=1, keepdims=True)
