@@ -33,14 +33,19 @@ CASES = {
     "swda-12": ("swda", 12, 20, 0.92),
     "abstracts-5": ("abstracts", 5, 20, None),
 }
-# Any release can run this. It prints the seconds that a default fit and its states take.
+# Any release can run this. It prints the seconds that a default fit, its verdict and its states take.
 TIMED_FIT = """
 import pickle, sys, time, sttm
 sizes, training, held_out = pickle.load(sys.stdin.buffer)
 training, held_out = (sttm.Corpus.from_ids(*ids) for ids in (training, held_out))
-sttm.fit(sttm.STTM(3, 3), sttm.read_corpus(sttm.simulate_chats(20))).states()
+# This loads the compiled code, with that for pools where there is any.
+pool = {"num_runs": 16} if hasattr(sttm, "compare") else {}
+chats = sttm.read_corpus(sttm.simulate_chats(40))
+small = sttm.fit(sttm.STTM(3, 3), chats, num_chains=1, **pool)
+small.diagnose(), small.states()
 began = time.perf_counter()
 fit = sttm.fit(sttm.STTM(*sizes), training)
+fit.diagnose()
 states = fit.states()["state"].tolist()
 results = time.perf_counter() - began, states, float(fit.score(held_out).perplexity)
 pickle.dump(results, sys.stdout.buffer)

@@ -34,7 +34,7 @@ def reseat_topic(trial: CountedChain) -> None:
     breadth[spare] = -np.inf
     broad, shares = breadth.argmax(), generator.beta(0.3, 0.3, len(words))
     of_states = (counts.state_topics + alpha) / (counts.topic_totals + len(words) * beta)
-    of_words = counts.word_topics + beta / 100
+    of_words = counts.word_topics.astype(np.float64) + beta / 100
     of_states[:, spare] = of_states[:, broad]
     of_words[:, spare] = of_words[:, broad] * shares
     of_words[:, broad] *= 1 - shares

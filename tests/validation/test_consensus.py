@@ -45,15 +45,21 @@ def test_each_run_is_matched_one_to_one(states, runs, documents, seed):
 
 def test_a_state_has_no_support_from_results_that_both_merge_it():
     merged = np.maximum(TRUTH, 1)
-    found = support(TRUTH, [(TRUTH, 9 - TRUTH), (merged, merged)], 10)
+    found = support(np.eye(10)[TRUTH], [(TRUTH, 9 - TRUTH), (merged, merged)])
     assert found.tolist() == [0.5, 0.5] + [1] * 8
-    assert np.isnan(support(TRUTH, [], 10)).all()
+    assert np.isnan(support(np.eye(10)[TRUTH], [])).all()
 
 
 def test_a_state_has_no_support_from_results_that_are_each_like_it_but_unlike_one_another():
     usual = np.repeat([0, 1], [100, 900])
     first, second = np.roll(usual, 17), np.roll(usual, -17)
-    assert support(usual, [(first, second)], 2).tolist() == [0, 1]
+    assert support(np.eye(2)[usual], [(first, second)]).tolist() == [0, 1]
+
+
+def test_a_state_that_is_usual_only_by_its_size_has_no_support():
+    memberships = np.repeat([[0.6, 0.4], [0, 1]], [970, 30], axis=0)
+    usual = memberships.argmax(axis=1)
+    assert support(memberships, [(usual, usual)]).tolist() == [0, 1]
 
 
 @pytest.mark.parametrize(

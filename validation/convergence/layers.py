@@ -62,7 +62,7 @@ class Findings(NamedTuple):
 
     @property
     def agreed_topics(self) -> Mask:
-        return self.used_topics & (self.topic_agreement >= TOPICS_ALIKE)
+        return self.used_topics & (self.topic_agreement >= TOPICS_ALIKE) & (not self.is_blank)
 
 
 def layers_of(findings: Findings, converged: bool) -> dict[str, Layer]:
@@ -76,6 +76,8 @@ def layers_of(findings: Findings, converged: bool) -> dict[str, Layer]:
     steady_steps = converged | (findings.step_gaps <= LARGEST_STEP_GAP)
     steady_words = converged | (findings.words_shared >= LEAST_WORDS_SHARED)
     steps = _of_states(findings, steady_steps, whole, "the moves between", ", with their intervals")
+    if findings.agreed.sum() == 1 < len(findings.agreed):
+        steps = UNSETTLED, "Report none. Only one state is agreed."
     if not findings.has_transitions:
         steps = UNSETTLED, "No sequence has a second document, so they show only the prior."
     return {

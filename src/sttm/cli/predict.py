@@ -64,8 +64,9 @@ def command(
 
     if unknown := corpus.num_tokens - corpus.with_vocabulary(fit.corpus.vocabulary).num_tokens:
         click.echo(f"  Tokens unknown to the fit, and left out: {unknown:,}.", err=True)
-    if not fit.diagnose().converged:
-        click.echo(f"Warning: {fit.diagnose().verdict}", err=True)
+    if not (diagnosis := fit.diagnose()).converged:
+        kind = "Note" if diagnosis.status == "repeatable" else "Warning"
+        click.echo(f"{kind}: {diagnosis.verdict}", err=True)
     if out:
         write_csv(table, out, overwrite=overwrite)
         say(f"Wrote {out}.")

@@ -16,6 +16,7 @@ from sttm.validation.agreement.states import Agreement
 from sttm.validation.agreement.support import Usual, support
 from sttm.validation.convergence.verdict import LEAST_DRAWS
 
+from ..system.threads import on_threads
 from .chains import AlignedChain, Floats, StoredChain
 
 # With fewer, all states can look alike for want of data, and are left as the model has them.
@@ -53,8 +54,7 @@ class Pool(ABC):
 
     @cached_property
     def support(self) -> Floats:
-        usual, first = self.memberships().argmax(axis=1), self.members[0]
-        return support(usual, self.independent_pairs(), first.labels.shape[1])[: first.num_states]
+        return support(self.memberships(), self.independent_pairs())
 
     def _agreement(self, chains: Sequence[AlignedChain]) -> Agreement:
         return Agreement(np.array([[self.watched_in([chain])] for chain in chains]), 0)
@@ -121,11 +121,13 @@ class ShortRunPool(Pool):
         self.members = _by_falling_share([self._consensus(runs, STARTS)])
 
     def independent_pairs(self) -> Iterator[tuple[Usual, Usual]]:
-        generator = np.random.default_rng(0)
-        for _ in range(SPLITS):
-            halves = np.array_split(generator.permutation(len(self.runs.states)), 2)
-            first, second = (self._consensus(self.runs.only(x), STARTS_FOR_A_HALF) for x in halves)
-            yield first.usual, second.usual
+        def usual(half: NDArray[np.int64]) -> Usual:
+            return self._consensus(self.runs.only(half), STARTS_FOR_A_HALF).usual
+
+        generator, size = np.random.default_rng(0), len(self.runs.states)
+        halves = [x for _ in range(SPLITS) for x in np.array_split(generator.permutation(size), 2)]
+        found = list(on_threads(usual, halves))
+        return zip(found[::2], found[1::2], strict=True)
 
     def _consensus(self, runs: StoredChain, starts: int) -> AlignedChain:
         size = runs.fields["state_topics"].shape[0]

@@ -1,7 +1,8 @@
 """A finished run's draws, aligned, and the posterior means that follow from them."""
 
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, reduce
+from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from sttm.validation.convergence.verdict import Mixing, judge
 
 from ..run.recording import Recorder, Run
 from ..run.storage import Record
+from ..system.threads import on_threads
 from .chains import AlignedChain, AlignedTopics, StoredChain
 from .chains import Floats as Floats
 from .pooling import ChainPool, Pool, ShortRunPool
@@ -133,21 +135,24 @@ class Posterior:
         reported = self.pool.watched_in(self.pooled)
         return judge(draws, self.leader, reference, reported, plan.max_draws or 0)
 
-    def parameter_sets(self) -> Iterator[Arrays]:
-        """What new data is judged by: the pool's means, or else each short run's own.
+    def under_each_run(self, function: Callable[[Arrays], Floats]) -> Iterator[Floats]:
+        """A function of each short run's own mean parameters, if the pool has any.
 
-        Runs put the borders of a state in different places, so their means would blur it.
+        Runs put the borders of a state in different places, so their mean would blur it.
         """
-        if self.pool.chains:
-            return iter([self.means])
-        (runs,) = self.pooled
-        return (runs.mean_over(slice(row, row + 1)) for row in range(len(runs.labels)))
+        runs = self.pooled[0]
+        rows = () if self.pool.chains else range(len(runs.labels))
+        return on_threads(lambda row: function(runs.mean_over(slice(row, row + 1))), rows)
 
     def probabilities(self, corpus: Corpus, filtered: bool = False) -> Floats:
         """(D, S) the state of each document of a corpus in the fit's word ids."""
-        total = np.zeros((corpus.num_documents, self.num_states))
-        for parameters in self.parameter_sets():
-            total += backward.probabilities(self.hmm(corpus, parameters), filtered)
+
+        def given(parameters: Arrays) -> Floats:
+            return backward.probabilities(self.hmm(corpus, parameters), filtered)
+
+        if self.pool.chains:
+            return given(self.means)
+        total = reduce(iadd, self.under_each_run(given))
         total /= total[0].sum()
         return total
 

@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from sttm.model.corpus import Corpus
 from sttm.model.errors import InputError, require_count
 from sttm.model.hmm.forward import log_likelihoods
 from sttm.model.hmm.viterbi import best_paths
+from sttm.model.parts.part import Arrays
 
 from .endings import IfNoEnd, end_shares, with_endings
 from .posterior import Floats, Posterior
@@ -93,11 +93,12 @@ class NewData:
         given = self.corpus if corpus is None else corpus
         known = self._match(given)
         if method == "mean":
-            means = chain(
-                (each.means for each in self.posterior.chains),
-                () if self.posterior.pool.chains else self.posterior.parameter_sets(),
-            )
-            logs = np.array([log_likelihoods(self.posterior.hmm(known, mean)) for mean in means])
+
+            def under(means: Arrays) -> Floats:
+                return log_likelihoods(self.posterior.hmm(known, means))
+
+            of_chains = [under(chain.means) for chain in self.posterior.chains]
+            logs = np.array([*of_chains, *self.posterior.under_each_run(under)])
         elif method == "draws":
             logs = np.concatenate(log_likelihood_draws(self.posterior, known))
         else:
@@ -212,9 +213,9 @@ def log_likelihood_draws(posterior: Posterior, corpus: Corpus) -> Floats:
     """(chains, full draws, M) each sequence's log likelihood under draws of the parameters."""
     generator = np.random.default_rng(posterior.recorder.plan.seed)
     logs = np.empty((len(posterior.stored), len(posterior.stored[0].draws), corpus.num_sequences))
-    for number, row in np.ndindex(logs.shape[:2]):
-        drawn = posterior.chains[number].draw_parameters(row, generator)
-        logs[number, row] = log_likelihoods(posterior.hmm(corpus, drawn))
+    for chain, row in np.ndindex(logs.shape[:2]):
+        drawn = posterior.chains[chain].draw_parameters(row, generator)
+        logs[chain, row] = log_likelihoods(posterior.hmm(corpus, drawn))
     return logs
 
 
