@@ -33,7 +33,7 @@ CASES = {
     "swda-12": ("swda", 12, 20, 0.92),
     "abstracts-5": ("abstracts", 5, 20, None),
 }
-# Any release can run this. It prints the seconds that a default fit, its verdict and its states take.
+# Any release can run this. It times a default fit, with its verdict and its states.
 TIMED_FIT = """
 import pickle, sys, time, sttm
 sizes, training, held_out = pickle.load(sys.stdin.buffer)
