@@ -2,14 +2,17 @@
 
 The iterator of a `for` loop lies on the frame's stack, which no public API shows. On an interpreter
 whose layout is not known here nothing is read, and steps are enumerated path by path.
+
+Nothing is written. A slot is followed only in a frame that points back to its own object and code,
+and only below the top that the interpreter saved, as its garbage collector would follow it.
 """
 
 import ctypes
 import dis
 import sys
-from functools import lru_cache, partial
-from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR, getattr_static
-from types import CodeType, FrameType, FunctionType, MethodType
+from functools import lru_cache
+from inspect import CO_ASYNC_GENERATOR, CO_COROUTINE, CO_GENERATOR
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 READABLE = (
@@ -37,25 +40,15 @@ def held_values(frame: FrameType) -> list[Any] | None:
     if call is None:
         return None
     data = ctypes.c_void_p.from_address(id(frame) + _DATA).value or 0
-    addresses = (ctypes.c_void_p * (call.top + 2)).from_address(data + _SLOTS)
-    objects = (ctypes.py_object * (call.top + 2)).from_address(data + _SLOTS)
-    # The top is saved in a call from Python straight to Python, and is -1 in a call through C.
+    header = (ctypes.c_void_p * (_TOP // 8)).from_address(data)
+    # The interpreter saves the top in a call from Python straight to Python. In a call through C,
+    # which may hold a loop of its own, it is -1.
     top = ctypes.c_int.from_address(data + _TOP).value
-    if top == -1:
-        callee = objects[call.top if addresses[call.top] else call.top + 1]
-        if not _holds_nothing(callee):
-            return None
-    elif top != call.top:
+    if top != call.top or not {id(frame), id(frame.f_code)}.issubset(header):
         return None
+    addresses = (ctypes.c_void_p * top).from_address(data + _SLOTS)
+    objects = (ctypes.py_object * top).from_address(data + _SLOTS)
     return [objects[slot] if addresses[slot] else ... for slot in call.needed]
-
-
-def _holds_nothing(callee: Any) -> bool:
-    """Whether a call goes to Python code with no loop in C, such as that of `sorted`, between."""
-    if isinstance(callee, partial | MethodType):
-        return _holds_nothing(callee.func if isinstance(callee, partial) else callee.__func__)
-    entry = getattr_static(callee, "__init__" if isinstance(callee, type) else "__call__", None)
-    return isinstance(callee, FunctionType) or isinstance(entry, FunctionType)
 
 
 @lru_cache(256)

@@ -48,7 +48,7 @@ def in_place(values, rng):
 def on_a_copy(values, rng):
     z = values["z"].tolist()
     for i, _ in enumerate(z):
-        partial(update, z)(*(i, rng))
+        update(z, i, rng=rng)
     values["z"][:] = z
 
 
@@ -90,6 +90,11 @@ def hidden_in_a_comprehension(values, rng):
 def hidden_in_c(values, rng):
     z = values["z"]
     values["z"] = list(map(partial(draw, z, rng=rng), [0, 0, 0]))
+
+
+def hidden_in_a_partial(values, rng):
+    for i in np.argsort(values["z"]):
+        partial(update, values["z"])(*(i, rng))
 
 
 def hidden_in_a_generator(values, rng):
