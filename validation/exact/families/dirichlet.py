@@ -186,8 +186,9 @@ def _fixed_logs(batch: Batch, name: str, from_cell: Any) -> NDArray[np.float64]:
             ~(fixed | from_cell),
             f"has {'logits that are not logs of' if logits else 'probabilities that are not'} "
             "whole, unchanged rows of a Dirichlet or Beta site, or of broken sticks that sum to 1. "
-            "Mixing, slicing or renormalising a parameter breaks conjugacy; to mix, draw the "
-            f"component as a latent site.{batch.through(name)}",
+            "To mix rows, draw the component as a latent site. In place of slicing or masking a "
+            "row and renormalising it, give the other outcomes a concentration of 0, as in "
+            f"Dirichlet(alpha * mask).{batch.through(name)}",
         ),
     ):
         batch.refuse_if(faulty & counted, name, reason)
