@@ -1,7 +1,9 @@
 """Check that a sampler's step, as it is written, samples the posterior of its NumPyro model."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
+from functools import partial
 from inspect import signature
 from numbers import Real
 from typing import Any
@@ -20,6 +22,7 @@ from .adapting import passing_through_math, uncompiled
 from .exploring import Explorer, TooManyRuns
 from .judging import Judge
 from .memory import Memory
+from .other_cases import settle_faint, shrink
 from .report import CaseResult, StepReport
 from .runs import Refusal, Unrepeatable
 from .targets import MAX_OUTCOMES, Target
@@ -81,15 +84,32 @@ def check_step(
     partitions = _partitions([joint for joint, _ in joints])
     targets = [_targets(joint, x) for x, (joint, _) in zip(partitions, joints, strict=True)]
 
-    results = []
-    for choices, (joint, args) in zip(targets, joints, strict=True):
+    def check(args: Case, joint: CollapsedJoint, choices: list[Target]) -> CaseResult:
         float32 = joint.low_precision or reaches_low_precision(step)
         allowed = tolerance or (_FLOAT32_TOLERANCE if float32 else _TOLERANCE)
-        results.append(_check_case(step, args, choices, allowed, float32, max_runs))
-        if results[-1].counterexample:
-            break
+        return _check_case(step, args, choices, allowed, float32, max_runs)
+
+    def check_other(labels: Partitions | None, args: Case, least: float) -> CaseResult | None:
+        # Neither the model nor the step need accept a case that was never given.
+        with suppress(InputError), warnings.catch_warnings(action="ignore"):
+            joint = CollapsedJoint(model, args)
+            joint.space.require_at_most(MAX_CONFIGURATIONS, "to check a step on")
+            if len(joint.space.sizes):
+                choices = _targets(joint, labels and find_partitions(joint, trivial=True))
+                if choices[0].probabilities.min() >= least:
+                    return check(args, joint, choices)
+        return None
+
     parameters = signature(model).parameters.values()
     names = tuple(x.name for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD)
+    results = []
+    for labels, choices, (joint, args) in zip(partitions, targets, joints, strict=True):
+        result = check(args, joint, choices)
+        if result.counterexample:
+            return StepReport((*results, shrink(result, partial(check_other, labels))), names)
+        results.append(result)
+    for labels, result in zip(partitions, results, strict=True):
+        settle_faint(result, partial(check_other, labels), names)
     return StepReport(tuple(results), names)
 
 

@@ -17,9 +17,16 @@ from .targets import MAX_OUTCOMES, Target, as_values
 # than the next.
 _RESOLUTION, _FLOAT32_RESOLUTION = 1e-12, 1e-6
 _UNDERFLOW = 1e-200
-_FURTHER_RUNS = 4000
+# A probability this many times the resolution is judged to within 1%.
+_MARGIN = 100
+_FURTHER_RUNS, _FURTHER_ROUNDS = 4000, 50
 _MOST_STEPS = 20
 _MOST_MOVES = 8
+
+CUT_BY_ROUNDING = (
+    "Some configurations are too improbable for the step's arithmetic to resolve, and the chain "
+    "depends on them. Use less extreme data."
+)
 
 
 class Judge:
@@ -65,7 +72,8 @@ class Judge:
                     "What the step does depends on its labels or on what it keeps between calls, "
                     "and those take too many values to list."
                 )
-        result.resolution = self._slack if self._posterior.min() < self._slack else 0.0
+        result.resolution = _MARGIN * self._slack
+        result.num_faint = int((self._posterior < result.resolution).sum())
         if result.counterexample:
             result.undecided = None
         return result
@@ -99,11 +107,16 @@ class Judge:
         explorer, random = self._explorer, np.random.default_rng(0)
         enough = explorer.num_runs + max(explorer.num_runs // 4, _FURTHER_RUNS)
         alike, waiting = True, list[int]()
-        while len(self._starts) < MAX_OUTCOMES + self._target.size:
+        for rounds in range(MAX_OUTCOMES):
             waiting = waiting or random.permutation(self._unexplored()).tolist()
-            if not waiting or self._dead_ends().any() or (alike and explorer.num_runs > enough):
+            if not waiting or self._dead_ends().any():
                 break
-            if explorer.num_runs > 10 * enough:
+            # Labels that only grow give one new state a round, and a round costs many runs' time.
+            spent = max(explorer.num_runs / enough, rounds / _FURTHER_ROUNDS)
+            if (
+                spent > (1 if alike else 10)
+                or len(self._starts) >= MAX_OUTCOMES + self._target.size
+            ):
                 break
             count = 16 + (len(self._starts) - self._target.size) // 2
             try:
@@ -164,10 +177,6 @@ class Judge:
         _, closed = closed_sets(matrix, np.ones(len(matrix), bool))
         # Rounding can cut or bend the only way between likely outcomes, if that is unlikely.
         faint = posterior.min() < 1000 * slack
-        rounding = (
-            "Some configurations are too improbable for the step's arithmetic to resolve, and the "
-            "chain depends on them. Use less extreme data."
-        )
         result.distance = 0.0
         for members in closed:
             found = np.bincount(owners, limit(matrix, members), len(posterior))
@@ -176,7 +185,7 @@ class Judge:
             missed[owners[members]] = False
             wrong = abs(found - posterior) > 10 * (self._tolerance * posterior + slack)
             if faint and (missed.any() or wrong.any()) and not result.never_moves:
-                result.undecided = rounding
+                result.undecided = CUT_BY_ROUNDING
             elif missed.any():
                 ends = owners[members.argmax()], missed.argmax()
                 result.stuck = result.stuck or tuple(self._values(self._starts[x]) for x in ends)

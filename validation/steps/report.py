@@ -63,7 +63,9 @@ class CaseResult:
         keeps: Whether the step keeps anything between calls.
         stuck: For a reducible chain, a configuration and another that it never leads to.
         distance: The total variation between the posterior and the chain's worst limit.
-        resolution: If not 0, some outcomes are less probable than this, and were not judged.
+        resolution: The least probability that the step's arithmetic lets one judge.
+        num_faint: How many outcomes are less probable than that.
+        milder: Less extreme data, on which the step passed at those outcomes too.
         undecided: Why there is no verdict, if there is none.
     """
 
@@ -82,6 +84,8 @@ class CaseResult:
     never_moves: bool = False
     distance: float | None = None
     resolution: float = 0.0
+    num_faint: int = 0
+    milder: Case | None = None
     undecided: str | None = None
 
     @property
@@ -98,7 +102,8 @@ class StepReport(Displayed):
     """What `check_step` found. Print it, or leave it as the last line of a notebook cell.
 
     Attributes:
-        cases: The result on each case, from the smallest to the first with a counterexample.
+        cases: The result on each case, from the smallest to the first with a counterexample,
+            which is cut down.
         argument_names: What the model calls the items of a case.
     """
 
@@ -146,7 +151,7 @@ class StepReport(Displayed):
         """The whole report as nested dicts and lists."""
 
         def plain(case: CaseResult) -> dict[str, Any]:
-            fields = vars(case) | {"args": as_data(case.args)}
+            fields = vars(case) | {"args": as_data(case.args), "milder": as_data(case.milder)}
             if found := case.counterexample:
                 moves = [move._asdict() for move in found.moves]
                 fields["counterexample"] = found._asdict() | {"moves": moves}
@@ -165,17 +170,17 @@ class StepReport(Displayed):
             return f"FAILED: {keeps}the chain is reducible."
         if not self.ok:
             return f"UNDECIDED: {next(case.undecided for case in self.cases if case.undecided)}"
-        least = max(case.resolution for case in self.cases)
+        least = max(case.resolution * bool(case.num_faint) for case in self.cases)
         return (
             "PASSED: on these cases the step leaves the posterior invariant, and reaches every "
             f"{self.cases[-1].noun}{f', down to probabilities of {least:.0g}' if least else ''}."
         )
 
-    def _data_row(self, case: CaseResult) -> list[str]:
-        return ["data", describe_case(case.args, self.argument_names)]
+    def _data(self, args: Case) -> str:
+        return describe_case(args, self.argument_names)
 
     def _counterexample_blocks(self, case: CaseResult, found: WrongProbability) -> list[Block]:
-        rows, steps = [self._data_row(case)], found.num_steps
+        rows, steps = [["data", self._data(case.args)]], found.num_steps
         if found.values is None:
             move = found.moves[0]
             rows += [["values", describe_values(move.source)], ["draws", _describe_draws(move)]]
@@ -223,7 +228,7 @@ class StepReport(Displayed):
         elif self.invariant:
             text += " That is no fault in one move among several: check their whole sweep, or "
             text += "ask only for `invariant`."
-        rows = [self._data_row(case), ["from", start], ["it never reaches", missed]]
+        rows = [["data", self._data(case.args)], ["from", start], ["it never reaches", missed]]
         return [Heading("The chain is reducible"), text, Table([], rows)]
 
     def _coverage(self) -> str:
@@ -247,11 +252,14 @@ class StepReport(Displayed):
             )
         tolerance = max(case.tolerance for case in cases)
         sentences.append(f"Relative differences under {tolerance:.2g} count as rounding.")
-        if resolution := max(case.resolution for case in cases):
-            sentences.append(
-                f"Probabilities under {resolution:.0g} are too small to judge, and an error that "
-                "changes only those needs less extreme data."
-            )
+        for case in cases:
+            if case.num_faint:
+                sentences.append(
+                    f"Probabilities under {case.resolution:.0g} are too small to judge: "
+                    f"{case.num_faint:,} of the {case.num_outcomes:,} for {self._data(case.args)}."
+                )
+            if case.milder:
+                sentences.append(f"The step passed at all of them for {self._data(case.milder)}.")
         return " ".join(sentences + ["This proves nothing beyond these cases."] * self.ok)
 
 

@@ -27,6 +27,7 @@ from benchmarks.planted_steps import (
     log_joint,
     model,
     predictive,
+    simultaneous,
 )
 from sttm import InputError
 from sttm.validation import UnsupportedStepError, check_step
@@ -202,13 +203,57 @@ def test_an_error_in_a_tiny_probability_counts_where_the_step_can_resolve_it():
     assert "too small to judge" in " ".join(str(report).split())
 
 
-def test_a_chain_that_rounding_may_have_cut_is_undecided():
+def test_a_chain_that_rounding_may_have_cut_is_undecided_without_milder_data():
     def walk(values, rng, logs):
         new = np.clip(values["z"] + rng.choice([-1, 1]), 0, 2)
         if rng.random() > 1 - np.exp(logs[new] - logs[values["z"]]):
             values["z"] = new
 
-    assert check_step(table_model, walk, [(np.array([0.0, -50, 1]),)]).inconclusive
+    logs = np.array([0.0, -50, 1])
+    assert check_step(partial(table_model, logs), partial(walk, logs=logs), [()]).inconclusive
+    assert check_step(table_model, walk, [(logs,)]).ok
+
+
+def mixture(y):
+    means = numpyro.sample("means", dist.Normal(0, 10).expand([2]))
+    z = numpyro.sample("z", dist.Bernoulli(0.3).expand([len(y)]))
+    numpyro.sample("y", dist.Normal(means[z], 1), obs=y)
+
+
+def mixture_sweep(values, rng, y, searches=True, power=0.5):
+    for i in range(len(y)):
+        members = np.delete(values["z"], i) == np.arange(2)[:, None]
+        spread = 1 / (0.01 + members.sum(1))
+        logs = -((y[i] - spread * (members @ np.delete(y, i))) ** 2) / (2 + 2 * spread)
+        weights = np.exp(logs - logs.max()) * [0.7, 0.3] / (1 + spread) ** power
+        weights /= weights.sum()
+        values["z"][i] = rng.random() > weights[0] if searches else rng.choice(2, p=weights)
+
+
+@pytest.mark.parametrize(("gap", "searches"), [(8, True), (40, False)])
+def test_well_separated_data_hide_no_error(gap, searches):
+    step, y = partial(mixture_sweep, searches=searches), np.array([-gap, -gap, gap + 0.3, gap])
+    assert check_step(mixture, step, [(y,)]).ok
+    report = check_step(mixture, partial(step, power=0), [(y,)])
+    assert report.inconclusive
+    assert "does not pass on the milder case" in " ".join(str(report).split())
+
+
+def test_a_case_with_too_little_to_judge_and_no_milder_one_is_undecided():
+    y = np.array([-8.0, -8, 8, 8])
+    report = check_step(partial(mixture, y), partial(mixture_sweep, y=y, power=0), [()])
+    assert report.inconclusive
+    assert "less extreme data" in " ".join(str(report).split())
+
+
+def test_a_failing_case_is_cut_down_but_not_to_a_fault_of_its_own():
+    def needs_three(values, rng, y):
+        simultaneous(values, rng, y + 0 * y[2])
+
+    for step, least in (simultaneous, 2), (needs_three, 3):
+        report = check_step(model, step, [(np.array([1, 0, 1, 1]),)])
+        assert len(report.cases[-1].args[0]) == least
+        assert not report.counterexample.problem
 
 
 def test_float32_is_allowed_its_rounding():
