@@ -76,7 +76,9 @@ def check_step(
         _require_fitting(step, args)
     joints = sorted(((CollapsedJoint(model, args), args) for args in given), key=_size)
     if cases is None:
-        joints = [pair for pair in joints if pair[0].space.has_at_most(256)]
+        # A step is written for every site, and a corpus with no tokens has no topics.
+        sites = {site for joint, _ in joints for site in joint.space.sites}
+        joints = [x for x in joints if x[0].space.has_at_most(256) and sites <= {*x[0].space.sites}]
     if not (joints := [pair for pair in joints if len(pair[0].space.sizes)]):
         raise InputError("No case has a discrete latent variable, so a step has nothing to change.")
     for joint, _ in joints:
@@ -102,7 +104,7 @@ def check_step(
 
     parameters = signature(model).parameters.values()
     names = tuple(x.name for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD)
-    results = []
+    results: list[CaseResult] = []
     for labels, choices, (joint, args) in zip(partitions, targets, joints, strict=True):
         result = check(args, joint, choices)
         if result.counterexample:

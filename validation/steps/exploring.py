@@ -170,7 +170,10 @@ class Explorer:
             is_new = end.problem not in self._numbers and not run.stopped
             if is_new and run.uniforms and self._is_our_fault(state, run, outcome):
                 error = outcome.splitlines()[0].rstrip(".")
-                raise Refusal(f"needs a plain float for a uniform draw, and without one {error}.")
+                raise Refusal(
+                    f"needs a plain float for a uniform draw, and without one {error}. NumPy's "
+                    "and `math`'s functions can take the draw, and JAX's cannot."
+                )
             self.generator.coarse |= end.problem == ENDLESS
             run.arrive(~self._number(end.problem, end))
             return end

@@ -18,7 +18,7 @@ _MOST_CUTS = 6
 _DIVISORS = 2, 4, 16, 64, 1024
 # Smaller whole numbers may be ids, which would all become 0.
 _LEAST_COUNT = 10
-_ENOUGH_OUTCOMES = 100
+_ENOUGH_OUTCOMES = 15
 
 
 def shrink(failure: CaseResult, check: Check) -> CaseResult:

@@ -246,6 +246,15 @@ def test_a_case_with_too_little_to_judge_and_no_milder_one_is_undecided():
     assert "less extreme data" in " ".join(str(report).split())
 
 
+def test_many_faint_outcomes_do_not_stop_a_pass_if_enough_others_are_judged():
+    logs = np.r_[np.linspace(0, 1, 16), np.full(20, -50)]
+
+    def step(values, rng):
+        values["z"] = np.argmax(np.exp(logs).cumsum() > rng.random() * np.exp(logs).sum())
+
+    assert check_step(partial(table_model, logs), step, [()]).ok
+
+
 def test_a_failing_case_is_cut_down_but_not_to_a_fault_of_its_own():
     def needs_three(values, rng, y):
         simultaneous(values, rng, y + 0 * y[2])
