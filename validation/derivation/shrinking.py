@@ -15,8 +15,10 @@ from sttm.model.errors import InputError
 from .cases import Case, as_data, smaller_cases
 from .claims import Claims
 from .comparison import Comparison, Fault
+from .keeping import KeptClaims
 
-_ATTEMPTS = 60
+# With kept parameters each attempt searches for their values anew, at several times the cost.
+_ATTEMPTS, _KEPT_ATTEMPTS = 60, 10
 
 
 def case_size(claims: Claims) -> tuple[int, ...]:
@@ -39,7 +41,8 @@ class Shrinker:
         self.tried: dict[str, Comparison | None] = {}
 
     def shrink(self, fault: Fault, best: Comparison) -> Comparison:
-        smaller, limit = self._smaller or (lambda args: ()), len(self.tried) + _ATTEMPTS
+        attempts = _KEPT_ATTEMPTS if isinstance(best.claims, KeptClaims) else _ATTEMPTS
+        smaller, limit = self._smaller or (lambda args: ()), len(self.tried) + attempts
         if smaller is smaller_cases:
             smaller = partial(smaller_cases, original=best.claims.args)
         while True:
