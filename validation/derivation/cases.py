@@ -56,6 +56,12 @@ def describe(argument: Any, name: str | None) -> str:
     return (f"{name} = " if name else "") + brief.repr(as_data(argument))
 
 
+def argument_names(model: Any) -> tuple[str, ...]:
+    """What the model calls the items of a case."""
+    parameters = signature(model).parameters.values()
+    return tuple(x.name for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD)
+
+
 def describe_case(args: Case, names: Sequence[str]) -> str:
     pairs = zip_longest(args, names[: len(args)])
     return ", ".join(describe(*pair) for pair in pairs) or "no arguments"

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
-from inspect import signature
 from math import inf
 from typing import Any
 
 from sttm.model.errors import InputError, require_count
 
 from .blind_spots import find_blind_spots
-from .cases import Case, default_cases, read_cases, smaller_cases
+from .cases import Case, argument_names, default_cases, read_cases, smaller_cases
 from .claims import (
     Claims,
     Conditionals,
@@ -112,7 +111,6 @@ def check_conditionals(
     right = not (counterexamples or undecided)
     sweepable = usable and not (undecided or kept)
     checked = {site for key in conditionals for site in sites_of(key)}
-    parameters = signature(model).parameters.values()
     return CheckReport(
         counterexamples=tuple(counterexamples),
         undecided=tuple(undecided.values()),
@@ -125,7 +123,7 @@ def check_conditionals(
         partition_sites=partitioned[-1].sites if partitioned else (),
         notes=tuple(describe_collapsing(kept, order is not None)) if kept and right else (),
         blind_spots=tuple(find_blind_spots(model, bound)) if right else (),
-        argument_names=tuple(x.name for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD),
+        argument_names=argument_names(model),
     )
 
 

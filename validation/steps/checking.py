@@ -12,7 +12,8 @@ import numpy as np
 
 from sttm.model.errors import InputError, require_count
 
-from ..derivation.cases import Case, default_cases, read_cases
+from ..derivation.cases import Case, argument_names, default_cases, read_cases
+from ..derivation.weights import FLOAT32_TOLERANCE, TOLERANCE
 from ..exact.collapsing import CollapsedJoint
 from ..exact.enumeration import ExactPosterior
 from ..exact.jax_internals import in_float64
@@ -28,8 +29,6 @@ from .runs import Refusal, Unrepeatable
 from .targets import MAX_OUTCOMES, Target
 from .uniforms import NeedsFloat
 from .unread import StillNeeded
-
-_TOLERANCE, _FLOAT32_TOLERANCE = 1e-6, 1e-4
 
 
 class UnsupportedStepError(InputError):
@@ -88,7 +87,7 @@ def check_step(
 
     def check(args: Case, joint: CollapsedJoint, choices: list[Target]) -> CaseResult:
         float32 = joint.low_precision or reaches_low_precision(step)
-        allowed = tolerance or (_FLOAT32_TOLERANCE if float32 else _TOLERANCE)
+        allowed = tolerance or (FLOAT32_TOLERANCE if float32 else TOLERANCE)
         return _check_case(step, args, choices, allowed, float32, max_runs)
 
     def check_other(labels: Partitions | None, args: Case, least: float) -> CaseResult | None:
@@ -102,8 +101,7 @@ def check_step(
                     return check(args, joint, choices)
         return None
 
-    parameters = signature(model).parameters.values()
-    names = tuple(x.name for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD)
+    names = argument_names(model)
     results: list[CaseResult] = []
     for labels, choices, (joint, args) in zip(partitions, targets, joints, strict=True):
         result = check(args, joint, choices)
