@@ -98,14 +98,16 @@ class NewData:
                 return log_likelihoods(self.posterior.hmm(known, means))
 
             of_chains = [under(chain.means) for chain in self.posterior.chains]
-            logs = np.array([*of_chains, *self.posterior.under_each_run(under)])
+            # The few chains fit far better one by one, so they count as much as all short runs.
+            sets = of_chains, list(self.posterior.under_each_run(under))
+            logs = np.array([_log_mean(np.array(each)) for each in sets if each])
         elif method == "draws":
             logs = np.concatenate(log_likelihood_draws(self.posterior, known))
         else:
             raise InputError(f"method must be 'mean' or 'draws', not {method!r}.")
         tokens = _tokens_by_sequence(known)
         columns = {
-            "log_likelihood": np.where(tokens, logsumexp(logs, axis=0) - np.log(len(logs)), 0.0),
+            "log_likelihood": np.where(tokens, _log_mean(logs), 0.0),
             "tokens": tokens,
             "unknown": _tokens_by_sequence(given) - tokens,
         }
@@ -217,6 +219,10 @@ def log_likelihood_draws(posterior: Posterior, corpus: Corpus) -> Floats:
         drawn = posterior.chains[chain].draw_parameters(row, generator)
         logs[chain, row] = log_likelihoods(posterior.hmm(corpus, drawn))
     return logs
+
+
+def _log_mean(logs: Floats) -> Floats:
+    return logsumexp(logs, axis=0) - np.log(len(logs))
 
 
 def _unseen_context(corpus: Corpus, documents: NDArray[np.int64], fitted: Corpus) -> InputError:
