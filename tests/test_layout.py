@@ -32,7 +32,11 @@ ALLOWED = {
     EXACT: [ERRORS],
     DERIVATION: [ERRORS, EXACT],
     f"{VALIDATION}.sampler_tests": [ERRORS, f"{VALIDATION}.convergence"],
-    f"{VALIDATION}.steps": [ERRORS, EXACT, f"{DERIVATION}.cases", f"{DERIVATION}.display"],
+    f"{VALIDATION}.steps": [
+        ERRORS,
+        EXACT,
+        *(f"{DERIVATION}.{name}" for name in ["cases", "display", "weights"]),
+    ],
     # The JAX kernel is a witness, so it shares no conditional and no compiled arithmetic.
     f"{SAMPLERS}.uncollapsed": [
         f"{SAMPLERS}.chain",

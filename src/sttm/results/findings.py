@@ -18,26 +18,33 @@ def findings(posterior: Posterior) -> Findings:
     documents, own = posterior.transitions.sum(axis=(0, 1)), pool.watched_in(pool.members)
     unknown = np.full(len(documents), np.nan)
     found = [cosines(own, pool.watched_in([chain])).max(axis=1) for chain in posterior.chains]
-    others = [
-        chain.topics(TOPIC_DRAWS // 4).topic_words
-        for number, chain in enumerate(posterior.stored)
-        if number != leader
-    ]
     halves = _halves(posterior)
     return Findings(
         num_asked=posterior.model.num_states,
         shares=normalised(documents),
         support=pool.support,
-        state_agreement=np.min(found, axis=0) if others else unknown,
+        state_agreement=np.min(found, axis=0) if len(found) > 1 else unknown,
         step_gaps=_step_gaps(halves, len(documents)) if halves else unknown,
         words_shared=_words_shared(halves, posterior.state_tokens) if halves else unknown,
-        topic_agreement=topic_agreement(posterior.topics.topic_words, others),
+        topic_agreement=_topic_agreement(posterior),
         topic_shares=posterior.topics.shares,
         summary_chains=pool.chains or tuple(sorted(range(len(found)), key=lambda n: n != leader)),
         is_blank=pool.is_blank or len(documents) == 1 < posterior.model.num_states,
         of_short_runs=not pool.chains,
         has_transitions=bool(posterior.transitions[:, :-1].any()),
     )
+
+
+def _topic_agreement(posterior: Posterior) -> Floats:
+    """With the other chains, and with the leader's own draws.
+
+    Topics that wander freely have the same blurred means in every chain, and only a draw shows it.
+    """
+    mean, leader = posterior.topics.topic_words, posterior.stored[posterior.leader]
+    others = [c.topics(TOPIC_DRAWS // 4).topic_words for c in posterior.stored if c is not leader]
+    draws = (leader.topic_words(row).toarray() for row in posterior.topics.rows[::8])
+    own = np.mean([topic_agreement(mean, [draw]) for draw in draws], axis=0)
+    return np.minimum(topic_agreement(mean, others), own)
 
 
 def _halves(posterior: Posterior) -> list[list[AlignedChain]]:

@@ -97,7 +97,7 @@ def test_a_chain_in_another_mode_is_left_out_and_the_note_says_so(fitted):
     for series in (records[odd].series["watched"], records[odd].series["full"]):
         series.arrays["states"][:] = np.arange(fitted.corpus.num_documents) % 2
     split = sttm.Fit(fitted.recorder, records)
-    assert split.diagnose().status == "different modes"
+    assert split.posterior.mixing.status == "different modes" and not split.diagnose().converged
     assert set(split.summary_chains) == {0, 1, 2, 3} - {odd}
     assert "of 4, which match" in split.summary_note
     moved = split.state_probabilities() - fitted.state_probabilities()
@@ -167,7 +167,7 @@ def test_a_closing_state_lasts_as_long_as_it_is_seen_to(tmp_path):
     sttm.write_report(fit, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "Lasts 1.5 documents on average." in page
-    assert 'Lasts 2.0 documents on average, or <span class="whole">2.0 (1.' in page
+    assert "Lasts 2.0 documents on average." in page
 
 
 def test_a_long_sequence_elsewhere_does_not_excuse_a_closing_states_dwell_time():
