@@ -30,7 +30,7 @@ def check(monkeypatch, *arguments):
 def test_the_wrong_step_of_an_example_is_reported_as_json(monkeypatch):
     result = check(monkeypatch, EXAMPLES / "split_merge.py", "--step", "wrong_step", "--json")
     found = json.loads(result.stdout)["cases"][0]["counterexample"]
-    assert (result.exit_code, found["values"]) == (1, {f"c{i}": 0 for i in range(4)})
+    assert (result.exit_code, found["values"]) == (1, {f"c{i}": 0 for i in range(3)})
 
 
 @pytest.mark.parametrize(
