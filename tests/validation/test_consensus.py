@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sttm.validation.agreement import adjusted_rand_index
-from sttm.validation.agreement.alignment import summarise
+from sttm.validation.agreement.alignment import memberships, summarise
 from sttm.validation.agreement.blank import is_blank
-from sttm.validation.agreement.consensus import find_consensus
+from sttm.validation.agreement.consensus import find_consensus, without_strays
 from sttm.validation.agreement.support import support
 
 TRUTH = np.random.default_rng(0).integers(10, size=1000)
@@ -34,6 +34,16 @@ def test_runs_that_each_merge_two_states_and_split_another_pool_into_the_truth()
     runs = np.array(runs)
     assert max(adjusted_rand_index(run, TRUTH) for run in runs) < 0.7
     assert adjusted_rand_index(summarise(runs, find_consensus(runs, 10, 8)).states, TRUTH) == 1
+
+
+def test_runs_that_lack_a_small_state_do_not_swell_it():
+    truth, generator = np.repeat([0, 1, 2], [500, 490, 10]), np.random.default_rng(1)
+    split = [np.where(truth == 0, generator.choice([0, 0, 0, 2], 1000), 1) for _ in range(8)]
+    runs = np.array([truth] * 12 + split, np.uint8)
+    labels = find_consensus(runs, 3, 4)
+    assert memberships(runs, labels).mean(axis=0).min() > 0.05
+    shares = memberships(runs, without_strays(runs, labels)).mean(axis=0)
+    assert sorted(shares) == pytest.approx([0.006, 0.494, 0.5])
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)

@@ -14,11 +14,14 @@ from numpy.typing import NDArray
 from sttm.model.numerics.compiling import compiled
 from sttm.model.numerics.simd import WIDTH, load, store, table
 
-from .alignment import best_match, memberships
+from .alignment import best_match, memberships, summarise
+from .support import dice
 
 # Unanimity is the sum of the votes' fourth powers, so that the documents that runs agree on decide,
 # and not those that they dispute. Squares lead further from a poor start, so they go first.
 ROUNDS_OF_SQUARES, FIRST_ROUNDS, LAST_ROUNDS = 3, 2, 20
+# The Dice coefficient at which a run has a state, and the share of the runs that must have it.
+LEAST_LIKENESS, LEAST_HAD = 0.2, 0.05
 
 
 class _Matching(NamedTuple):
@@ -52,6 +55,19 @@ def find_consensus(runs: NDArray[Any], num_states: int, starts: int) -> NDArray[
     begun = (climbed(climbed(each, ROUNDS_OF_SQUARES, True), FIRST_ROUNDS) for each in alone)
     best = nlargest(max(starts // 4, 1), begun, attrgetter("unanimity"))
     return max((climbed(each, LAST_ROUNDS) for each in best), key=attrgetter("unanimity")).labels
+
+
+def without_strays(runs: NDArray[Any], labels: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The same labels, but a run's state that is nothing like its match joins its likest.
+
+    A run that lacks a small state must match some other with it, which would swell it many times.
+    """
+    usual, size = summarise(runs, labels).states, labels.shape[1]
+    likeness = np.array([dice(run, usual, (size, size)) for run in runs])
+    is_stray = np.take_along_axis(likeness, labels[..., None], axis=2)[..., 0] < LEAST_LIKENESS
+    # A state that hardly any run has is nothing but strays, and is left to show as that.
+    is_had = np.bincount(labels[~is_stray], minlength=size) >= LEAST_HAD * len(runs)
+    return np.where(is_stray & is_had[labels], likeness.argmax(axis=2), labels)
 
 
 @compiled

@@ -95,8 +95,8 @@ def _states(findings: Findings, whole: str) -> Layer:
     if not agreed.any():
         return UNSETTLED, "Report none. Another seed is likely to find other states."
     return PARTLY, (
-        f"Report the {agreed.sum()} agreed states, which hold {findings.covered:.0%} of the "
-        f"documents. Another seed may not find {_named(~agreed)} again."
+        f"Report what is agreed: {agreed.sum()} of {len(agreed)}, with {findings.covered:.0%} "
+        f"of the documents. Another seed may not find {_named(~agreed)} again."
     )
 
 

@@ -37,7 +37,7 @@ _ADVICE = {
     CONVERGED: "The tables and their intervals describe the posterior.",
     DRIFTING: "Fit again with a longer warm-up, or leave the number of samples out.",
     TOO_FEW_DRAWS: "Resume the fit for more samples.",
-    DIFFERENT_MODES: "More samples are unlikely to help. Try fewer states or a longer warm-up.",
+    DIFFERENT_MODES: "More samples are unlikely to help. Try fewer states, or more.",
     TOO_SLOW: "More samples are unlikely to help. Try fewer topics or states.",
 }
 

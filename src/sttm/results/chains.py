@@ -120,12 +120,26 @@ class AlignedChain:
         """(D,) each document's most frequent state."""
         return alignment.summarise(self.stored.states, self.labels).states
 
+    @cached_property
+    def has(self) -> NDArray[np.bool_]:
+        """(draws, S) whether any raw label stands for each state."""
+        return (self.labels[..., None] == np.arange(self.num_states)).any(axis=1)
+
+    def where_had(self, values: NDArray[Any], axis: int, rows: Any = slice(None)) -> NDArray[Any]:
+        """A copy of these rows' values, in which a draw that lacks a state has another draw's."""
+        filled = np.moveaxis(values.copy(), axis, 1)
+        for state, has in enumerate(self.has[rows].T[: filled.shape[1]]):
+            if has.any():
+                filled[~has, state] = filled[np.resize(np.flatnonzero(has), (~has).sum()), state]
+        return np.moveaxis(filled, 1, axis)
+
     def states(self, row: int) -> NDArray[np.int64]:
         return self.labels[row][self.stored.states[row]]
 
     def concentrations(self, table: CountTable, rows: slice = slice(None)) -> Floats:
         """(draws, ...) the counts of a table that has states, with each draw's prior added."""
-        return (self.counts[table.name][rows].T + self.stored.priors[table.prior][rows]).T
+        counts = self.where_had(self.counts[table.name][rows], table.state_axes[0] + 1, rows)
+        return (counts.T + self.stored.priors[table.prior][rows]).T
 
     @cached_property
     def means(self) -> Arrays:
@@ -140,6 +154,8 @@ class AlignedChain:
         alpha, beta = (self.stored.priors[name][rows, None, None] for name in ("alpha", "beta"))
         num_words = self.stored.fields["topic_words"].shape[1]
         weights = emission_weights(self.counts["state_topics"][rows], alpha, beta, num_words)
+        had = self.has[rows] + 1e-12  # A draw that lacks a state has no say in its words.
+        weights *= (had / had.mean(axis=0))[..., None]
         emissions = np.zeros((num_words, weights.shape[1])) + (weights * beta).sum(axis=(0, 2))
         for row, weight in zip(range(len(self.labels))[rows], weights, strict=True):
             emissions += self.stored.topic_words(row).T @ weight.T

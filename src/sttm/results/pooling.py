@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from sttm.validation.agreement import alignment
 from sttm.validation.agreement.blank import is_blank
-from sttm.validation.agreement.consensus import find_consensus
+from sttm.validation.agreement.consensus import find_consensus, without_strays
 from sttm.validation.agreement.states import Agreement
 from sttm.validation.agreement.support import Usual, support
 from sttm.validation.convergence.verdict import LEAST_DRAWS
@@ -113,12 +113,21 @@ class ChainPool(Pool):
 
 
 class ShortRunPool(Pool):
-    """The last draw of each of many short runs, matched to what they have in common."""
+    """The last draw of each of many short runs, matched to what they have in common.
+
+    `matched` has each run with all of its states. In `members`, its strays have joined others.
+    """
 
     def __init__(self, runs: StoredChain, watched: NDArray[np.int64]) -> None:
         self.runs, self.watched = runs, watched
         self.may_merge = len(watched) >= LEAST_DOCUMENTS_TO_MERGE
-        self.members = _by_falling_share([self._consensus(runs, STARTS)])
+        matched = self._consensus(runs, STARTS)
+        labels = without_strays(runs.states.take(watched, axis=1), matched.labels)
+        described, self.matched = _by_falling_share([replace(matched, labels=labels), matched])
+        self.members = [described]
+
+    def memberships(self) -> Floats:
+        return _memberships([self.matched], slice(None))
 
     def independent_pairs(self) -> Iterator[tuple[Usual, Usual]]:
         def usual(half: NDArray[np.int64]) -> Usual:

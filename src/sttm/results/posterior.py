@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, reduce
-from operator import iadd
+from operator import iadd, imul
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -140,8 +140,10 @@ class Posterior:
 
         Runs put the borders of a state in different places, so their mean would blur it.
         """
-        runs = self.pooled[0]
-        rows = () if self.pool.chains else range(len(runs.labels))
+        if not isinstance(self.pool, ShortRunPool):
+            return iter(())
+        runs = self.pool.matched
+        rows = range(len(runs.labels))
         return on_threads(lambda row: function(runs.mean_over(slice(row, row + 1))), rows)
 
     def probabilities(self, corpus: Corpus, filtered: bool = False) -> Floats:
@@ -152,8 +154,10 @@ class Posterior:
 
         if self.pool.chains:
             return given(self.means)
-        total = reduce(iadd, self.under_each_run(given))
-        total /= total[0].sum()
+        # A run's stray state abstains, unless no run has another for that document.
+        weights = self.pooled[0].has + 1e-9
+        total = reduce(iadd, map(imul, self.under_each_run(given), weights))
+        total /= total.sum(axis=1, keepdims=True)
         return total
 
     @cached_property
@@ -168,11 +172,12 @@ class Posterior:
         """
         leader, topics, sizes = self.stored[self.leader], self.topics, self.corpus.document_lengths
         shape, counts, first = (self.num_states, self.model.num_states), [], self.pooled[0]
+        own = topics.rows if self.pool.chains else np.arange(len(topics.rows)) % len(first.labels)
         for draw, row in enumerate(topics.rows):
-            pooled = first.states(row if self.pool.chains else draw % len(first.labels))
+            pooled = first.states(own[draw])
             shared = sparse.coo_array((sizes, (pooled, leader.states[row])), shape).toarray()
             counts.append(shared / np.maximum(shared.sum(axis=0), 1) @ topics.state_topics[draw])
-        return np.array(counts)
+        return first.where_had(np.array(counts), 1, own)
 
     @cached_property
     def means(self) -> Arrays:

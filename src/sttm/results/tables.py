@@ -103,8 +103,9 @@ class FitTables:
         sequences. `run_length` is the mean in this corpus, where an `end` also ends a run.
         """
         # Pooling counts, not probabilities, keeps the doubt about which context comes next.
-        counts = [c.counts["transitions"].sum(axis=1)[:, :-1] for c in self.posterior.pooled]
-        gamma = [c.stored.priors["gamma"][:, None, None] for c in self.posterior.pooled]
+        pooled = self.posterior.pooled
+        counts = [c.where_had(c.counts["transitions"].sum(axis=1)[:, :-1], 1) for c in pooled]
+        gamma = [c.stored.priors["gamma"][:, None, None] for c in pooled]
         rows = interval_draws(np.concatenate(counts) + np.concatenate(gamma))
         leaving = (rows * (1 - np.eye(rows.shape[-1]))).sum(axis=-1)
         with np.errstate(divide="ignore", over="ignore"):
