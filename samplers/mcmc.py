@@ -47,7 +47,7 @@ class GibbsKernel(MCMCKernel):
         sites = ("s", "z", *(table.parameter for table in model.tables))
         if unknown := set(self.keep) - set(sites):
             raise InputError(f"Cannot keep {sorted(unknown)}: choose from {', '.join(sites)}.")
-        _restore_lost_submodule()
+        restore_lost_submodule()
 
     def init(
         self, rng_key: Any, num_warmup: int, init_params: Any, model_args: Any, model_kwargs: Any
@@ -80,13 +80,13 @@ class GibbsKernel(MCMCKernel):
             )
 
 
-def for_each_chain(step: Callable[..., GibbsState], key: jax.Array, *rest: Any) -> GibbsState:
+def for_each_chain(step: Callable[..., Any], key: jax.Array, *rest: Any) -> Any:
     """With chain_method="vectorized", NumPyro passes a batch of keys and leaves the rest to us."""
     is_batch = jax.random.key_data(key).ndim > 1
     return (jax.vmap(step) if is_batch else step)(key, *rest)
 
 
-def _restore_lost_submodule() -> None:
+def restore_lost_submodule() -> None:
     """Undo a fault of ArviZ 1.x, which breaks `arviz.from_numpyro` for every kernel.
 
     It loads NumPyro lazily, so that `import arviz; from numpyro.infer import MCMC` runs

@@ -1,0 +1,1 @@
+"""A compiled collapsed sampler for any model that `symbolic` can derive."""

@@ -1,0 +1,135 @@
+"""`DerivedGibbs`: a derived sampler as a NumPyro `MCMCKernel`."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from math import prod
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpyro.infer.mcmc import MCMCKernel
+
+from sttm.model.errors import InputError
+from sttm.model.numerics.variates import new_stream
+
+from ..callback import call_out
+from ..mcmc import for_each_chain, restore_lost_submodule
+from ..symbolic.collapsed import Collapsed
+from ..symbolic.evaluating import size_of
+from .sampler import Chain, Sampler
+
+_MOST_IDLE = 16
+
+
+class DerivedState(NamedTuple):
+    i: jax.Array
+    sites: dict[str, jax.Array]  # those kept
+    packed: jax.Array  # every latent site, one after another
+    rng_key: jax.Array
+
+
+class DerivedGibbs(MCMCKernel):
+    """Collapsed Gibbs sampling for any model that `sttm.derive` can derive, under NumPyro's `MCMC`.
+
+    Each sweep draws every variable of every discrete latent site from its conditional, in the order
+    of the declaration. `init_params` may give starting values for those sites.
+
+    Args:
+        model: A NumPyro model.
+        keep: The sites that MCMC stores: by default, every discrete latent one. A parameter that is
+            named is drawn given each sweep's counts. "log_joint" is the log of the collapsed joint,
+            up to a constant.
+    """
+
+    sample_field = "sites"
+    default_fields = ("sites",)
+
+    def __init__(self, model: Callable[..., Any], keep: Iterable[str] | None = None) -> None:
+        if not callable(model):
+            raise InputError(f"The model must be a function, not {type(model).__name__}.")
+        self.model = model
+        self.keep = (keep,) if isinstance(keep, str) else None if keep is None else tuple(keep)
+        self._run: _Run | None = None
+        restore_lost_submodule()
+
+    def init(self, rng_key: Any, num_warmup: int, init_params: Any, model_args: Any, model_kwargs: Any) -> Any:
+        if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((model_args, model_kwargs))):
+            raise InputError("DerivedGibbs needs the values of the model's arguments. Do not put mcmc.run under jit.")
+        with jax.ensure_compile_time_eval():
+            self._run = _Run(Sampler(Collapsed(self.model, model_args, model_kwargs)), self.keep)
+        return for_each_chain(self._run.first_state, rng_key, dict(init_params or {}))
+
+    def sample(self, state: DerivedState, model_args: Any, model_kwargs: Any) -> Any:
+        assert self._run, "MCMC calls init first."
+        if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((model_args, model_kwargs))):
+            raise InputError("DerivedGibbs reads its data once. Leave jit_model_args off.")
+        if state.packed.shape[-1] != self._run.size:
+            raise InputError("The chain's state comes from data of another size. Make a new MCMC.")
+        return for_each_chain(self._run.next_state, state.rng_key, state.packed)._replace(i=state.i + 1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_run": None}
+
+
+class _Run:
+    """The kernel on one data set."""
+
+    def __init__(self, sampler: Sampler, keep: tuple[str, ...] | None) -> None:
+        self.sampler, self.latents = sampler, sampler.collapsed.latents
+        self.shapes: dict[str, tuple[int, ...]] = {"log_joint": ()}
+        for site in (x for x in sampler.collapsed.sites if x.variable):
+            vector = site.outcome.args if site.outcome and site.law == "Dirichlet" else ()
+            self.shapes[site.name] = tuple(map(size_of, (*site.shape, *vector)))
+        self.keep = tuple(self.latents) if keep is None else keep
+        if unknown := set(self.keep) - set(self.shapes):
+            raise InputError(f"Cannot keep {sorted(unknown)}: choose from {', '.join(self.shapes)}.")
+        self.size = sum(prod(self.shapes[name]) for name in self.latents)
+        # Chains as the last sweeps left them, which spares counting again.
+        self.idle: deque[Chain] = deque(maxlen=_MOST_IDLE)
+
+    def first_state(self, key: jax.Array, given: dict[str, Any]) -> DerivedState:
+        for name, value in given.items():
+            if name not in self.latents or jnp.shape(value) != self.shapes[name]:
+                shapes = ", ".join(f"{name} {self.shapes[name]}" for name in self.latents)
+                raise InputError(f"init_params has {name!r} of shape {jnp.shape(value)}. It may give: {shapes}.")
+        return self._advance(self.sampler.start, key, given)
+
+    def next_state(self, key: jax.Array, packed: jax.Array) -> DerivedState:
+        return self._advance(self._sweep, key, packed)
+
+    def _sweep(self, stream: Any, packed: Any) -> Chain:
+        packed = np.asarray(packed)
+        for chain in list(self.idle):
+            if np.array_equal(chain.packed, packed):
+                with suppress(ValueError):  # Another thread's chain may have been at the same place.
+                    self.idle.remove(chain)
+                    break
+        else:
+            chain = Chain(self.sampler, packed)
+        chain.sweep(stream)
+        return chain
+
+    def _advance(self, step: Callable[..., Chain], key: jax.Array, start: Any) -> DerivedState:
+        key, used = jax.random.split(key)
+        real = jnp.result_type(float)
+        results = {name: (self.shapes[name], real) for name in self.keep if name not in self.latents}
+        callback = partial(self._outside, step, tuple(results))
+        results[""] = (self.size,), np.int32
+        bits = jax.random.bits(used, (4,), jnp.uint32)
+        found = call_out(callback, results, bits, start)
+        packed, first = found.pop(""), 0
+        for name in self.latents:
+            shape = self.shapes[name]
+            found[name], first = packed[first : first + prod(shape)].reshape(shape), first + prod(shape)
+        return DerivedState(jnp.zeros((), int), {name: found[name] for name in self.keep}, packed, key)
+
+    def _outside(self, step: Callable[..., Chain], kept: tuple[str, ...], bits: Any, start: Any) -> dict[str, Any]:
+        chain = step(stream := new_stream(np.asarray(bits)), start)
+        found = chain.draw_parameters(kept, np.random.default_rng(stream)) if kept else {}
+        found |= {"log_joint": chain.log_joint()} if "log_joint" in kept else {}
+        found[""] = chain.packed.copy()
+        self.idle.append(chain)
+        return found

@@ -1,0 +1,251 @@
+"""Write a model's conditionals as one loop for Numba, which keeps its count tables up to date.
+
+The loop's own names start with an underscore, which no user's name does.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..symbolic import expressions as ex
+from ..symbolic.collapsed import Conditional, varies
+from ..symbolic.evaluating import shape_of, size_of
+from ..symbolic.expressions import TRUE, ZERO, Expr
+from ..symbolic.families.family import Factor
+from ..symbolic.known import computed
+from ..symbolic.module import in_logs
+from ..symbolic.names import Names
+from ..symbolic.printing import Python
+from ..symbolic.tables import Draws, Table
+
+
+class Grouping(NamedTuple):
+    """The values of `indices`, listed by what `keys` come to there."""
+
+    indices: tuple[Expr, ...]
+    keys: tuple[Expr, ...]
+    sizes: tuple[Expr, ...]
+
+
+class Loop(Python):
+    """The source of one function, and what each of its arguments must be given.
+
+    Every index is held within its array, as JAX would hold it. So anything may be computed early,
+    even where its guard is false, and the innermost loop is left with plain arithmetic.
+
+    Attributes:
+        needs: For each argument: a `Known`, a `Variable`, a `Grouping`, a table and a statistic,
+            or the shape and type of some scratch.
+        shapes: Of each latent site.
+        order: The order in which each table's axes are stored.
+    """
+
+    def __init__(self, names: Names, shapes: Mapping[Any, Any], order: Mapping[Table, Any]) -> None:
+        super().__init__(names)
+        self.shapes, self.order = shapes, order
+        self.needs, self.lines = dict[str, Any](), list[str]()
+        self._depth, self._numbers, self._own = 1, count(), tuple[Expr, ...]()
+
+    @cached_property
+    def source(self) -> str:
+        return "\n".join([f"def loop({', '.join(self.needs)}):", *self.lines])
+
+    def write(self, *lines: str) -> None:
+        self.lines += ["    " * self._depth + line for line in lines]
+
+    @contextmanager
+    def block(self, *headers: str) -> Iterator[None]:
+        for header in headers:
+            self.write(f"{header}:")
+            self._depth += 1
+        yield
+        self._depth -= len(headers)
+
+    def local(self, text: str) -> str:
+        self.write(f"{(name := f'_{next(self._numbers)}')} = {text}")
+        return name
+
+    def need(self, name: str, what: Any) -> str:
+        """The argument that holds this."""
+        if what not in self.needs.values():
+            self.needs[f"{name}_{len(self.needs)}_" if name in self.needs else name] = what
+        return next(name for name, other in self.needs.items() if other == what)
+
+    def access(self, array: str, indices: Sequence[Expr], sizes: Sequence[int]) -> str:
+        def place(axis: int, index: Expr) -> str:
+            if index.op == "index" and size_of(index.args[0]) <= sizes[axis]:
+                return f"np.uint64({self(index)})"
+            return f"_inside({self(index)}, {array}.shape[{axis}])"
+
+        return f"{array}[{', '.join(place(*x) for x in enumerate(indices)) or 0}]"
+
+    def count(self, expr: Expr) -> str:
+        table, statistic = expr.owner
+        name = self.need(f"{table.names[statistic]}{'_total' * bool(table.of)}", expr.owner)
+        order = self.order.get(table, range(len(table.axes)))
+        return self.access(name, [expr.args[n] for n in order], [shape_of(table.axes)[n] for n in order])
+
+    def spell(self, expr: Expr) -> str:
+        if expr.op == "data" and not expr.args:
+            known = expr.owner
+            return f"({self.number(known.value)})" if known.is_constant else self.need(self.names.of(known), known)
+        if expr.op == "data":
+            return self.access(self.need(self.names.of(expr.owner), expr.owner), expr.args, np.shape(expr.owner.value))
+        if expr.op == "latent":
+            return self.access(self.need(self.names.of(expr.owner), expr.owner), expr.args, self.shapes[expr.owner])
+        if expr.op == "**":
+            return f"float({self(expr.args[0])}) ** {self(expr.args[1], 8)}"
+        return super().spell(expr)
+
+    @contextmanager
+    def each(self, indices: Sequence[Expr], guard: Expr) -> Iterator[None]:
+        """Loop where the guard holds. If it says that documents[j] is t, look those j up."""
+        keys, others = {}, []
+        for part in ex.conjuncts(guard):
+            key, own = sorted(part.args, key=self._own.__contains__) if part.op == "==" else (ZERO, ZERO)
+            free = set(ex.free_indices(key))
+            if own in self._own and own not in keys and ex.is_fixed(key) and free and free <= set(indices):
+                keys[own] = key
+            else:
+                others.append(part)
+        grouped = tuple(x for x in indices if any(ex.mentions(key, x) for key in keys.values()))
+        with ExitStack() as blocks:
+            if keys:
+                groups = self.need("_groups", Grouping(grouped, (*keys.values(),), tuple(x.args[0] for x in keys)))
+                group, member = self.local(self(ex.flat_index([*keys], [x.args[0] for x in keys]))), f"_{next(self._numbers)}"
+                blocks.enter_context(self.block(f"for {member} in range({groups}[0][{group}], {groups}[0][{group} + 1])"))
+                self.write(*(f"{self(x)} = {groups}[1][np.uint64({member}), {n}]" for n, x in enumerate(grouped)))
+            blocks.enter_context(self.block(*self.loops(x for x in indices if x not in grouped)))
+            if others:
+                blocks.enter_context(self.block(f"if {self(ex.all_of(*others))}"))
+            yield
+
+    @contextmanager
+    def each_cell(self, table: Table) -> Iterator[None]:
+        """Loop over the cells of a table of added draws that any have reached."""
+        cells, _, size = self._listing(table)
+        with self.block(f"for {(member := f'_{next(self._numbers)}')} in range({size}[0])"):
+            self.write(*(f"{self(x)} = {cells}[{member}, {n}]" for n, x in enumerate(table.axes)))
+            yield
+
+    def _listing(self, table: Table) -> tuple[str, ...]:
+        shape = shape_of(table.axes)
+        shapes = {"cells": (int(np.prod(shape)), len(shape)), "listed": shape or (1,), "size": (1,)}
+        return tuple(self.need(f"_{name}", (name, table, x, np.int64)) for name, x in shapes.items())
+
+    def binder(self, expr: Expr) -> str:
+        term, condition, *indices = expr.args
+        if (summed := _summed_beforehand(expr)) is not None:
+            return f"({self(summed)})"
+        result = self.local("0.0" if expr.op == "sum" else "1.0")
+        with self.each_cell(expr.owner) if expr.owner else self.each(indices, condition):
+            self.write(f"{result} {'+' if expr.op == 'sum' else '*'}= {self(term)}")
+        return f"int({result})" if ex.kind(expr) is int else result
+
+    def matrix(self, expr: Expr) -> str:
+        size, arrays = self(expr.args[2].args[0]), []
+        for entry, indices in zip(expr.args[: 1 + (expr.op == "quadratic")], (expr.args[2:], expr.args[2:3]), strict=False):
+            arrays.append(self.local(f"np.empty(({f'{size}, ' * len(indices)}))"))
+            with self.each(indices, TRUE):
+                self.write(f"{arrays[-1]}[{self.listed(indices)}] = {self(entry)}")
+        return f"{expr.op}({', '.join(arrays)})"
+
+    def tally(self, table: Table, all_draws: Iterable[Draws], sign: str) -> None:
+        for draws in all_draws:
+            is_sparse = table.is_added and len(draws.amounts) == 1
+            guard = ex.all_of(draws.guard, *draws.amounts[:is_sparse])
+            with self.each(draws.indices, guard):
+                for cell, amount in zip(table.at(*draws.cell), draws.amounts, strict=True):
+                    self.write(f"{self(cell)} {sign}= {self(amount)}")
+                if table.is_added:
+                    self._list(table, draws.cell)
+
+    def _list(self, table: Table, cell: Sequence[Expr]) -> None:
+        cells, listed, size = self._listing(table)
+        with self.block(f"if not {(mark := self.access(listed, cell, shape_of(table.axes)))}"):
+            self.write(f"{mark} = 1", *(f"{cells}[{size}[0], {n}] = _inside({self(x)}, {listed}.shape[{n}])" for n, x in enumerate(cell)))
+            self.write(f"{size}[0] += 1")
+
+    def fill(self, table: Table) -> None:
+        _, listed, size = self._listing(table)
+        with self.each_cell(table):
+            self.write(f"{self.access(listed, table.axes, shape_of(table.axes))} = 0")
+            self.write(*(f"{self(cell)} = 0" for cell in table.at(*table.axes)))
+        self.write(f"{size}[0] = 0")
+        self.tally(table, table.draws, "+")
+
+    def multiply(self, factors: Iterable[Factor], logs: bool) -> str:
+        result = self.local("0.0" if logs else "1.0")
+        for _, value, guard in factors:
+            with self.each((), guard):
+                self.write(f"{result} {'+' if logs else '*'}= {self(value)}")
+        return result
+
+    def hoist(self, expr: Expr, is_steady: Callable[[Expr], bool]) -> None:
+        """Work out now whatever is the same for every value."""
+        if expr.op in ("number", "index", "truth") or expr in self.letters:
+            return
+        if is_steady(expr):
+            self.letters[expr] = self.local(self(expr))
+        for arg in () if expr in self.letters else expr.args:
+            self.hoist(arg, is_steady)
+
+    def update(self, conditional: Conditional, tables: Sequence[Table]) -> None:
+        """Draw each variable of one site."""
+        (site,), change, logs = conditional.sites, conditional.change, in_logs(conditional)
+        ((variable, choice),), self._own = change.choices.items(), change.indices
+        touched = {table: [x for draws in table.draws for x in change.touched(draws)] for table in tables}
+        factors = [x._replace(value=ex.logarithm(x.value)) if logs else x for x in conditional.factors]
+        added = [table for table in tables_read(factors) if table.is_added]
+        value, width = self(choice), self(choice.args[0])
+        weights, running = (self.need(f"_{x}", (x, variable, (n, size_of(choice.args[0])), None)) for x, n in (("weights", 1), ("running", 2)))
+
+        def is_steady(expr: Expr) -> bool:
+            return {*ex.free_indices(expr)} <= {*change.indices} and not varies(expr, change)
+
+        with self.each(site.indices, site.mask):
+            self.write(f"_old = {value} = {self(site.value - variable.low)}")
+            for table, draws in touched.items():
+                self.tally(table, draws, "-")
+            for table in (x for x in added if not change.alters(x)):
+                self.fill(table)
+            for part in (part for factor in factors for part in (factor.guard, factor.value)):
+                self.hoist(part, is_steady)
+            with self.each([choice], TRUE):
+                for table in filter(change.alters, added):
+                    self.fill(table)
+                weight = self.multiply(factors, logs)
+                self.write(f"{weights}[0, np.uint64({value})] = {weight}")
+            self.letters.clear()
+            self.write(f"_impossible += not {weights}[0, _old] > {'-math.inf' if logs else 0}")
+            self.write(*[f"_leave_logs({weights}, {width})"] * logs)
+            self.write(f"{value} = _choose({weights}, {running}, {width}, {self.need('_stream', 'stream')})")
+            self.write(f"{self(site.value)} = {self(choice + variable.low)}")
+            for table, draws in touched.items():
+                self.tally(table, draws, "+")
+
+
+def tables_read(factors: Iterable[Factor]) -> list[Table]:
+    return list(dict.fromkeys(x.owner[0] for factor in factors for x in factor.value if x.op == "count"))
+
+
+def _summed_beforehand(expr: Expr) -> Expr | None:
+    """A sum along an axis of the data, such as a prior's total, as data of its own."""
+    term, condition, index, *more = expr.args
+    if expr.op != "sum" or condition != TRUE or more:
+        return None
+    if term.op in ("+", "-"):
+        return ex.make(term.op, tuple(ex.over("sum", x, TRUE, index) for x in term.args))
+    moving = [x for x in term.args if ex.mentions(x, index)]
+    if term.op in ("*", "/") and len(moving) == 1 and (term.op == "*" or moving[0] == term.args[0]):
+        return ex.substitute(term, {moving[0]: ex.over("sum", moving[0], TRUE, index)})
+    if term.op == "data" and moving == [index]:
+        axis = term.args.index(index)
+        if np.shape(term.owner.value)[axis] == size_of(index.args[0]):
+            total = computed(f"np.sum({{}}, {axis})", term.owner)
+            return ex.data(total, *(x for x in term.args if x != index))
+    return None

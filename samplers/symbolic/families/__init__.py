@@ -1,0 +1,1 @@
+"""What integrating a parameter out leaves behind, for each kind of prior."""

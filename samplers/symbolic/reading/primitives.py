@@ -1,0 +1,284 @@
+"""Stand-ins for `sample`, `plate`, `scan` and their kin, which write down sites."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from itertools import count
+from typing import Any
+
+import jax
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from numpyro import handlers
+from numpyro.contrib.control_flow import scan
+from numpyro.ops.indexing import Vindex
+
+from .. import expressions as ex
+from ..evaluating import size_of
+from ..expressions import ONE, TWO, ZERO, Expr, Variable
+from ..known import Known, UnreadableError, computed
+from ..sites import COUNTED, Site, UnderivableError
+from .arrays import Array, scalar, without_carries
+from .laws import Law, Refused, is_law, make_law
+from .values import Traced, Tracer, shape_of_known
+
+MAX_SITES = 200
+
+
+class Recorder:
+    """One run of a model, and the sites that it has declared so far."""
+
+    def __init__(self, inverted: Known | None = None) -> None:
+        self.tracer = Tracer(self._stand_in, inverted)
+        self.axes, self.operations = self.tracer.axes, self.tracer.operations
+        self.sites: list[Site] = []
+        self.fixed: dict[str, Any] = {}  # by `handlers.condition`
+        self._plates: dict[int, tuple[str, Expr]] = {}
+        self._masks: list[Any] = []
+        self._steps: list[Expr] = []
+
+    def _stand_in(self, value: Any) -> Any:
+        if is_law(value):
+            return partial(make_law, self.tracer, value)
+        if isinstance(value, handlers.Messenger):
+            return self._handled(value)
+        pairs = [
+            *[(numpyro.sample, self.sample), (numpyro.factor, self.factor)],
+            *[(numpyro.plate, self.plate), (handlers.mask, self.mask), (scan, self.scan)],
+            (numpyro.deterministic, lambda name, value: value),
+            (Vindex, partial(_Vindexed, self.tracer)),
+        ]
+        if isinstance(value, type) and issubclass(value, handlers.Messenger):
+            pairs.append((value, partial(self._refuse, f"`{value.__name__}`")))
+        for other in (numpyro.param, numpyro.subsample, numpyro.plate_stack, numpyro.prng_key):
+            pairs.append((other, partial(self._refuse, f"`numpyro.{other.__name__}`")))
+        return next((new for old, new in pairs if old is value), None)
+
+    def _refuse(self, what: str, *args: Any, **kwargs: Any) -> None:
+        raise UnreadableError(f"follows {what}, which cannot be read")
+
+    def _handled(self, handler: Any) -> Callable[..., Any]:
+        """A model inside a handler. Observing a site and choosing how to infer it are harmless."""
+
+        def run(*args: Any, **kwargs: Any) -> Any:
+            if isinstance(handler, handlers.condition) and handler.data is not None:
+                self.fixed |= {name: self.tracer.wrap(x, name) for name, x in handler.data.items()}
+            elif not isinstance(handler, handlers.infer_config | handlers.seed):
+                self._refuse(f"`{type(handler).__name__}`")
+            return self.tracer.wrap(handler.fn)(*args, **kwargs)
+
+        return run
+
+    def plate(self, name: str, size: Any, subsample_size: Any = None, dim: Any = None) -> Any:
+        self.tracer.note_locals()
+        if subsample_size is not None:
+            raise UnderivableError(name, "is a plate that subsamples its data")
+        return _Plate(self, name, self.operations._scalar(size), None if dim is None else int(dim))
+
+    @contextmanager
+    def mask(self, mask: Any = True) -> Iterator[None]:
+        self._masks.append(mask)
+        yield
+        self._masks.pop()
+
+    def factor(self, name: str, log_factor: Any) -> None:
+        self.sample(name, make_law(self.tracer, dist.Unit, log_factor), obs=0)
+
+    def sample(
+        self,
+        name: str,
+        fn: Any,
+        obs: Any = None,
+        rng_key: Any = None,
+        sample_shape: Any = (),
+        infer: Any = None,
+        obs_mask: Any = None,
+    ) -> Any:
+        self.tracer.note_locals()
+        if obs_mask is not None:
+            seen = self.sample(f"{name}_observed", fn.mask(obs_mask), obs)
+            hidden = self.tracer.random(self.operations._find("logical_not")(obs_mask))
+            unseen = self.sample(f"{name}_unobserved", fn.mask(hidden))
+            return self.tracer.random(self.operations._find("where")(obs_mask, seen, unseen))
+        try:
+            if isinstance(fn, Refused):
+                raise fn.error
+            if not isinstance(fn, Law):
+                raise UnreadableError("has a distribution that was made outside the model. Make it inside")
+            if len(self.sites) == MAX_SITES:
+                raise UnreadableError(f"is past the limit of {MAX_SITES} sites. Use numpyro.plate or scan")
+            if any(site.name == name for site in self.sites):
+                raise UnreadableError("is declared twice")
+            return self._declare(name, self._in_context(fn.expand_by(sample_shape)), self.fixed.get(name, obs))
+        except UnreadableError as error:
+            raise UnderivableError(name, error) from error
+
+    def _in_context(self, law: Law) -> Law:
+        for dim, (_, size) in self._plates.items():
+            law = law.over((size, *[ONE] * (law.hidden - dim - 1)))
+        for mask in self._masks:
+            law = law.mask(mask)
+        return law
+
+    def _declare(self, name: str, law: Law, obs: Any) -> Any:
+        is_vector = law.name in ("Dirichlet", "Multinomial")
+        if obs is not None:
+            seen = self._observed(name, law, obs)
+            law = law.over(seen.shape[: len(seen.shape) - is_vector])
+        indices = tuple(map(self.axes.index, law.shape))
+        width = law.arguments[law.vector].shape[-1] if law.vector else None
+        outcome = width and Expr("index", (width,), next(self.axes.numbers))
+
+        def element(array: Array, has_outcome: bool) -> Expr:
+            batch = Array(array.shape[: len(array.shape) - has_outcome], lambda *_: ZERO)
+            shape = self.axes.align(Array(law.shape, batch.at), batch)[1][1].shape
+            last = (outcome,) if has_outcome and outcome else ()
+            return Array(shape, lambda *i: array.at(*i, *last)).broadcast_at(indices)
+
+        arguments = {key: element(x, key == law.vector) for key, x in law.arguments.items()}
+        variable = None if obs is not None else _describe(name, law.name, arguments, width)
+        if variable:
+            op, steps = "latent" if variable.width else "parameter", tuple(self._steps)
+            shape = (*law.shape, width) if is_vector and width else law.shape
+            moving = [n != ONE for n in law.shape] + [True] * is_vector
+            seen = Array(shape, lambda *i: Expr(op, (*steps, *(x for x, m in zip(i, moving, strict=True) if m)), variable))
+        titles = [self._plates.get(n - len(indices) + law.hidden, ("",))[0] for n in range(len(indices))]
+        own = [(i, title) for i, title in zip(indices, titles, strict=True) if i != ZERO]
+        site = Site(
+            name,
+            law.name,
+            shape=(*(step.args[0] for step in self._steps), *law.shape),
+            indices=(*self._steps, *(i for i, _ in own)),
+            plates=(*["scan"] * len(self._steps), *(title for _, title in own)),
+            outcome=outcome,
+            arguments=arguments,
+            value=element(seen, is_vector),
+            mask=element(law.kept, False),
+            variable=variable,
+        )
+        self.sites.append(site)
+        return self.tracer.random(seen) if variable else obs
+
+    def _observed(self, name: str, law: Law, obs: Any) -> Array:
+        """Data goes by the name of its site, as w does in a paper."""
+        seen, known = self.operations._array(obs), self.tracer.known(obs)
+        if not known or not seen.shape:
+            return seen
+        values = np.asarray(known.value)
+        # What lies under a mask may be NaN, so only whole numbers are recast.
+        whole = law.name in COUNTED and bool((values % 1 == 0).all())
+        alias = computed("np.asarray({}, int)" if whole else "np.asarray({}, float)", known, label=name)
+        for own, alike in zip(seen.shape, shape_of_known(alias), strict=True):
+            self.axes.same |= {alike: own} if alike.op == "data" else {}
+        return seen._replace(at=partial(ex.data, alias))
+
+    def scan(self, f: Any, init: Any, xs: Any, length: Any = None, reverse: bool = False, history: int = 1) -> Any:
+        """Run the body once, at an open step t. A carry is what step t - 1 returned."""
+        self.tracer.note_locals()
+        if reverse:
+            self._refuse("a scan with reverse=True")
+        inputs = self._arrays(xs)
+        sizes = [Array(x.shape[:1], lambda _: ZERO) for x in _leaves(inputs)]
+        given = [] if length is None else [self.operations.zeros(length)]
+        (size,), _ = self.axes.align(*given, *sizes)
+        step = Expr("index", (size,), next(self.axes.numbers))
+        starts, numbers = self._arrays(init), count()
+
+        def placeholder(start: Array) -> Array:
+            owner = step, next(numbers)
+            return Array(start.shape, lambda *i: Expr("carry", (step, *i), owner))
+
+        carries, first = _each(placeholder, starts), len(self.sites)
+        self._steps.append(step)
+        now = _each(lambda x: Array(x.shape[1:], partial(x.at, step)), inputs)
+        ends, outputs = map(self._arrays, f(*(_each(self.tracer.random, x) for x in (carries, now))))
+        self._steps.pop()
+
+        held = self._resolve(step, *map(_leaves, (carries, starts, ends)))
+        self.sites[first:] = [x.map(partial(without_carries, carried=held)) for x in self.sites[first:]]
+
+        def stacked(array: Array) -> Array:
+            def at(when: Expr, *indices: Expr) -> Expr:
+                inner = list(map(self.axes.index, array.shape))
+                element = without_carries(array.at(*inner), held)
+                moved = {i: j for i, j in zip(inner, indices, strict=True) if i != ZERO}
+                return ex.substitute(element, {step: when, **moved})
+
+            return Array((size, *array.shape), at)
+
+        last = _each(lambda x: Array(x.shape, partial(stacked(x).at, size - 1)), ends)
+        return tuple(_each(self.tracer.random, x) for x in (last, _each(stacked, outputs)))
+
+    def _arrays(self, tree: Any) -> Any:
+        if isinstance(tree, Traced) and tree._known and isinstance(tree._value, tuple | dict):
+            is_dict = isinstance(tree._value, dict)
+            tree = {key: tree[key] for key in tree} if is_dict else tuple(tree)
+        if type(tree) in (tuple, list, dict) or hasattr(type(tree), "_fields"):
+            return jax.tree.map(self._arrays, tree, is_leaf=lambda x: x is not tree)
+        try:
+            return tree if tree is None else self.operations._array(tree)
+        except UnreadableError as error:
+            return scalar(Expr("unreadable", (), str(error)))
+
+    def _resolve(self, step: Expr, *columns: list[Array]) -> dict[Expr, Expr]:
+        """What each carry holds, in terms of the sites of earlier steps."""
+        rows = {}
+        for carry, start, end in zip(*columns, strict=True):
+            indices = list(map(self.axes.index, carry.shape))
+            rows[carry.at(*indices)] = start.at(*indices), end.broadcast_at(indices)
+
+        @cache
+        def resolve(carry: Expr, waiting: tuple[Expr, ...] = ()) -> Expr:
+            start, end = rows[carry]
+            if ex.with_offset(end)[0] == carry:
+                return start + step * ex.with_offset(end)[1]
+            if carry in waiting:
+                return Expr("unreadable", (), "uses a scan's carry that is built up over all earlier steps")
+            used = [x for x in rows if any(part.op == "carry" and part.owner == x.owner for part in end)]
+            end = without_carries(end, {x: resolve(x, (*waiting, carry)) for x in used})
+            return ex.where(ex.equal(step, ZERO), start, ex.substitute(end, {step: step - 1}))
+
+        return {carry: resolve(carry) for carry in rows}
+
+
+class _Plate:
+    def __init__(self, recorder: Recorder, name: str, size: Expr, dim: int | None) -> None:
+        self.tracer, self.plates, self.name, self.size = recorder.tracer, recorder._plates, name, size
+        self.dim = dim or next(n for n in count(-1, -1) if n not in self.plates)
+
+    def __enter__(self) -> Any:
+        self.plates[self.dim] = self.name, self.size
+        return self.tracer.wrap(np.arange)(self.tracer.size(self.size))
+
+    def __exit__(self, *_: Any) -> None:
+        del self.plates[self.dim]
+
+
+class _Vindexed:
+    def __init__(self, tracer: Tracer, array: Any) -> None:
+        self.tracer, self.array = tracer, array
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.tracer.random(self.tracer.operations.vindex(self.array, key))
+
+
+def _describe(name: str, law: str, arguments: dict[str, Expr], width: Expr | None) -> Variable:
+    low = arguments["low"] if law == "DiscreteUniform" else ZERO
+    if law in ("DiscreteUniform", "Binomial"):
+        width = arguments["high" if "high" in arguments else "total_count"] - low + 1
+        if not ex.is_fixed(width) or ex.free_indices(width):
+            raise UnreadableError("has a range of values that is not the same throughout. Write it as a Categorical")
+    elif law != "Categorical":
+        width = TWO if law == "Bernoulli" else None
+    if width and size_of(width) < 1:
+        raise UnreadableError("has no values")
+    return Variable(name, width, width and low)
+
+
+def _each(function: Callable[[Array], Any], tree: Any) -> Any:
+    return jax.tree.map(function, tree, is_leaf=lambda x: isinstance(x, Array))
+
+
+def _leaves(tree: Any) -> list[Array]:
+    return jax.tree.leaves(tree, is_leaf=lambda x: isinstance(x, Array))
