@@ -37,7 +37,13 @@ def lda(words, documents):
 
 def sweeping(*data):
     """A function that makes SWEEPS more sweeps of a chain that has burnt in."""
-    mcmc = MCMC(DerivedGibbs(lda), num_warmup=BURN_IN, num_samples=SWEEPS, thinning=SWEEPS, progress_bar=False)
+    mcmc = MCMC(
+        DerivedGibbs(lda),
+        num_warmup=BURN_IN,
+        num_samples=SWEEPS,
+        thinning=SWEEPS,
+        progress_bar=False,
+    )
     mcmc.warmup(jax.random.key(0), *data)
 
     def run():
@@ -51,15 +57,27 @@ def sweeping(*data):
 def against_tomotopy(name, corpus):
     import tomotopy
 
-    for unit, documents in (("lines", corpus.token_documents), ("sequences", corpus.document_sequences[corpus.token_documents])):
+    for unit, documents in (
+        ("lines", corpus.token_documents),
+        ("sequences", corpus.document_sequences[corpus.token_documents]),
+    ):
         documents = np.unique(documents, return_inverse=True)[1]
         peer = tomotopy.LDAModel(k=TOPICS, alpha=ALPHA, eta=BETA, seed=0)
         peer.optim_interval = 0
         for words in np.split(corpus.words, np.flatnonzero(np.diff(documents)) + 1):
             peer.add_doc([corpus.vocabulary[word] for word in words])
         peer.train(BURN_IN, workers=1)
-        seconds = side_by_side(sweeping(corpus.words, documents), lambda peer=peer: peer.train(SWEEPS, workers=1), repeats=3)
-        yield Row(f"Against tomotopy, with {unit} as documents", name, *seconds * 1e9 / SWEEPS / corpus.num_tokens, "ns a token")
+        seconds = side_by_side(
+            sweeping(corpus.words, documents),
+            lambda peer=peer: peer.train(SWEEPS, workers=1),
+            repeats=3,
+        )
+        yield Row(
+            f"Against tomotopy, with {unit} as documents",
+            name,
+            *seconds * 1e9 / SWEEPS / corpus.num_tokens,
+            "ns a token",
+        )
 
 
 def against_discrete_gibbs(name, corpus, tokens=10_000):
@@ -70,7 +88,10 @@ def against_discrete_gibbs(name, corpus, tokens=10_000):
     from numpyro.infer.hmc_gibbs import _discrete_gibbs_proposal
     from numpyro.infer.util import log_density
 
-    words, documents = (np.unique(x[:tokens], return_inverse=True)[1] for x in (corpus.words, corpus.token_documents))
+    words, documents = (
+        np.unique(x[:tokens], return_inverse=True)[1]
+        for x in (corpus.words, corpus.token_documents)
+    )
     fixed = numpyro.handlers.trace(numpyro.handlers.seed(lda, 0)).get_trace(words, documents)
     values = {site: fixed[site]["value"] for site in ("theta", "phi")}
 
@@ -79,7 +100,9 @@ def against_discrete_gibbs(name, corpus, tokens=10_000):
 
     @jax.jit
     def update(key, z, index):
-        return _discrete_gibbs_proposal(key, {"z": z}, energy({"z": z}), energy, index, TOPICS)[1]["z"]
+        return _discrete_gibbs_proposal(key, {"z": z}, energy({"z": z}), energy, index, TOPICS)[1][
+            "z"
+        ]
 
     z, timed = fixed["z"]["value"], 5
     update(jax.random.key(0), z, 0).block_until_ready()
@@ -88,7 +111,13 @@ def against_discrete_gibbs(name, corpus, tokens=10_000):
         lambda: [update(jax.random.key(n), z, n).block_until_ready() for n in range(timed)],
         repeats=3,
     )
-    yield Row(f"Against DiscreteGibbs, {tokens:,} tokens", name, 1e9 * ours / SWEEPS / tokens, 1e9 * peer / timed, "ns a token")
+    yield Row(
+        f"Against DiscreteGibbs, {tokens:,} tokens",
+        name,
+        1e9 * ours / SWEEPS / tokens,
+        1e9 * peer / timed,
+        "ns a token",
+    )
 
 
 def first_use(name, corpus):
@@ -100,14 +129,26 @@ def first_use(name, corpus):
     mcmc = MCMC(DerivedGibbs(lda), num_warmup=0, num_samples=1, progress_bar=False)
     mcmc.run(jax.random.key(0), corpus.words, corpus.token_documents)
     jax.block_until_ready(mcmc.get_samples())
-    yield Row("Derive, check, compile and sweep, against the imports", name, time.perf_counter() - began, imports, "s")
+    yield Row(
+        "Derive, check, compile and sweep, against the imports",
+        name,
+        time.perf_counter() - began,
+        imports,
+        "s",
+    )
 
 
 def main():
-    corpora = {Path(path).name.split(".")[0]: sttm.read_corpus(path, time=False) for path in sys.argv[1:]}
+    corpora = {
+        Path(path).name.split(".")[0]: sttm.read_corpus(path, time=False) for path in sys.argv[1:]
+    }
     print("| Measure | Corpus | sttm | Other | Unit | Ratio |\n|---|---|--:|--:|---|--:|")
     first = next(iter(corpora.items()))
-    for rows in (first_use(*first), *(against_tomotopy(*x) for x in corpora.items()), against_discrete_gibbs(*first)):
+    for rows in (
+        first_use(*first),
+        *(against_tomotopy(*x) for x in corpora.items()),
+        against_discrete_gibbs(*first),
+    ):
         for row in rows:
             print(row, flush=True)
 

@@ -8,7 +8,11 @@ import jax
 import numpy as np
 
 
-def call_out(function: Callable[..., Mapping[str, Any]], results: Mapping[str, tuple[tuple[int, ...], Any]], *args: Any) -> dict[str, jax.Array]:
+def call_out(
+    function: Callable[..., Mapping[str, Any]],
+    results: Mapping[str, tuple[tuple[int, ...], Any]],
+    *args: Any,
+) -> dict[str, jax.Array]:
     """`results` has the shape and the type, of 32 or 64 bits, of each array that it returns.
 
     `jax.enable_x64()` holds for one thread, and JAX may narrow a callback's results on another.
@@ -17,11 +21,16 @@ def call_out(function: Callable[..., Mapping[str, Any]], results: Mapping[str, t
 
     def as_words(*values: Any) -> dict[str, Any]:
         found = function(*values)
-        return {name: np.ravel(found[name]).astype(dtype).view(np.uint32) for name, (_, dtype) in results.items()}
+        return {
+            name: np.ravel(found[name]).astype(dtype).view(np.uint32)
+            for name, (_, dtype) in results.items()
+        }
 
     expected = {
         name: jax.ShapeDtypeStruct((prod(shape) * np.dtype(dtype).itemsize // 4,), np.uint32)
         for name, (shape, dtype) in results.items()
     }
     words = jax.pure_callback(as_words, expected, *args, vmap_method="sequential")
-    return {name: words[name].view(dtype).reshape(shape) for name, (shape, dtype) in results.items()}
+    return {
+        name: words[name].view(dtype).reshape(shape) for name, (shape, dtype) in results.items()
+    }

@@ -21,6 +21,7 @@ FILES = {
 MODEL, SAMPLERS, VALIDATION = "sttm.model", "sttm.samplers", "sttm.validation"
 ERRORS, NUMERICS = f"{MODEL}.errors", f"{MODEL}.numerics"
 EXACT, DERIVATION = f"{VALIDATION}.exact", f"{VALIDATION}.derivation"
+SYMBOLIC = f"{SAMPLERS}.symbolic"
 # What each package may import of ours, beside itself.
 ALLOWED = {
     MODEL: [],
@@ -30,7 +31,9 @@ ALLOWED = {
     VALIDATION: [MODEL, SAMPLERS],
     # The generic checker knows nothing of this model, and so shares no arithmetic with it.
     EXACT: [ERRORS],
-    DERIVATION: [ERRORS, EXACT],
+    DERIVATION: [ERRORS, EXACT, SYMBOLIC],
+    # Nor do formulas share any with the enumeration that checks them, or know of this model.
+    SYMBOLIC: [ERRORS, f"{MODEL}.counts"],
     f"{VALIDATION}.sampler_tests": [ERRORS, f"{VALIDATION}.convergence"],
     f"{VALIDATION}.steps": [
         ERRORS,

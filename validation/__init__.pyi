@@ -7,6 +7,8 @@ from .derivation.findings import Counterexample as Counterexample
 from .derivation.report import CheckReport as CheckReport
 from .derivation.sweeps import SweepAnalysis as SweepAnalysis
 from .derivation.sweeps import analyse_sweep as analyse_sweep
+from .deriving.derivation import Derivation as Derivation
+from .deriving.derivation import derive as derive
 from .exact.enumeration import ExactPosterior as ExactPosterior
 from .exact.enumeration import exact_posterior as exact_posterior
 from .exact.sites import UnsupportedModelError as UnsupportedModelError

@@ -81,7 +81,7 @@ def accumulate(weights: NDArray[np.float64], row: int, running: NDArray[np.float
     for first in range(0, weights.shape[1], WIDTH):
         sums += load(weights, row, first)
         store(running, 0, first, sums)
-    return _lane_ends(sums, running)
+    return lane_ends(sums, running)
 
 
 @inlined
@@ -123,7 +123,7 @@ def find(
     size: int,
 ) -> int:
     """Where weights[0] add up to `target`, given each lane's sum. It reads only one lane."""
-    lane, target = _find_lane(target, _lane_ends(lanes, running), running)
+    lane, target = _find_lane(target, lane_ends(lanes, running), running)
     index, passed = lane, 0.0
     for first in range(0, weights.shape[1] - WIDTH, WIDTH):
         passed += weights[0, np.uint64(first + lane)]
@@ -132,7 +132,7 @@ def find(
 
 
 @inlined
-def _lane_ends(lanes: Lanes, running: NDArray[np.float64]) -> Lanes:
+def lane_ends(lanes: Lanes, running: NDArray[np.float64]) -> Lanes:
     ends = running_sum(lanes)
     store(running, 1, 0, ends - lanes)
     return ends

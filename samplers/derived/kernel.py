@@ -55,9 +55,14 @@ class DerivedGibbs(MCMCKernel):
         self._run: _Run | None = None
         restore_lost_submodule()
 
-    def init(self, rng_key: Any, num_warmup: int, init_params: Any, model_args: Any, model_kwargs: Any) -> Any:
+    def init(
+        self, rng_key: Any, num_warmup: int, init_params: Any, model_args: Any, model_kwargs: Any
+    ) -> Any:
         if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves((model_args, model_kwargs))):
-            raise InputError("DerivedGibbs needs the values of the model's arguments. Do not put mcmc.run under jit.")
+            raise InputError(
+                "DerivedGibbs needs the values of the model's arguments. Do not put mcmc.run "
+                "under jit."
+            )
         with jax.ensure_compile_time_eval():
             self._run = _Run(Sampler(Collapsed(self.model, model_args, model_kwargs)), self.keep)
         return for_each_chain(self._run.first_state, rng_key, dict(init_params or {}))
@@ -68,7 +73,9 @@ class DerivedGibbs(MCMCKernel):
             raise InputError("DerivedGibbs reads its data once. Leave jit_model_args off.")
         if state.packed.shape[-1] != self._run.size:
             raise InputError("The chain's state comes from data of another size. Make a new MCMC.")
-        return for_each_chain(self._run.next_state, state.rng_key, state.packed)._replace(i=state.i + 1)
+        return for_each_chain(self._run.next_state, state.rng_key, state.packed)._replace(
+            i=state.i + 1
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_run": None}
@@ -85,7 +92,9 @@ class _Run:
             self.shapes[site.name] = tuple(map(size_of, (*site.shape, *vector)))
         self.keep = tuple(self.latents) if keep is None else keep
         if unknown := set(self.keep) - set(self.shapes):
-            raise InputError(f"Cannot keep {sorted(unknown)}: choose from {', '.join(self.shapes)}.")
+            raise InputError(
+                f"Cannot keep {sorted(unknown)}: choose from {', '.join(self.shapes)}."
+            )
         self.size = sum(prod(self.shapes[name]) for name in self.latents)
         # Chains as the last sweeps left them, which spares counting again.
         self.idle: deque[Chain] = deque(maxlen=_MOST_IDLE)
@@ -94,7 +103,9 @@ class _Run:
         for name, value in given.items():
             if name not in self.latents or jnp.shape(value) != self.shapes[name]:
                 shapes = ", ".join(f"{name} {self.shapes[name]}" for name in self.latents)
-                raise InputError(f"init_params has {name!r} of shape {jnp.shape(value)}. It may give: {shapes}.")
+                raise InputError(
+                    f"init_params has {name!r} of shape {jnp.shape(value)}. It may give: {shapes}."
+                )
         return self._advance(self.sampler.start, key, given)
 
     def next_state(self, key: jax.Array, packed: jax.Array) -> DerivedState:
@@ -104,7 +115,9 @@ class _Run:
         packed = np.asarray(packed)
         for chain in list(self.idle):
             if np.array_equal(chain.packed, packed):
-                with suppress(ValueError):  # Another thread's chain may have been at the same place.
+                with suppress(
+                    ValueError
+                ):  # Another thread's chain may have been at the same place.
                     self.idle.remove(chain)
                     break
         else:
@@ -115,7 +128,9 @@ class _Run:
     def _advance(self, step: Callable[..., Chain], key: jax.Array, start: Any) -> DerivedState:
         key, used = jax.random.split(key)
         real = jnp.result_type(float)
-        results = {name: (self.shapes[name], real) for name in self.keep if name not in self.latents}
+        results: dict[str, Any] = {
+            name: (self.shapes[name], real) for name in self.keep if name not in self.latents
+        }
         callback = partial(self._outside, step, tuple(results))
         results[""] = (self.size,), np.int32
         bits = jax.random.bits(used, (4,), jnp.uint32)
@@ -123,10 +138,17 @@ class _Run:
         packed, first = found.pop(""), 0
         for name in self.latents:
             shape = self.shapes[name]
-            found[name], first = packed[first : first + prod(shape)].reshape(shape), first + prod(shape)
-        return DerivedState(jnp.zeros((), int), {name: found[name] for name in self.keep}, packed, key)
+            found[name], first = (
+                packed[first : first + prod(shape)].reshape(shape),
+                first + prod(shape),
+            )
+        return DerivedState(
+            jnp.zeros((), int), {name: found[name] for name in self.keep}, packed, key
+        )
 
-    def _outside(self, step: Callable[..., Chain], kept: tuple[str, ...], bits: Any, start: Any) -> dict[str, Any]:
+    def _outside(
+        self, step: Callable[..., Chain], kept: tuple[str, ...], bits: Any, start: Any
+    ) -> dict[str, Any]:
         chain = step(stream := new_stream(np.asarray(bits)), start)
         found = chain.draw_parameters(kept, np.random.default_rng(stream)) if kept else {}
         found |= {"log_joint": chain.log_joint()} if "log_joint" in kept else {}

@@ -1,4 +1,4 @@
-"""Write a model's conditionals as one loop for Numba, which keeps its count tables up to date.
+"""Write expressions as a function for Numba, with sums as loops and tables as its arguments.
 
 The loop's own names start with an underscore, which no user's name does.
 """
@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sttm.model.numerics.simd import padded
+
 from ..symbolic import expressions as ex
-from ..symbolic.collapsed import Conditional, varies
 from ..symbolic.evaluating import shape_of, size_of
 from ..symbolic.expressions import TRUE, ZERO, Expr
 from ..symbolic.families.family import Factor
 from ..symbolic.known import computed
-from ..symbolic.module import in_logs
 from ..symbolic.names import Names
 from ..symbolic.printing import Python
 from ..symbolic.tables import Draws, Table
@@ -31,6 +31,20 @@ class Grouping(NamedTuple):
     sizes: tuple[Expr, ...]
 
 
+class Rows(NamedTuple):
+    """A table or some data, as padded rows that `simd.load` can read."""
+
+    of: Any
+
+
+class Scratch(NamedTuple):
+    """Zeros that a loop works in. `use` tells apart two of one shape."""
+
+    use: Any
+    shape: tuple[int, ...]
+    dtype: type
+
+
 class Loop(Python):
     """The source of one function, and what each of its arguments must be given.
 
@@ -38,9 +52,10 @@ class Loop(Python):
     even where its guard is false, and the innermost loop is left with plain arithmetic.
 
     Attributes:
-        needs: For each argument: a `Known`, a `Variable`, a `Grouping`, a table and a statistic,
-            or the shape and type of some scratch.
+        needs: For each argument: a `Known`, a `Variable`, a `Grouping`, `Rows`, `Scratch`, or a
+            table and a statistic.
         shapes: Of each latent site.
+        own: The indices of the variable that is being drawn.
         order: The order in which each table's axes are stored.
     """
 
@@ -48,7 +63,7 @@ class Loop(Python):
         super().__init__(names)
         self.shapes, self.order = shapes, order
         self.needs, self.lines = dict[str, Any](), list[str]()
-        self._depth, self._numbers, self._own = 1, count(), tuple[Expr, ...]()
+        self._depth, self._numbers, self.own = 1, count(), tuple[Expr, ...]()
 
     @cached_property
     def source(self) -> str:
@@ -86,17 +101,30 @@ class Loop(Python):
     def count(self, expr: Expr) -> str:
         table, statistic = expr.owner
         name = self.need(f"{table.names[statistic]}{'_total' * bool(table.of)}", expr.owner)
+        return self.access(name, *self.stored(expr))
+
+    def stored(self, expr: Expr) -> tuple[list[Expr], list[int]]:
+        """The indices of a count or a datum, and their axes' sizes, in the order of memory."""
+        if expr.op == "data":
+            return list(expr.args), list(np.shape(expr.owner.value))
+        table = expr.owner[0]
         order = self.order.get(table, range(len(table.axes)))
-        return self.access(name, [expr.args[n] for n in order], [shape_of(table.axes)[n] for n in order])
+        return [expr.args[n] for n in order], [shape_of(table.axes)[n] for n in order]
 
     def spell(self, expr: Expr) -> str:
         if expr.op == "data" and not expr.args:
             known = expr.owner
-            return f"({self.number(known.value)})" if known.is_constant else self.need(self.names.of(known), known)
+            return (
+                f"({self.number(known.value)})"
+                if known.is_constant
+                else self.need(self.names.of(known), known)
+            )
         if expr.op == "data":
-            return self.access(self.need(self.names.of(expr.owner), expr.owner), expr.args, np.shape(expr.owner.value))
+            return self.access(self.need(self.names.of(expr.owner), expr.owner), *self.stored(expr))
         if expr.op == "latent":
-            return self.access(self.need(self.names.of(expr.owner), expr.owner), expr.args, self.shapes[expr.owner])
+            return self.access(
+                self.need(self.names.of(expr.owner), expr.owner), expr.args, self.shapes[expr.owner]
+            )
         if expr.op == "**":
             return f"float({self(expr.args[0])}) ** {self(expr.args[1], 8)}"
         return super().spell(expr)
@@ -106,19 +134,41 @@ class Loop(Python):
         """Loop where the guard holds. If it says that documents[j] is t, look those j up."""
         keys, others = {}, []
         for part in ex.conjuncts(guard):
-            key, own = sorted(part.args, key=self._own.__contains__) if part.op == "==" else (ZERO, ZERO)
+            key, own = (
+                sorted(part.args, key=self.own.__contains__) if part.op == "==" else (ZERO, ZERO)
+            )
             free = set(ex.free_indices(key))
-            if own in self._own and own not in keys and ex.is_fixed(key) and free and free <= set(indices):
+            if (
+                own in self.own
+                and own not in keys
+                and ex.is_fixed(key)
+                and free
+                and free <= set(indices)
+            ):
                 keys[own] = key
             else:
                 others.append(part)
         grouped = tuple(x for x in indices if any(ex.mentions(key, x) for key in keys.values()))
         with ExitStack() as blocks:
             if keys:
-                groups = self.need("_groups", Grouping(grouped, (*keys.values(),), tuple(x.args[0] for x in keys)))
-                group, member = self.local(self(ex.flat_index([*keys], [x.args[0] for x in keys]))), f"_{next(self._numbers)}"
-                blocks.enter_context(self.block(f"for {member} in range({groups}[0][{group}], {groups}[0][{group} + 1])"))
-                self.write(*(f"{self(x)} = {groups}[1][np.uint64({member}), {n}]" for n, x in enumerate(grouped)))
+                groups = self.need(
+                    "_groups", Grouping(grouped, (*keys.values(),), tuple(x.args[0] for x in keys))
+                )
+                group, member = (
+                    self.local(self(ex.flat_index([*keys], [x.args[0] for x in keys]))),
+                    f"_{next(self._numbers)}",
+                )
+                blocks.enter_context(
+                    self.block(
+                        f"for {member} in range({groups}[0][{group}], {groups}[0][{group} + 1])"
+                    )
+                )
+                self.write(
+                    *(
+                        f"{self(x)} = {groups}[1][np.uint64({member}), {n}]"
+                        for n, x in enumerate(grouped)
+                    )
+                )
             blocks.enter_context(self.block(*self.loops(x for x in indices if x not in grouped)))
             if others:
                 blocks.enter_context(self.block(f"if {self(ex.all_of(*others))}"))
@@ -134,8 +184,14 @@ class Loop(Python):
 
     def _listing(self, table: Table) -> tuple[str, ...]:
         shape = shape_of(table.axes)
-        shapes = {"cells": (int(np.prod(shape)), len(shape)), "listed": shape or (1,), "size": (1,)}
-        return tuple(self.need(f"_{name}", (name, table, x, np.int64)) for name, x in shapes.items())
+        shapes = {
+            "cells": (int(np.prod([*shape[:-1], *map(padded, shape[-1:])])), len(shape)),
+            "listed": shape or (1,),
+            "size": (1,),
+        }
+        return tuple(
+            self.need(f"_{name}", Scratch((name, table), x, int)) for name, x in shapes.items()
+        )
 
     def binder(self, expr: Expr) -> str:
         term, condition, *indices = expr.args
@@ -148,7 +204,9 @@ class Loop(Python):
 
     def matrix(self, expr: Expr) -> str:
         size, arrays = self(expr.args[2].args[0]), []
-        for entry, indices in zip(expr.args[: 1 + (expr.op == "quadratic")], (expr.args[2:], expr.args[2:3]), strict=False):
+        for entry, indices in zip(
+            expr.args[: 1 + (expr.op == "quadratic")], (expr.args[2:], expr.args[2:3]), strict=False
+        ):
             arrays.append(self.local(f"np.empty(({f'{size}, ' * len(indices)}))"))
             with self.each(indices, TRUE):
                 self.write(f"{arrays[-1]}[{self.listed(indices)}] = {self(entry)}")
@@ -167,7 +225,13 @@ class Loop(Python):
     def _list(self, table: Table, cell: Sequence[Expr]) -> None:
         cells, listed, size = self._listing(table)
         with self.block(f"if not {(mark := self.access(listed, cell, shape_of(table.axes)))}"):
-            self.write(f"{mark} = 1", *(f"{cells}[{size}[0], {n}] = _inside({self(x)}, {listed}.shape[{n}])" for n, x in enumerate(cell)))
+            self.write(
+                f"{mark} = 1",
+                *(
+                    f"{cells}[{size}[0], {n}] = _inside({self(x)}, {self(table.axes[n].args[0])})"
+                    for n, x in enumerate(cell)
+                ),
+            )
             self.write(f"{size}[0] += 1")
 
     def fill(self, table: Table) -> None:
@@ -194,43 +258,11 @@ class Loop(Python):
         for arg in () if expr in self.letters else expr.args:
             self.hoist(arg, is_steady)
 
-    def update(self, conditional: Conditional, tables: Sequence[Table]) -> None:
-        """Draw each variable of one site."""
-        (site,), change, logs = conditional.sites, conditional.change, in_logs(conditional)
-        ((variable, choice),), self._own = change.choices.items(), change.indices
-        touched = {table: [x for draws in table.draws for x in change.touched(draws)] for table in tables}
-        factors = [x._replace(value=ex.logarithm(x.value)) if logs else x for x in conditional.factors]
-        added = [table for table in tables_read(factors) if table.is_added]
-        value, width = self(choice), self(choice.args[0])
-        weights, running = (self.need(f"_{x}", (x, variable, (n, size_of(choice.args[0])), None)) for x, n in (("weights", 1), ("running", 2)))
-
-        def is_steady(expr: Expr) -> bool:
-            return {*ex.free_indices(expr)} <= {*change.indices} and not varies(expr, change)
-
-        with self.each(site.indices, site.mask):
-            self.write(f"_old = {value} = {self(site.value - variable.low)}")
-            for table, draws in touched.items():
-                self.tally(table, draws, "-")
-            for table in (x for x in added if not change.alters(x)):
-                self.fill(table)
-            for part in (part for factor in factors for part in (factor.guard, factor.value)):
-                self.hoist(part, is_steady)
-            with self.each([choice], TRUE):
-                for table in filter(change.alters, added):
-                    self.fill(table)
-                weight = self.multiply(factors, logs)
-                self.write(f"{weights}[0, np.uint64({value})] = {weight}")
-            self.letters.clear()
-            self.write(f"_impossible += not {weights}[0, _old] > {'-math.inf' if logs else 0}")
-            self.write(*[f"_leave_logs({weights}, {width})"] * logs)
-            self.write(f"{value} = _choose({weights}, {running}, {width}, {self.need('_stream', 'stream')})")
-            self.write(f"{self(site.value)} = {self(choice + variable.low)}")
-            for table, draws in touched.items():
-                self.tally(table, draws, "+")
-
 
 def tables_read(factors: Iterable[Factor]) -> list[Table]:
-    return list(dict.fromkeys(x.owner[0] for factor in factors for x in factor.value if x.op == "count"))
+    return list(
+        dict.fromkeys(x.owner[0] for factor in factors for x in factor.value if x.op == "count")
+    )
 
 
 def _summed_beforehand(expr: Expr) -> Expr | None:

@@ -51,12 +51,17 @@ class Collapsed:
         self.tables = [table for family in self.families for table in family.tables if table.names]
         self.latents = {x.name: x for x in self.sites if x.variable and x.variable.width}
         if not self.latents:
-            raise InputError("The model has no discrete latent site, so a collapsed sampler would have nothing to draw.")
+            raise InputError(
+                "The model has no discrete latent site, so a collapsed sampler would have nothing "
+                "to draw."
+            )
 
     @cached_property
     def joint(self) -> list[Factor]:
         """The probability of the latent and observed sites, up to a constant."""
-        factors = (Factor(family.name, x) for family in self.families for x in family.joint(self.names))
+        factors = (
+            Factor(family.name, x) for family in self.families for x in family.joint(self.names)
+        )
         return [factor for factor in factors if not ex.is_fixed(factor.value)]
 
     @cached_property
@@ -81,11 +86,20 @@ class Collapsed:
         read = {part.owner[0].of or part.owner[0] for part in parts if part.op == "count"}
         for part in parts:
             for place in part.args if part.op == "count" else ():
-                if place.op == "where" and not change.matters_to(place) and {*ex.free_indices(place)} <= {*change.indices}:
+                is_neighbour = (
+                    place.op == "where" or place.op == "latent" and place.owner in change.choices
+                )
+                if (
+                    is_neighbour
+                    and not change.matters_to(place)
+                    and {*ex.free_indices(place)} <= {*change.indices}
+                ):
                     work.call(place, *"abefgh")
         counted = {x: list(map(change.untouched, x.draws)) for x in self.tables if x in read}
         letters = {expr: name for expr, name in work.letters.items() if expr in parts}
-        return Conditional(sites, change, factors, counted, [x for x in work.added if x in read], letters)
+        return Conditional(
+            sites, change, factors, counted, [x for x in work.added if x in read], letters
+        )
 
 
 def varies(expr: Expr, change: Change) -> bool:
@@ -105,7 +119,9 @@ def _without_constants(factor: Factor, change: Change) -> Factor:
         above, below = (ex.product_of(map(trimmed, side)) for side in ex.fraction(value))
         return above / below
 
-    return factor if change.matters_to(factor.guard) else factor._replace(value=trimmed(factor.value))
+    return (
+        factor if change.matters_to(factor.guard) else factor._replace(value=trimmed(factor.value))
+    )
 
 
 def _lettered(sites: list[Site], names: Names) -> list[Site]:
@@ -115,7 +131,9 @@ def _lettered(sites: list[Site], names: Names) -> list[Site]:
         is_parameter = site.variable and not site.variable.width
         for index, plate in zip(site.indices, site.plates, strict=True):
             role = plate.lower().rstrip("s")
-            roles.append((index.args[0], role if role in _ROLES[:3] else "row" if is_parameter else "plate"))
+            roles.append(
+                (index.args[0], role if role in _ROLES[:3] else "row" if is_parameter else "plate")
+            )
         if site.variable and site.variable.width:
             roles.append((site.variable.width, "state" if "scan" in site.plates else "latent"))
         elif site.outcome:

@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
-from typing import Any
+from math import prod
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaln
 
 from .expressions import BINDERS, Expr
+
+if TYPE_CHECKING:
+    from .tables import Table
 
 # An array for each index, and for the owner of each latent site and table.
 Scope = Mapping[Any, Any]
@@ -84,6 +88,22 @@ def grid(indices: Sequence[Expr]) -> dict[Any, Any]:
 
 def tabulate(expr: Expr, indices: Sequence[Expr], scope: Scope) -> NDArray[Any]:
     return np.broadcast_to(evaluate(expr, {**scope, **grid(indices)}), shape_of(indices))
+
+
+def totals_of(table: "Table", scope: Scope) -> list[NDArray[np.float64]]:
+    """Count a table's draws afresh."""
+    shape = shape_of(table.axes)
+    sums = [np.zeros(prod(shape)) for _ in table.names]
+    for draws in table.draws if table.names else ():
+        inner, size = {**scope, **grid(draws.indices)}, shape_of(draws.indices)
+        made = np.broadcast_to(evaluate(draws.guard, inner), size)
+        cell = locate(table, draws.cell, shape, inner, made)
+        flat = np.broadcast_to(np.ravel_multi_index(cell, shape) if cell else 0, size)[made]
+        for total, amount in zip(sums, draws.amounts, strict=True):
+            total += np.bincount(
+                flat, np.broadcast_to(evaluate(amount, inner, made), size)[made], len(total)
+            )
+    return [total.reshape(shape) for total in sums]
 
 
 def _reduce(expr: Expr, scope: Scope, active: Any) -> Any:

@@ -6,7 +6,7 @@ The constructors simplify only what is true of every data set.
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -27,12 +27,20 @@ class Expr:
 
     A sum or a product has the arguments (term, condition, *indices). `det` and `quadratic`, which
     is h' inverse(A) h, have (A[j, k], h[j], j, k). `changed` is a latent element that may be the
-    one being drawn, with (the element, whether it is, the new value).
+    one being drawn, with (the element, whether it is, the new value). `overlap` marks what one of
+    a variable's draws adds to the "cell" or the "row" of a later one.
     """
 
     op: str
     args: tuple["Expr", ...] = ()
     owner: Any = None
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.op, self.args, self.owner))
 
     def __add__(self, other: "Expr | float") -> "Expr":
         return add(self, lift(other))
@@ -56,15 +64,6 @@ class Expr:
             yield from arg
 
 
-@dataclass(frozen=True)
-class Variable:
-    """An unobserved site. A discrete one takes `width` values, from `low` up."""
-
-    name: str
-    width: Expr | None = None
-    low: Expr | None = None
-
-
 def lift(value: Any) -> Expr:
     if isinstance(value, Expr):
         return value
@@ -75,8 +74,17 @@ ZERO, ONE, TWO, TRUE, FALSE = map(lift, (0, 1, 2, True, False))
 BINDERS = ("sum", "product")
 MATRICES = ("det", "log_det", "quadratic")
 CONDITIONS = ("truth", "==", "<", "and", "or", "not")
-_WHOLE = ("index", "latent", "changed", "int", "indicator")
+_WHOLE = ("index", "latent", "changed", "int", "indicator", "overlap")
 _KEEP_WHOLE = ("+", "-", "*", "//", "%", "min", "max", "abs", "sum")
+
+
+@dataclass(frozen=True)
+class Variable:
+    """An unobserved site. A discrete one takes `width` values, from `low` up."""
+
+    name: str
+    width: Expr | None = None
+    low: Expr = ZERO
 
 
 def data(known: Known, *indices: Expr) -> Expr:
@@ -123,12 +131,12 @@ def with_offset(expr: Expr) -> tuple[Expr, Any]:
     return expr, 0
 
 
-def indicator(condition: Expr, role: str | None = None) -> Expr:
+def indicator(condition: Expr) -> Expr:
     if condition.op == "truth":
         return lift(int(condition.owner))
-    if not role and condition.op == "==" and is_binary(condition.args[0]):
-        return condition.args[0] if condition.args[1] == ONE else Expr("indicator", (condition,))
-    return Expr("indicator", (condition,), role)
+    if condition.op == "==" and is_binary(condition.args[0]) and condition.args[1] == ONE:
+        return condition.args[0]
+    return Expr("indicator", (condition,))
 
 
 def numeric(expr: Expr) -> Expr:
@@ -205,9 +213,8 @@ def _compared(op: str, left: Expr, right: Expr) -> Expr:
 def equal(left: Expr, right: Expr) -> Expr:
     if left.op in ("number", "truth"):
         left, right = right, left
-    if kind(left) is bool or left.op == "indicator":
-        if numeric(right) in (ZERO, ONE):
-            return holds(left) if numeric(right) == ONE else negate(holds(left))
+    if numeric(left).op == "indicator" and numeric(right) in (ZERO, ONE):
+        return holds(left) if numeric(right) == ONE else negate(left)
     return _compared("==", left, right)
 
 
@@ -303,18 +310,16 @@ def call(name: str, *args: Expr) -> Expr:
     return make(name, tuple(map(numeric, args)))
 
 
-_CONSTRUCTORS: dict[str, Callable[..., Expr]] = {
-    **{"+": add, "-": subtract, "*": multiply, "/": divide, "**": power, "rising": rising},
-    **{"==": equal, "<": less, "and": all_of, "or": any_of, "not": negate},
-    **{"where": where, "int": whole},
-}
+_CONSTRUCTORS: dict[str, Any] = {"+": add, "-": subtract, "*": multiply, "/": divide, "**": power}
+_CONSTRUCTORS |= {"rising": rising, "==": equal, "<": less, "where": where, "int": whole}
+_CONSTRUCTORS |= {"and": all_of, "or": any_of, "not": negate, "indicator": indicator}
 
 
 def make(op: str, args: tuple[Expr, ...], owner: Any = None) -> Expr:
     if op in BINDERS:
         return over(op, *args, owner=owner)
-    if op == "indicator":
-        return indicator(args[0], owner)
+    if op == "overlap" and args[0] == ZERO:
+        return ZERO
     if op == "changed" and args[1].op == "truth":
         return args[2 if args[1].owner else 0]
     if op == "exp" and args[0].op == "log":

@@ -21,6 +21,11 @@ from .tables import Draws, Table
 
 _MOST_FACTORS = 12  # More probabilities than this could underflow.
 _LONGEST_STEP = 70
+_DOCSTRING = '''"""Collapsed Gibbs conditionals.
+
+Each takes the latent sites, a flat position in one of them and the model's arguments, and weighs
+each value of that variable.
+"""'''
 
 
 def in_logs(conditional: Conditional) -> bool:
@@ -43,32 +48,49 @@ def write_module(collapsed: Collapsed, conditionals: Mapping[Any, Conditional]) 
     body = "\n\n\n".join(text for _, text in functions.values())
     used: dict[str, str] = {}
     for name, helper in reversed(vars(helpers).items()):
-        if getattr(helper, "__module__", "") == helpers.__name__:
-            if re.search(rf"(?<![\w.]){name}\(", " ".join([body, *used.values()])):
-                used[name] = re.sub(r": (float|Any|int)\b| -> [^:]+", "", getsource(helper)).strip()
+        is_helper = getattr(helper, "__module__", "") == helpers.__name__
+        if is_helper and re.search(rf"(?<![\w.]){name}\(", " ".join([body, *used.values()])):
+            used[name] = re.sub(r": (float|Any|int)\b| -> [^:]+", "", getsource(helper)).strip()
     settings = "\n".join(f"{name} = {code}" for name, code in constants.items())
-    libraries = re.findall(r"(?<![\w.])(math|scipy\.special|jax\.nn|jax\.numpy|jax\.scipy\.special)\.", " ".join([settings, body, *used.values()]))
+    libraries = re.findall(
+        r"(?<![\w.])(math|scipy\.special|jax\.nn|jax\.numpy|jax\.scipy\.special)\.",
+        " ".join([settings, body, *used.values()]),
+    )
     listed = ", ".join(f"{key!r}: {name}" for key, (name, _) in functions.items())
     head = [
-        '"""Collapsed Gibbs conditionals. Each takes the latent sites, a flat position in one of\nthem and the model\'s arguments, and weighs each value of that variable."""',
+        _DOCSTRING,
         "\n".join(sorted({f"import {name}" for name in libraries} | {"import numpy as np"})),
         *[settings] * bool(settings),
     ]
-    return "\n\n\n".join(["\n\n".join(head), body, *reversed(used.values()), f"conditionals = {{{listed}}}\n"])
+    return "\n\n\n".join(
+        ["\n\n".join(head), body, *reversed(used.values()), f"conditionals = {{{listed}}}\n"]
+    )
 
 
-def load(source: str) -> dict[Any, Callable[..., Any]]:
+def load(source: str, logs: bool = False) -> dict[Any, Callable[..., Any]]:
+    """With `logs`, they return the log of each factor, so that no weight can underflow."""
     scope: dict[str, Any] = {}
     exec(compile(source, "<derived>", "exec"), scope)
+    if logs:
+        scope["from_logs"], scope["by_factor"] = helpers.by_factor, _log_factors
     return scope["conditionals"]
 
 
+def _log_factors(weigh: Any, *shape: int) -> dict[str, Any]:
+    with np.errstate(divide="ignore"):
+        return {name: np.log(x) for name, x in helpers.by_factor(weigh, *shape).items()}
+
+
 def code_of(known: Known, names: Names, define: Callable[[Known], str] | None = None) -> str:
-    """How it is made, from things that have names."""
+    """How it is made: from the things that have names if those are defined, or else in full."""
 
     def operand(other: Known) -> str:
         has_name = names.wanted(other) and not callable(other.value)
-        return (define or names.of)(other) if has_name else spell(other)
+        return (
+            (define or names.of)(other)
+            if has_name and (define or not other.operands)
+            else spell(other)
+        )
 
     def spell(other: Known) -> str:
         try:
@@ -82,7 +104,9 @@ def code_of(known: Known, names: Names, define: Callable[[Known], str] | None = 
 
 
 class _Function:
-    def __init__(self, collapsed: Collapsed, conditional: Conditional, constants: dict[str, str]) -> None:
+    def __init__(
+        self, collapsed: Collapsed, conditional: Conditional, constants: dict[str, str]
+    ) -> None:
         self.collapsed, self.conditional, self.constants = collapsed, conditional, constants
         self.names, self.change = collapsed.names, conditional.change
         sure = [part for x in conditional.factors if x.guard == TRUE for part in x.value]
@@ -107,23 +131,39 @@ class _Function:
     def write(self) -> tuple[str, str]:
         conditional, site = self.conditional, self.conditional.sites[0]
         choices = list(self.change.choices.values())
-        lines = [x for table, draws in conditional.counted.items() for x in self._fill(table, draws)]
+        lines = [
+            x for table, draws in conditional.counted.items() for x in self._fill(table, draws)
+        ]
         inner: list[str] = []
         for table in conditional.added:
             (inner if self.change.alters(table) else lines).extend(self._fill(table, table.draws))
         for expr, letter in self.letters.items():
-            (inner if self.change.matters_to(expr) else lines).append(f"{letter} = {self.show(expr)}")
+            (inner if self.change.matters_to(expr) else lines).append(
+                f"{letter} = {self.show(expr)}"
+            )
             self.printer.letters[expr] = letter
-        lines += ["", *nested([f"def weigh({self.printer.listed(choices)})"], [*inner, *self._factors()]), ""]
+        lines += [
+            "",
+            *nested([f"def weigh({self.printer.listed(choices)})"], [*inner, *self._factors()]),
+            "",
+        ]
         widths = ", ".join(self.show(choice.args[0]) for choice in choices)
-        lines.append(f"return {'from_logs' if in_logs(conditional) else 'by_factor'}(weigh, {widths})")
+        lines.append(
+            f"return {'from_logs' if in_logs(conditional) else 'by_factor'}(weigh, {widths})"
+        )
         if len(site.indices) > 1:
-            lines.insert(0, f"{self.printer.listed(site.indices)} = np.unravel_index(index, {self._shape(site.indices)})")
+            lines.insert(
+                0,
+                f"{self.printer.listed(site.indices)} = np.unravel_index(index, "
+                f"{self._shape(site.indices)})",
+            )
         position = site.indices[0].owner if len(site.indices) == 1 else "index"
         with blaming(site.name):
             lines = [*self._inputs(), "", *lines]
         name = f"{'_and_'.join(self.names.of(x) for x in self.change.choices)}_given_the_rest"
-        arguments = ", ".join(["values", position, *map(self.names.of, self.collapsed.declaration.arguments.values())])
+        arguments = ", ".join(
+            ["values", position, *map(self.names.of, self.collapsed.declaration.arguments.values())]
+        )
         return name, f"def {name}({arguments}):\n" + indent("\n".join(lines).strip(), "    ")
 
     def _shape(self, indices: Iterable[Expr]) -> str:
@@ -131,12 +171,19 @@ class _Function:
         return sizes[0] if len(sizes) == 1 else f"({', '.join(sizes)})"
 
     def _fill(self, table: Table, all_draws: list[Draws]) -> Iterator[str]:
-        yield from (f"{name} = {f'np.zeros({self._shape(table.axes)})' if table.axes else 0}" for name in table.names)
+        yield from (
+            f"{name} = {f'np.zeros({self._shape(table.axes)})' if table.axes else 0}"
+            for name in table.names
+        )
         for draws in all_draws:
             self.read |= dict.fromkeys(part for index in draws.indices for part in index)
-            headers = self.printer.loops(draws.indices) + [f"if {self.show(draws.guard)}"] * (draws.guard != TRUE)
+            headers = self.printer.loops(draws.indices) + [f"if {self.show(draws.guard)}"] * (
+                draws.guard != TRUE
+            )
             pairs = zip(table.at(*draws.cell), draws.amounts, strict=True)
-            yield from nested(headers, (f"{self.show(cell)} += {self.show(amount)}" for cell, amount in pairs))
+            yield from nested(
+                headers, (f"{self.show(cell)} += {self.show(amount)}" for cell, amount in pairs)
+            )
 
     def _factors(self) -> Iterator[str]:
         logs, started = in_logs(self.conditional), set()
@@ -144,7 +191,9 @@ class _Function:
         for name, value, guard in self.conditional.factors:
             steps = [("*", value)]
             if len(self.show(value)) > _LONGEST_STEP:
-                steps = [(op, x) for op, side in zip("*/", ex.fraction(value), strict=True) for x in side]
+                steps = [
+                    (op, x) for op, side in zip("*/", ex.fraction(value), strict=True) for x in side
+                ]
             place, lines = f"factors[{name!r}]", []
             if name not in started and (guard != TRUE or steps[0][0] == "/"):
                 started.add(name)
@@ -161,19 +210,27 @@ class _Function:
         for site in self.collapsed.latents.values():
             if any(part.op == "latent" and part.owner == site.variable for part in self.read):
                 # NumPyro has no empty plate, so a site with no elements is left out.
-                value = f"values.get({site.name!r}, [])" if site.indices else f"values[{site.name!r}]"
+                value = (
+                    f"values.get({site.name!r}, [])" if site.indices else f"values[{site.name!r}]"
+                )
                 if ONE in site.shape:
                     value = f"np.reshape({value}, {self._shape(site.indices)})"
                 latents.append(f"{self.names.of(site.variable)} = {value}")
         checks = [code_of(x, self.names, self.define) for x in self.collapsed.declaration.assumed]
         data = {part.owner: self.define(part.owner) for part in self.read if part.op == "data"}
         # A name that is used again, as in x = np.asarray(x), comes after all that need the old one.
-        again = [x for x in self.steps if x.operands and self.names.wanted(x.operands[0]) == self.names.of(x)]
+        again = [
+            x
+            for x in self.steps
+            if x.operands and self.names.wanted(x.operands[0]) == self.names.of(x)
+        ]
         yield from (line for known, line in self.steps.items() if known not in again)
         yield from (f'assert {check}, "This was derived for other data."' for check in checks)
         yield from map(self.steps.__getitem__, again)
         for known, name in data.items():
-            if np.ndim(known.value) and (known.origin == "argument" or not isinstance(known.value, np.ndarray)):
+            if np.ndim(known.value) and (
+                known.origin == "argument" or not isinstance(known.value, np.ndarray)
+            ):
                 if known.is_constant:
                     self.constants[name] = literal(np.asarray(known.value))
                 elif name not in map(self.names.of, again):

@@ -13,7 +13,15 @@ from .expressions import Expr
 from .known import Known
 from .sites import Declaration
 
-_RESERVED = {*keyword.kwlist, *vars(builtins), *vars(helpers), "values", "index", "weigh", "factors"}
+_RESERVED = {
+    *keyword.kwlist,
+    *vars(builtins),
+    *vars(helpers),
+    "values",
+    "index",
+    "weigh",
+    "factors",
+}
 # The letters that an index takes, by what it runs over.
 _LETTERS = {"scan": "tu", "document": "d", "sequence": "m", "plate": "ijl", "row": "rqg"}
 _LETTERS |= {"state": "ck", "latent": "kc", "observed": "vx"}
@@ -30,6 +38,10 @@ class Names:
         for site in declaration.sites:
             if site.variable:
                 self.give(site.variable, site.name)
+        self._sites = {
+            x.name: self.of(x.variable) if x.variable else _identifier(x.name)
+            for x in declaration.sites
+        }
         for site in declaration.sites:
             for part in site:
                 if part.op == "data" and self.wanted(part.owner):
@@ -50,6 +62,12 @@ class Names:
             else:
                 self.give(owner, name)
         return self._names[owner]
+
+    def of_site(self, name: str) -> str:
+        return self._sites[name]
+
+    def has_site(self, name: str) -> bool:
+        return name in self._sites
 
     def has(self, name: str) -> bool:
         return name in self._taken
@@ -91,6 +109,8 @@ class Names:
 
 
 def _identifier(name: str) -> str:
-    name = "".join(x if f"a{x}".isidentifier() else "_" for x in unicodedata.normalize("NFKC", name))
+    name = "".join(
+        x if f"a{x}".isidentifier() else "_" for x in unicodedata.normalize("NFKC", name)
+    )
     name = re.sub("^_+", "", name)  # The kernel's own names start with one.
     return name if name.isidentifier() else f"x{name}"

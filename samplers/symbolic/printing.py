@@ -13,21 +13,59 @@ _CHOICE, _OR, _AND, _NOT, _COMPARE, _SUM, _PRODUCT, _POWER, _ATOM = range(9)
 _LEVELS = {"where": _CHOICE, "or": _OR, "and": _AND, "not": _NOT, "==": _COMPARE, "<": _COMPARE}
 _LEVELS |= dict.fromkeys(("+", "-"), _SUM) | dict.fromkeys(("*", "/", "//", "%"), _PRODUCT)
 _LEVELS |= dict.fromkeys(("**", "rising"), _POWER)
-_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi omega"
+_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma "
+_GREEK += "tau upsilon phi chi psi omega"
+# In text, in LaTeX and in Python. None is as in text, and what has no form is written as a call.
+_FORMS = {
+    "+": ("{} + {}", None, None),
+    "-": ("{} - {}", None, None),
+    "*": ("{} · {}", r"{}\,{}", "{} * {}"),
+    "/": ("{} / {}", None, None),
+    "//": ("{} // {}", r"\lfloor {} / {} \rfloor", None),
+    "%": ("{} mod {}", r"{} \bmod {}", "{} % {}"),
+    "**": ("{}^{}", "{}^{{{}}}", "{} ** {}"),
+    "rising": ("{}^({})", "{}^{{({})}}", None),
+    "==": ("{} = {}", None, "{} == {}"),
+    "!=": ("{} ≠ {}", r"{} \neq {}", "{} != {}"),
+    "<": ("{} < {}", None, None),
+    ">=": ("{} ≥ {}", r"{} \geq {}", "{} >= {}"),
+    "and": ("{} and {}", r"{} \text{{ and }} {}", None),
+    "or": ("{} or {}", r"{} \text{{ or }} {}", None),
+    "not": ("not {}", r"\text{{not }} {}", None),
+    "where": ("{1} if {0} else {2}", r"{1} \text{{ if }} {0} \text{{, else }} {2}", None),
+    "indicator": ("1({})", r"\mathbf{{1}}({})", "int({})"),
+    "int": ("floor({})", r"\lfloor {} \rfloor", "int({})"),
+    "abs": ("|{}|", r"\left|{}\right|", "abs({})"),
+    "sqrt": ("sqrt({})", r"\sqrt{{{}}}", "math.sqrt({})"),
+    "exp": ("exp({})", r"\exp\left({}\right)", "np.exp({})"),
+    "gamma": ("Γ({})", r"\Gamma({})", None),
+    "lgamma": ("math.lgamma({})", None, None),
+    "pi": ("π", r"\pi", "math.pi"),
+    "normal": ("Normal({}; {}, {})", r"\mathrm{{Normal}}\left({};\ {},\ {}\right)", None),
+    "student": ("Student({}; {}, {}, {})", r"\mathrm{{Student}}\left({}; {}, {}, {}\right)", None),
+    "det": ("det[{0}]", r"\det\left[{0}\right]", None),
+    "quadratic": ("[{1}]' [{0}]^-1 [{1}]", r"[{1}]^\top \left[{0}\right]^{{-1}} [{1}]", None),
+    "sum": ("Σ_{}{}", r"\sum_{{{}}} {}", "sum({} {})"),
+    "product": ("Π_{}{}", r"\prod_{{{}}} {}", "math.prod({} {})"),
+    "range": ("{} ", "{}", None),
+    "restricted": ("({}: {}) ", r"{}\,:\,{}", None),
+    "group": ("({})", r"\left({}\right)", None),
+    "call": ("{}({})", r"\mathrm{{{}}}\left({}\right)", None),
+    "element": ("{}[{}]", "{}_{{{}}}", None),
+    "all": ("·", r"\bullet", None),
+    "dots": ("...", r"\cdots", None),
+}
+
+
+def _forms(column: int) -> dict[str, str]:
+    return {op: row[column] or row[0] for op, row in _FORMS.items()}
 
 
 class Text:
     """As one would type it in a message."""
 
-    forms = {
-        **{"+": "{} + {}", "-": "{} - {}", "*": "{} · {}", "/": "{} / {}", "//": "{} // {}", "%": "{} mod {}"},
-        **{"**": "{}^{}", "rising": "{}^({})", "==": "{} = {}", "!=": "{} ≠ {}", "<": "{} < {}", ">=": "{} ≥ {}"},
-        **{"and": "{} and {}", "or": "{} or {}", "not": "not {}", "where": "{1} if {0} else {2}"},
-        **{"indicator": "1({})", "int": "floor({})", "gamma": "Γ({})", "pi": "π", "group": "({})"},
-        **{"normal": "Normal({}; {}, {})", "student": "Student({}; {}, {}, {})", "all": "·"},
-        **{"sum": "Σ_{}{}", "product": "Π_{}{}", "range": "{} ", "restricted": "({}: {}) "},
-        **{"det": "det[{0}]", "quadratic": "[{1}]' [{0}]^-1 [{1}]", "call": "{}({})", "element": "{}[{}]"},
-    }  # fmt: skip
+    forms = _forms(0)
+    is_prose = True
 
     def __init__(self, names: Names, letters: Mapping[Expr, str] | None = None) -> None:
         self.names, self.letters = names, dict(letters or {})
@@ -39,18 +77,23 @@ class Text:
         text = self.spell(expr)
         return self.forms["group"].format(text) if self.level(expr) < least else text
 
+    def factor(self, expr: Expr) -> str:
+        """On a line of its own, in a product."""
+        return self(expr, _SUM if expr.op in ex.BINDERS else _PRODUCT)
+
     def level(self, expr: Expr) -> int:
         if expr.op == "number":
             return _SUM if expr.owner < 0 else _ATOM
         return _SUM if expr.op in ex.BINDERS and self.is_prose else _LEVELS.get(expr.op, _ATOM)
-
-    is_prose = True
 
     def name(self, name: str) -> str:
         return name
 
     def listed(self, exprs: Iterable[Expr]) -> str:
         return ", ".join(map(self, exprs))
+
+    def places(self, indices: Iterable[Expr]) -> list[str]:
+        return [self(index, _OR if self.is_prose else _CHOICE) for index in indices]
 
     def element(self, name: str, indices: Iterable[str]) -> str:
         inside = ", ".join(indices)
@@ -61,24 +104,33 @@ class Text:
 
     def count(self, expr: Expr) -> str:
         table, statistic = expr.owner
-        return self.element(table.names[statistic], [*map(self, expr.args), *[self.forms["all"]] * bool(table.of)])
+        return self.element(
+            table.names[statistic], [*self.places(expr.args), *[self.forms["all"]] * bool(table.of)]
+        )
 
     def binder(self, expr: Expr) -> str:
         term, condition, *indices = expr.args
         scope = self.forms["range" if condition == TRUE else "restricted"]
-        return self.forms[expr.op].format(scope.format(",".join(map(self, indices)), self(condition)), self(term, _PRODUCT))
+        return self.forms[expr.op].format(
+            scope.format(",".join(map(self, indices)), self(condition)), self(term, _PRODUCT)
+        )
 
     def product(self, expr: Expr) -> str:
         above, below = ex.fraction(expr)
 
         def side(factors: list[Expr], is_last: bool = True) -> str:
             # A big product reaches to the right, so the last needs no brackets.
-            least = [_SUM if is_last and x is factors[-1] and x.op == "product" else _PRODUCT + 1 for x in factors]
+            least = [
+                _SUM if is_last and x is factors[-1] and x.op == "product" else _PRODUCT + 1
+                for x in factors
+            ]
             return self.joined("*", map(self, factors or [ONE], least or [0]))
 
         if not below:
             return side(above)
-        return self.forms["/"].format(side(above, False), side(below, False) if len(below) == 1 else f"({side(below)})")
+        return self.forms["/"].format(
+            side(above, False), side(below, False) if len(below) == 1 else f"({side(below)})"
+        )
 
     def joined(self, op: str, texts: Iterable[str]) -> str:
         return self.forms[op].format("", "").join(texts)
@@ -90,13 +142,17 @@ class Text:
                 return self.number(expr.owner)
             case "truth":
                 return str(expr.owner)
+            case "all":
+                return forms[op]
             case "index":
                 return self.name(expr.owner)
             case "data" | "latent" | "parameter":
-                return self.element(self.names.of(expr.owner), map(self, args))
+                return self.element(self.names.of(expr.owner), self.places(args))
             case "count":
                 return self.count(expr)
-            case "changed":
+            case "written":
+                return expr.owner
+            case "changed" | "overlap":
                 return self(args[0])
             case "sum" | "product":
                 return self.binder(expr)
@@ -107,19 +163,33 @@ class Text:
             case "-" if args[0] == ZERO:
                 return f"-{self(args[1], _PRODUCT)}"
             case "not" if args[0].op in ("==", "<"):
-                return forms["!=" if args[0].op == "==" else ">="].format(*(self(x, _SUM) for x in args[0].args))
+                return forms["!=" if args[0].op == "==" else ">="].format(
+                    *(self(x, _SUM) for x in args[0].args)
+                )
             case "and":
-                return self.joined(op, (self.joined("==", (self(x, _SUM) for x in chain)) if len(chain) > 1 else self(chain[0], level) for chain in _chains(args)))
+                return self.joined(
+                    op,
+                    (
+                        self.joined("==", (self(x, _SUM) for x in chain))
+                        if len(chain) > 1
+                        else self(chain[0], level)
+                        for chain in _chains(args)
+                    ),
+                )
             case "or":
                 return self.joined(op, (self(x, level) for x in args))
             case "**" | "rising":
                 return self.raised(op, *args)
             case "where":
                 return forms[op].format(self(args[0], _OR), self(args[1], _OR), self(args[2]))
+            case "normal" | "student" if self.is_prose:  # With a scale, as NumPyro has them.
+                return forms[op].format(*map(self, (*args[:-1], _root(args[-1]))))
             case "not":
                 return forms[op].format(self(args[0], level))
         if op in _LEVELS:
-            return forms[op].format(self(args[0], level + (level == _COMPARE)), self(args[1], level + (op != "+")))
+            return forms[op].format(
+                self(args[0], level + (level == _COMPARE)), self(args[1], level + (op != "+"))
+            )
         if op in forms:
             return forms[op].format(*map(self, args))
         return forms["call"].format(op, self.listed(args))
@@ -132,18 +202,7 @@ class Text:
 
 
 class Latex(Text):
-    forms = Text.forms | {
-        **{"*": r"{}\,{}", "//": r"\lfloor {} / {} \rfloor", "%": r"{} \bmod {}", "**": "{}^{{{}}}"},
-        **{"rising": r"{}^{{({})}}", "!=": r"{} \neq {}", ">=": r"{} \geq {}", "not": r"\text{{not }} {}"},
-        **{"and": r"{} \text{{ and }} {}", "or": r"{} \text{{ or }} {}", "group": r"\left({}\right)"},
-        **{"where": r"{1} \text{{ if }} {0} \text{{, else }} {2}", "indicator": r"\mathbf{{1}}({})"},
-        **{"int": r"\lfloor {} \rfloor", "gamma": r"\Gamma({})", "pi": r"\pi", "all": r"\cdot"},
-        **{"normal": r"\mathrm{{Normal}}\left({};\ {},\ {}\right)", "sqrt": r"\sqrt{{{}}}"},
-        **{"student": r"\mathrm{{Student}}\left({};\ {},\ {},\ {}\right)", "abs": r"\left|{}\right|"},
-        **{"sum": r"\sum_{{{}}} {}", "product": r"\prod_{{{}}} {}", "range": "{}", "restricted": r"{}\,:\,{}"},
-        **{"det": r"\det\left[{0}\right]", "call": r"\mathrm{{{}}}\left({}\right)", "element": "{}_{{{}}}"},
-        "quadratic": r"\left[{1}\right]^\top \left[{0}\right]^{{-1}} \left[{1}\right]",
-    }  # fmt: skip
+    forms = _forms(1)
 
     def name(self, name: str) -> str:
         head, tail = re.fullmatch(r"([^\W\d_]+?)_?(\d+|(?<=_)\w+)?|(.*)", name).group(1, 2)  # type: ignore[union-attr]
@@ -152,10 +211,18 @@ class Latex(Text):
         if not tail:
             return self._word(head)
         is_table = len(head) == 1 and len(tail) > 1 and not tail.isdigit()
-        return f"{self._word(head)}^{{{self.name(tail)}}}" if is_table else f"{{{self._word(head)}_{{{self.name(tail)}}}}}"
+        return (
+            f"{self._word(head)}^{{{self.name(tail)}}}"
+            if is_table
+            else f"{{{self._word(head)}_{{{self.name(tail)}}}}}"
+        )
 
     def _word(self, word: str) -> str:
-        letter = unicodedata.name(word[0], "").lower().replace("lamda", "lambda") if len(word) == 1 else ""
+        letter = (
+            unicodedata.name(word[0], "").lower().replace("lamda", "lambda")
+            if len(word) == 1
+            else ""
+        )
         greek = letter.removeprefix("greek small letter ") if not word.isascii() else word.lower()
         if greek in _GREEK.split() and (word.islower() or not self.names.has(greek)):
             return rf"\{greek} "
@@ -164,7 +231,11 @@ class Latex(Text):
         return rf"\mathit{{{spelled(word).replace('_', chr(92) + '_')}}}"
 
     def element(self, name: str, indices: Iterable[str]) -> str:
-        return super().element(name, indices).replace("} ^", "}^")
+        """Subscripts within subscripts are too small to read, so those go in square brackets."""
+        indices = list(indices)
+        if any(re.search(r"\\text|\\left\[|_\{.*_\{", index) for index in indices):
+            return rf"{self.name(name)}\!\left[{', '.join(indices)}\right]"
+        return super().element(name, indices)
 
     def number(self, value: float) -> str:
         text = re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", super().number(value))
@@ -172,7 +243,11 @@ class Latex(Text):
 
     def level(self, expr: Expr) -> int:
         is_table = expr.op == "count"  # It has a superscript already.
-        return _POWER if is_table or expr.op in ("*", "/") and ex.fraction(expr)[1] else super().level(expr)
+        return (
+            _POWER
+            if is_table or expr.op in ("*", "/") and ex.fraction(expr)[1]
+            else super().level(expr)
+        )
 
     def product(self, expr: Expr) -> str:
         above, below = ex.fraction(expr)
@@ -183,25 +258,25 @@ class Latex(Text):
 
     def raised(self, op: str, base: Expr, exponent: Expr) -> str:
         text = self(base, _ATOM)
-        return self.forms[op].format(text if text.startswith(r"\left") else f"{{{text}}}", self(exponent))
+        return self.forms[op].format(
+            text if text.startswith(r"\left") else f"{{{text}}}", self(exponent)
+        )
 
 
 class Python(Text):
     """With `if` and `and` that look no further than they must, so that indices stay in range."""
 
     is_prose = False
-    forms = Text.forms | {
-        **{"*": "{} * {}", "%": "{} % {}", "**": "{} ** {}", "==": "{} == {}", "!=": "{} != {}", ">=": "{} >= {}"},
-        **{"indicator": "int({})", "int": "int({})", "pi": "math.pi", "exp": "np.exp({})", "sqrt": "math.sqrt({})"},
-        **{"sum": "sum({} {})", "product": "math.prod({} {})", "lgamma": "math.lgamma({})"},
-    }  # fmt: skip
+    forms = _forms(2)
 
     def number(self, value: float) -> str:
         return re.sub("inf|nan", r"math.\g<0>", repr(value))
 
     def count(self, expr: Expr) -> str:
         table, statistic = expr.owner
-        return self.element(table.names[statistic], map(self, expr.args)) + ".sum()" * bool(table.of)
+        return self.element(table.names[statistic], map(self, expr.args)) + ".sum()" * bool(
+            table.of
+        )
 
     def loops(self, indices: Iterable[Expr]) -> list[str]:
         return [f"for {self(index)} in range({self(index.args[0])})" for index in indices]
@@ -214,14 +289,27 @@ class Python(Text):
     def matrix(self, expr: Expr) -> str:
         matrix, vector, *indices = expr.args
         rows, columns = self.loops(indices)
-        arrays = [f"np.array([[{self(matrix)} {columns}] {rows}])", f"np.array([{self(vector)} {rows}])"]
-        return f"log_det({arrays[0]})" if expr.op == "log_det" else f"quadratic({', '.join(arrays)})"
+        arrays = [
+            f"np.array([[{self(matrix)} {columns}] {rows}])",
+            f"np.array([{self(vector)} {rows}])",
+        ]
+        return (
+            f"log_det({arrays[0]})" if expr.op == "log_det" else f"quadratic({', '.join(arrays)})"
+        )
 
     def spell(self, expr: Expr) -> str:
         if expr.op == "changed":
             element, is_same, new = expr.args
             return f"({self(Expr('where', (is_same, new, element)))})"
         return self.matrix(expr) if expr.op in ex.MATRICES else super().spell(expr)
+
+
+def _root(square: Expr) -> Expr:
+    return (
+        square.args[0]
+        if square.op == "**" and square.args[1] == ex.TWO
+        else ex.call("sqrt", square)
+    )
 
 
 def spelled(text: str) -> str:

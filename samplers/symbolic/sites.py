@@ -9,7 +9,15 @@ from .expressions import Expr, Variable
 from .known import Known
 
 # The distributions whose values are whole numbers.
-COUNTED = ("Categorical", "Bernoulli", "Binomial", "Multinomial", "Geometric", "Poisson", "DiscreteUniform")
+COUNTED = (
+    "Categorical",
+    "Bernoulli",
+    "Binomial",
+    "Multinomial",
+    "Geometric",
+    "Poisson",
+    "DiscreteUniform",
+)
 
 
 class UnderivableError(InputError):

@@ -17,6 +17,7 @@ class Draws(NamedTuple):
     Attributes:
         rest: The part of a draw's density that no parameter is in.
         detail: Whatever else the family wants to know of a draw.
+        place: Once some indices have been fixed, which element of the site is drawn.
     """
 
     site: str
@@ -26,14 +27,26 @@ class Draws(NamedTuple):
     amounts: tuple[Expr, ...] = (ONE,)
     rest: Expr = ONE
     detail: tuple[Expr, ...] = ()
+    place: tuple[Expr, ...] = ()
 
     @property
     def parts(self) -> tuple[Expr, ...]:
         return *self.cell[::-1], *self.amounts, self.rest, *self.detail, self.guard
 
     def map(self, change: Callable[[Expr], Expr]) -> "Draws":
-        cell, amounts, detail = (tuple(map(change, x)) for x in (self.cell, self.amounts, self.detail))
-        return Draws(self.site, self.indices, change(self.guard), cell, amounts, change(self.rest), detail)
+        cell, amounts, detail = (
+            tuple(map(change, x)) for x in (self.cell, self.amounts, self.detail)
+        )
+        return Draws(
+            self.site,
+            self.indices,
+            change(self.guard),
+            cell,
+            amounts,
+            change(self.rest),
+            detail,
+            self.place,
+        )
 
     def renamed(self, new: dict[Expr, Expr]) -> "Draws":
         indices = tuple(new.get(index, index) for index in self.indices)
@@ -81,7 +94,9 @@ class Change:
 
     def alters(self, table: Table) -> bool:
         """Whether a table of added draws is different for each value."""
-        return any(self.matters_to(part) for x in table.draws for part in (*x.cell, *x.amounts, x.guard))
+        return any(
+            self.matters_to(part) for x in table.draws for part in (*x.cell, *x.amounts, x.guard)
+        )
 
     def applied(self, expr: Expr) -> Expr:
         def rule(part: Expr) -> Expr | None:
@@ -95,7 +110,7 @@ class Change:
         return ex.rewrite(expr, rule)
 
     def moved(self, expr: Expr, indices: Sequence[Expr], places: Sequence[Expr]) -> Expr:
-        """At other indices, and at the new values. Its own sums take letters that are not in use."""
+        """At other indices, and at the new values. Its sums take letters that are not in use."""
         bound = dict.fromkeys(i for x in expr if x.op in ex.BINDERS for i in x.args[2:])
         used = [*self.own, *(i for place in places for i in ex.free_indices(place))]
         new = self.names.apart(bound, used) | dict(zip(indices, places, strict=True))
@@ -135,11 +150,16 @@ class Change:
         """The draws that involve the variables, each once, at the new values."""
         draws, found = self.apart(draws), []
         for n, condition in enumerate(conditions := self.conditions(draws)):
-            solved, in_range = _solve(condition, draws.indices)
+            solved, in_range = solve(condition, draws.indices)
             first = ex.all_of(*map(ex.negate, conditions[:n]))
             when = ex.all_of(in_range, ex.substitute(ex.all_of(condition, first), solved))
             if when != FALSE:
-                found.append(self._at(draws.renamed(solved), when, set(draws.indices) - set(solved)))
+                moved = draws.renamed(solved)
+                found.append(
+                    self._at(
+                        moved._replace(place=moved.indices), when, set(draws.indices) - set(solved)
+                    )
+                )
         return [x for x in found if x.guard != FALSE]
 
     def _at(self, draws: Draws, when: Expr, free: set[Expr]) -> Draws:
@@ -153,7 +173,7 @@ class Change:
         return draws._replace(guard=ex.all_of(draws.guard, *map(ex.negate, self.conditions(draws))))
 
 
-def _solve(condition: Expr, unknown: Sequence[Expr]) -> tuple[dict[Expr, Expr], Expr]:
+def solve(condition: Expr, unknown: Sequence[Expr]) -> tuple[dict[Expr, Expr], Expr]:
     """The indices that equations such as u - 1 = t fix, and when those are in range."""
     solved, in_range = {}, TRUE
     for part in ex.conjuncts(condition):
@@ -161,5 +181,7 @@ def _solve(condition: Expr, unknown: Sequence[Expr]) -> tuple[dict[Expr, Expr], 
             index, offset = ex.with_offset(side)
             if index in unknown and index not in solved and not ex.mentions(other, *unknown):
                 value = solved[index] = ex.whole(other) - offset
-                in_range = ex.all_of(in_range, ex.negate(ex.less(value, ZERO)), ex.less(value, index.args[0]))
+                in_range = ex.all_of(
+                    in_range, ex.negate(ex.less(value, ZERO)), ex.less(value, index.args[0])
+                )
     return solved, in_range

@@ -24,3 +24,4 @@ from .run.fitting import fit as fit
 from .run.selection import select as select
 from .saving.files import load as load
 from .system.writing import write_csv as write_csv
+from .validation.deriving.derivation import derive as derive

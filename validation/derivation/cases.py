@@ -78,10 +78,10 @@ def smaller_cases(args: Case, original: Case | None = None) -> Iterator[Case]:
         if all(map(np.isscalar, before + after)):
             yield from ((*before, part, *after) for part in smaller(argument))
     original = original or args
-    now, at_first = ([n for x in case for n in _lengths(x)] for case in (args, original))
+    now, at_first = ([n for x in case for n in axis_lengths(x)] for case in (args, original))
     for tied, length in sorted(dict(zip(at_first, now, strict=True)).items(), reverse=True):
         for kept in cuts(length) if length > 1 else ():
-            yield tuple(_cut(*pair, tied, kept) for pair in zip(args, original, strict=True))
+            yield tuple(cut_axis(*pair, tied, kept) for pair in zip(args, original, strict=True))
     for position, argument in enumerate(args):
         for place, item in enumerate(argument if isinstance(argument, list) else ()):
             for (part,) in smaller_cases((item,)):
@@ -100,21 +100,21 @@ def cuts(size: int) -> Iterator[NDArray[np.bool_]]:
             return
 
 
-def _lengths(argument: Any) -> list[int]:
+def axis_lengths(argument: Any) -> list[int]:
     if isinstance(argument, dict):
-        return [length for item in argument.values() for length in _lengths(item)]
+        return [length for item in argument.values() for length in axis_lengths(item)]
     if isinstance(argument, list):
         return [len(argument)]
     return list(argument.shape) if isinstance(argument, np.ndarray | jax.Array) else []
 
 
-def _cut(argument: Any, original: Any, tied: int, kept: NDArray[np.bool_]) -> Any:
+def cut_axis(argument: Any, original: Any, tied: int, kept: NDArray[np.bool_]) -> Any:
     """Cut each axis whose original length was `tied`. A number that gave that length follows."""
     if isinstance(argument, dict):
-        return {name: _cut(item, original[name], tied, kept) for name, item in argument.items()}
+        return {name: cut_axis(item, original[name], tied, kept) for name, item in argument.items()}
     if type(original) is int and original == tied:
         return int(kept.sum())
-    for axis in np.flatnonzero(np.equal(_lengths(original), tied)).tolist():
+    for axis in np.flatnonzero(np.equal(axis_lengths(original), tied)).tolist():
         if isinstance(argument, list):
             return list(compress(argument, kept))
         argument = argument.take(np.flatnonzero(kept), axis)

@@ -23,6 +23,7 @@ from .ordering import Order, describe_collapsing, find_order_fault
 from .relabelling import PartitionClaims
 from .report import CheckReport
 from .shrinking import Shrinker, case_size
+from .slips import with_formulas
 from .sweeps import MAX_CONFIGURATIONS, SweepAnalysis
 from .updates import sites_of
 from .weights import FLOAT32_TOLERANCE
@@ -97,6 +98,7 @@ def check_conditionals(
     found = {comparison.faults[fault]: comparison for fault, comparison in smallest.items()}
     counterexamples = [comparison.traced_to_draws(x) for x, comparison in found.items()]
     counterexamples.sort(key=lambda example: sites.index(sites_of(example.site)[0]))
+    counterexamples = with_formulas(model, counterexamples, comparisons)
 
     usable = not any(counterexample.problem for counterexample in counterexamples)
     undecided = {site: x for c in comparisons[::-1] for site, x in c.undecided.items()}

@@ -35,6 +35,7 @@ class Comparison:
         self.faults: dict[Fault, Counterexample] = {}
         self.undecided: dict[Key, Counterexample] = {}
         self._origins: dict[Counterexample, tuple[Answers, int]] = {}
+        self.answers: list[Answers] = []
         self._impossible = 0
         if exhaustive:
             self.coverage.num_configurations = claims.count_possible()
@@ -42,6 +43,7 @@ class Comparison:
                 raise InputError("The observed values have probability 0 under the model.")
         trials = claims.everywhere.values() if exhaustive else claims.at_random(num_random, seed)
         for answers in trials:
+            self.answers.append(answers)
             self._compare(answers.asked.key, answers)
         self.coverage.tolerance, self.coverage.float32 = claims.tolerance, claims.low_precision
 

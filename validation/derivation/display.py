@@ -24,7 +24,13 @@ class Table(NamedTuple):
     marked: tuple[int, ...] = ()
 
 
-Block = Heading | Table | str
+class Formula(NamedTuple):
+    """Text whose lines are kept as they are."""
+
+    text: str
+
+
+Block = Heading | Table | Formula | str
 
 
 class Displayed:
@@ -64,6 +70,8 @@ def listed(names: Iterable[str]) -> str:
 def _as_text(block: Block) -> str:
     if isinstance(block, Heading):
         return f"{block.text}\n{'-' * len(block.text)}"
+    if isinstance(block, Formula):
+        return block.text
     if isinstance(block, str):
         return fill(block, _WIDTH, break_on_hyphens=False)
     rows = [block.header, *block.rows] if block.header else block.rows
@@ -74,6 +82,8 @@ def _as_text(block: Block) -> str:
 def _as_html(block: Block) -> str:
     if isinstance(block, Heading):
         return f"<h4>{escape(block.text)}</h4>"
+    if isinstance(block, Formula):
+        return f"<pre>{escape(block.text)}</pre>"
     if isinstance(block, str):
         return f"<p>{escape(block)}</p>"
 

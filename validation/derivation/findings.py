@@ -44,6 +44,8 @@ class Counterexample:
         draws: The terms of a faulty factor, under names such as "s[3]", if one can be blamed.
         obstacle: Why a comparison is undecided, if rounding is not the cause.
         notes: Whatever else the report says of it.
+        formula: The right factors, in plain text, if they can be derived.
+        slip: The one common slip that gives the claimed weights wherever they are wrong, if any.
     """
 
     site: Key
@@ -59,6 +61,8 @@ class Counterexample:
     draws: dict[str, Draw] = field(default_factory=dict)
     obstacle: str | None = None
     notes: tuple[str, ...] = ()
+    formula: str | None = None
+    slip: str | None = None
 
     @property
     def faulty_factors(self) -> tuple[str, ...]:

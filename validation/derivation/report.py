@@ -9,7 +9,7 @@ from sttm.model.errors import plural
 from ..exact.space import describe_values, show_array
 from .cases import as_data, describe_case
 from .compatibility import Compatibility
-from .display import Block, Displayed, Heading, Table, listed, show_number
+from .display import Block, Displayed, Formula, Heading, Table, listed, show_number
 from .findings import Counterexample, Coverage
 from .sweeps import SweepAnalysis
 from .updates import Key, name_of
@@ -243,7 +243,8 @@ def _counterexample_blocks(found: Counterexample, data: Table, wrong: bool) -> l
         zero = "A probability is exactly 0 on one side, and not on the other."
         off = f"The log of a probability is off by {found.log_error:.3g}."
         blocks.append(zero if found.log_error == inf else off)
-    return [*blocks, *found.notes]
+    blocks += [f"One slip explains every mismatch: {found.slip}."] * bool(found.slip)
+    return [*blocks, *([Formula(found.formula)] if found.formula else []), *found.notes]
 
 
 def _blamed(names: tuple[str, ...], is_parameter: bool, lead: str) -> str:

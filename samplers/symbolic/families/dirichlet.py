@@ -9,7 +9,7 @@ from sttm.model.counts import log_dirichlet
 
 from .. import expressions as ex
 from ..evaluating import Scope, tabulate
-from ..expressions import ONE, TRUE, TWO, Expr
+from ..expressions import ONE, TRUE, TWO, ZERO, Expr
 from ..names import Names
 from ..sites import Site
 from ..tables import Change, Draws, Table
@@ -52,12 +52,16 @@ class Dirichlet(Family):
 
     def gain(self, touched: list[Draws], work: Workings) -> Iterator[Factor]:
         (table,), change = self.tables, work.change
-        if len(touched) <= _MOST_TERMS and all(not x.indices and x.amounts == (ONE,) for x in touched):
+        if len(touched) <= _MOST_TERMS and all(
+            not x.indices and x.amounts == (ONE,) for x in touched
+        ):
             for n, draw in enumerate(touched):
                 yield Factor(self.name, self._next(draw, touched[:n], change), draw.guard)
             return
         cell, added = work.gather(table, touched)
-        each = ex.rising(table.at(*cell)[0] + self._concentration(cell, change), *added.at(*added.axes))
+        each = ex.rising(
+            table.at(*cell)[0] + self._concentration(cell, change), *added.at(*added.axes)
+        )
         by_row = added.totals if cell[-1] in added.axes else added
         total = table.totals.at(*cell[:-1])[0] + self._total(cell[:-1], change)
         rows = ex.rising(total, *by_row.at(*by_row.axes))
@@ -70,10 +74,19 @@ class Dirichlet(Family):
         (above,), (below,) = table.at(*draw.cell), table.totals.at(*row)
         for other in earlier:
             same = [ex.given(other.guard, draw.guard), *map(ex.equal, other.cell, draw.cell)]
-            above += ex.indicator(ex.all_of(*same), "cell")
-            below += ex.indicator(ex.all_of(*same[:-1]), "row")
+            above += ex.make("overlap", (ex.indicator(ex.all_of(*same)),), "cell")
+            below += ex.make("overlap", (ex.indicator(ex.all_of(*same[:-1])),), "row")
         above += self._concentration(draw.cell, change)
         return ex.given(above / (below + self._total(row, change)), draw.guard)
+
+    def limits(self, change: Change) -> Iterator[Factor]:
+        # Draws that start in a cell with no prior weight would hold each other there.
+        if not _is_positive(self.prior[0]):
+            for draws in (x for site in self.tables[0].draws for x in change.touched(site)):
+                allowed = ex.less(ZERO, self._concentration(draws.cell, change))
+                yield self.over(
+                    ex.indicator(ex.any_of(ex.negate(draws.amounts[0]), allowed)), draws
+                )
 
     def draw(self, scope: Scope, generator: np.random.Generator) -> dict[str, Any]:
         (table,) = self.tables
@@ -83,8 +96,16 @@ class Dirichlet(Family):
         return {self.name: drawn[..., 1] if self.is_beta else drawn}
 
 
-def cell_of(factor: Expr, families: dict[str, Any], outcome: Expr = ONE) -> tuple[Dirichlet, Exprs] | None:
-    """The cell whose probability this is. For p or 1 - p, that of a Bernoulli `outcome` under it."""
+def _is_positive(expr: Expr) -> bool:
+    if expr.op in ("number", "data"):
+        return bool(np.all(np.asarray(expr.owner if expr.op == "number" else expr.owner.value) > 0))
+    return expr.op in ("+", "*", "/", "where") and all(map(_is_positive, expr.args[-2:]))
+
+
+def cell_of(
+    factor: Expr, families: dict[str, Any], outcome: Expr = ONE
+) -> tuple[Dirichlet, Exprs] | None:
+    """The cell whose probability this is. For p or 1 - p, that of a Bernoulli `outcome`."""
     if factor.op == "-" and factor.args[0] == ONE:
         found = cell_of(factor.args[1], families, ONE - outcome)
         return found if found and found[0].is_beta else None

@@ -41,16 +41,24 @@ class Workings:
             self.letters[expr] = self.change.names.fresh(*wanted)
         return expr
 
-    def gather(self, table: Table, touched: Sequence[Draws], spread: Any = ()) -> tuple[Exprs, Table]:
+    def gather(
+        self, table: Table, touched: Sequence[Draws], spread: Any = ()
+    ) -> tuple[Exprs, Table]:
         """The cells that these draws reach, and a table of what they add.
 
         That table has an axis only where their cells differ, and on the axes in `spread`.
         """
         names, cell, kept = self.change.names, list(touched[0].cell), list[int]()
-        used = [*self.change.own, *(i for x in touched for part in x.parts for i in part if i.op == "index")]
+        used = [
+            *self.change.own,
+            *(i for x in touched for part in x.parts for i in part if i.op == "index"),
+        ]
         used += [i for x in touched for i in x.indices]
         for n, axis in enumerate(table.axes):
-            if n in spread or any(x.cell[n] != cell[n] or ex.mentions(cell[n], *x.indices) or _may_be_outside(x, n) for x in touched):
+            if n in spread or any(
+                x.cell[n] != cell[n] or ex.mentions(cell[n], *x.indices) or _may_be_outside(x, n)
+                for x in touched
+            ):
                 cell[n] = names.index(axis.args[0], [*used, *(cell[m] for m in kept)])
                 kept.append(n)
         draws = [x._replace(cell=tuple(x.cell[n] for n in kept)) for x in touched]
@@ -61,7 +69,9 @@ class Workings:
 
 def _may_be_outside(draws: Draws, axis: int) -> bool:
     """Whether this index may be out of range where the draw is not made."""
-    return draws.guard != TRUE and not draws.indices and draws.cell[axis].op not in ("index", "number")
+    return (
+        draws.guard != TRUE and not draws.indices and draws.cell[axis].op not in ("index", "number")
+    )
 
 
 class Family:
@@ -114,6 +124,10 @@ class Family:
         if touched := [x for draws in self.tables[0].draws for x in change.touched(draws)]:
             yield from self.gain(touched, work)
 
+    def limits(self, change: Change) -> Iterator[Factor]:
+        """Factors that are 1 wherever the joint is not 0, and lead a chain out of where it is."""
+        return iter(())
+
     def over(self, value: Expr, draws: Draws) -> Factor:
         if draws.indices:
             return Factor(self.name, ex.over("product", value, draws.guard, *draws.indices))
@@ -124,7 +138,9 @@ class Family:
         (table,), (first, *others) = self.tables, touched
         if not others and not first.indices:
             prior = self.prior_at(first.cell, work.change)
-            yield Factor(self.name, self.predict(prior, table.at(*first.cell), first, work), first.guard)
+            yield Factor(
+                self.name, self.predict(prior, table.at(*first.cell), first, work), first.guard
+            )
             return
         row, added = work.gather(table, touched)
         ratio = self.ratio(self.prior_at(row, work.change), table.at(*row), added.at(*added.axes))

@@ -29,7 +29,10 @@ class Gamma(Family):
         return gamma_integral(*map(ex.add, prior, sums), *added)
 
     def draw(self, scope: Scope, generator: np.random.Generator) -> dict[str, Any]:
-        shape, rate = (tabulate(x, self.rows, scope) for x in map(ex.add, self.prior, self.tables[0].at(*self.rows)))
+        shape, rate = (
+            tabulate(x, self.rows, scope)
+            for x in map(ex.add, self.prior, self.tables[0].at(*self.rows))
+        )
         return {self.name: self.as_declared(generator.gamma(shape) / rate)}
 
     def as_declared(self, rate: Any) -> Any:
@@ -43,7 +46,9 @@ def gamma_integral(shape: Expr, rate: Expr, count: Expr, exposure: Expr) -> Expr
 def as_rate(expr: Expr, families: dict[str, Any]) -> tuple[Gamma, Exprs, Expr] | None:
     """The family, the row and the multiplier, if this is a multiple of one Gamma variable."""
     above, below = ex.fraction(expr)
-    found = [(x, side is below) for side in (above, below) for x in side if ex.mentions(x, "parameter")]
+    found = [
+        (x, side is below) for side in (above, below) for x in side if ex.mentions(x, "parameter")
+    ]
     if len(found) != 1 or found[0][0].op != "parameter":
         return None
     ((parameter, is_below),) = found

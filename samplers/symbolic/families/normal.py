@@ -53,7 +53,9 @@ def linear_terms(mean: Expr) -> tuple[Expr, list[Term]]:
         return ex.make(mean.op, (a, b)), first + (second if mean.op == "+" else flipped)
     if mean.op == "sum" and random == [mean.args[0]] and mean.args[1] == TRUE:
         offset, terms = linear_terms(mean.args[0])
-        return ex.over("sum", offset, *mean.args[1:]), [x._replace(indices=x.indices + mean.args[2:]) for x in terms]
+        return ex.over("sum", offset, *mean.args[1:]), [
+            x._replace(indices=x.indices + mean.args[2:]) for x in terms
+        ]
     if len(random) == 1 and (mean.op == "*" or mean.op == "/" and random[0] == mean.args[0]):
         scale, (offset, terms) = ex.substitute(mean, {random[0]: ONE}), linear_terms(random[0])
         return offset * scale, [x._replace(coefficient=x.coefficient * scale) for x in terms]
@@ -70,7 +72,10 @@ class _Means(Family):
         """The mean of a draw under the prior."""
         expected = seen.offset
         for term in seen.terms:
-            centre = ex.substitute(self.site.arguments["loc"], dict(zip(self.site.indices, term.parameter.args, strict=True)))
+            centre = ex.substitute(
+                self.site.arguments["loc"],
+                dict(zip(self.site.indices, term.parameter.args, strict=True)),
+            )
             expected += ex.over("sum", term.coefficient * centre, TRUE, *term.indices)
         return expected
 
@@ -83,20 +88,28 @@ class _Means(Family):
         """What the squares leave, once the means have explained that much of them."""
         if not self.scale:
             return ex.call("exp", explained / 2)
-        return gamma_integral(*prior, sums[0] / 2, (sums[1] - explained) / 2)
+        return gamma_integral(prior[0], prior[1], sums[0] / 2, (sums[1] - explained) / 2)
 
-    def _draw_scale(self, explained: Any, sums: Exprs, scope: Scope, generator: Any) -> tuple[Any, dict[str, Any]]:
+    def _draw_scale(
+        self, explained: Any, sums: Exprs, scope: Scope, generator: Any
+    ) -> tuple[Any, dict[str, Any]]:
         if not self.scale:
             return 1.0, {}
-        shape, rate, count, squares = (tabulate(x, self.rows, scope) for x in (*self.scale.prior, *sums))
-        drawn = np.maximum(generator.gamma(shape + count / 2), 1e-300) / (rate + (squares - explained) / 2)
+        shape, rate, count, squares = (
+            tabulate(x, self.rows, scope) for x in (*self.scale.prior, *sums)
+        )
+        drawn = np.maximum(generator.gamma(shape + count / 2), 1e-300) / (
+            rate + (squares - explained) / 2
+        )
         return drawn, {self.scale.name: self.scale.as_declared(drawn)}
 
 
 class Normal(_Means):
     """Each draw uses one mean, and that mean's own variance if it is unknown."""
 
-    def __init__(self, site: Site, precision: Expr, scale: Gamma | None, seen: list[Residual], names: Names) -> None:
+    def __init__(
+        self, site: Site, precision: Expr, scale: Gamma | None, seen: list[Residual], names: Names
+    ) -> None:
         super().__init__(site, precision, scale)
         self.rows = site.indices
         same = dict(zip(scale.rows, self.rows, strict=True)) if scale else {}
@@ -135,15 +148,25 @@ class Normal(_Means):
         sums = self.tables[0].at(*self.rows)
         parts = self.site.arguments["loc"], self.precision + sums[0], sums[1]
         centre, precision, shift = (tabulate(x, self.rows, scope) for x in parts)
-        scope = {**scope, **dict(zip(self.scale.rows, np.indices(shift.shape), strict=True))} if self.scale else scope
+        scope = (
+            {**scope, **dict(zip(self.scale.rows, np.indices(shift.shape), strict=True))}
+            if self.scale
+            else scope
+        )
         scale, drawn = self._draw_scale(shift**2 / precision, sums[2:], scope, generator)
-        return drawn | {self.site.name: generator.normal(centre + shift / precision, (precision * scale) ** -0.5)}
+        return drawn | {
+            self.site.name: generator.normal(
+                centre + shift / precision, (precision * scale) ** -0.5
+            )
+        }
 
 
 class Regression(_Means):
     """Draws mix the means, or all share one unknown variance. The means are numbered in a row."""
 
-    def __init__(self, site: Site, precision: Expr, scale: Gamma | None, seen: list[Residual], names: Names) -> None:
+    def __init__(
+        self, site: Site, precision: Expr, scale: Gamma | None, seen: list[Residual], names: Names
+    ) -> None:
         super().__init__(site, precision, scale)
         self.sizes = [index.args[0] for index in site.indices]
         first = names.index(ex.product_of(self.sizes))
@@ -151,7 +174,9 @@ class Regression(_Means):
         self.prior = (self._flattened(precision), *(scale.prior if scale else ()))
         labels = [(names.fresh(f"{x}_{site.name}"),) for x in "PH"]
         self.tables = [Table(labels[0], self.axes), Table(labels[1], (first,))]
-        self.tables.append(Table(tuple(names.fresh(f"{x}_{site.name}") for x in "NQ" * bool(scale)), ()))
+        self.tables.append(
+            Table(tuple(names.fresh(f"{x}_{site.name}") for x in "NQ" * bool(scale)), ())
+        )
         for draw in seen:
             self._add(draw, names)
 
@@ -165,12 +190,20 @@ class Regression(_Means):
         for term in seen.terms:
             cell = (ex.flat_index(term.parameter.args, self.sizes),)
             one = base._replace(indices=base.indices + term.indices, cell=cell)
-            singles.draws.append(one._replace(amounts=(term.coefficient * residual / seen.variance,)))
+            singles.draws.append(
+                one._replace(amounts=(term.coefficient * residual / seen.variance,))
+            )
             for other in seen.terms:
                 moved = names.apart(other.indices, one.indices)
                 place = ex.substitute(ex.flat_index(other.parameter.args, self.sizes), moved)
                 amount = term.coefficient * ex.substitute(other.coefficient, moved) / seen.variance
-                pairs.draws.append(one._replace(indices=(*one.indices, *moved.values()), cell=(*cell, place), amounts=(amount,)))
+                pairs.draws.append(
+                    one._replace(
+                        indices=(*one.indices, *moved.values()),
+                        cell=(*cell, place),
+                        amounts=(amount,),
+                    )
+                )
         amounts = (ONE, residual**2 / seen.variance) if self.scale else ()
         squares.draws.append(base._replace(amounts=amounts, rest=self._rest(seen)))
 
@@ -189,14 +222,20 @@ class Regression(_Means):
         matrix = ex.indicator(ex.equal(*axes)) * precision + sums[0][0]
         volume = ex.over("product", ex.call("sqrt", precision), TRUE, first)
         volume /= ex.call("sqrt", Expr("det", (matrix, ZERO, *axes)))
-        return volume * self._fit(tuple(prior), sums[2], Expr("quadratic", (matrix, sums[1][0], *axes)))
+        return volume * self._fit(
+            tuple(prior), sums[2], Expr("quadratic", (matrix, sums[1][0], *axes))
+        )
 
     def evidence(self, row: Exprs, change: Change, avoid: Exprs = ()) -> Expr:
         return self._whole(change)
 
     def factors(self, work: Workings) -> Iterator[Factor]:
         yield Factor(self.name, self._whole(work.change, work))
-        yield from (self.over(x.rest, x) for draws in self.tables[2].draws for x in work.change.touched(draws))
+        yield from (
+            self.over(x.rest, x)
+            for draws in self.tables[2].draws
+            for x in work.change.touched(draws)
+        )
 
     def draw(self, scope: Scope, generator: np.random.Generator) -> dict[str, Any]:
         (pairs, singles, squares), site = self.tables, self.site

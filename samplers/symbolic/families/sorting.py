@@ -56,14 +56,20 @@ class _Sorter:
         used = {key: _parameters(x) for key, x in site.arguments.items()}
         for key, found in used.items():
             if found and (site.law, key) != ("Normal", "scale"):
-                raise UnreadableError(f"has the parameter {found[0]!r} in its prior, so the two cannot both be integrated out. Fix one at a number")
+                raise UnreadableError(
+                    f"has the parameter {found[0]!r} in its prior, so the two cannot both be "
+                    "integrated out. Fix one at a number"
+                )
         is_unit = site.law != "Uniform" or list(site.arguments.values()) == [ZERO, ONE]
         if site.law == "Normal":
             self.families[site.name], self.means[site.name] = None, (site, [])
         elif site.law in _PRIORS and is_unit:
             self.families[site.name] = _PRIORS[site.law](site, self.names)
         else:
-            raise UnreadableError(f"is an unobserved {site.law}, which is not among the conjugate priors: {', '.join(_PRIORS)} and Normal. Fix it at a number")
+            raise UnreadableError(
+                f"is an unobserved {site.law}, which is not among the conjugate priors: "
+                f"{', '.join(_PRIORS)} and Normal. Fix it at a number"
+            )
 
     def sort(self, site: Site) -> None:
         if all(map(ex.is_fixed, site)):
@@ -71,32 +77,48 @@ class _Sorter:
         if _parameters(site.value) or _parameters(site.mask):
             raise UnreadableError("has a parameter in its value or its mask")
         if site.variable and not ex.is_fixed(site.mask):
-            raise UnreadableError("is a latent site that another one masks. Mask what it emits instead")
+            raise UnreadableError(
+                "is a latent site that another one masks. Mask what it emits instead"
+            )
         if not (read := getattr(self, f"_{site.law.lower()}", None)):
             laws = (name[1:] for name in vars(_Sorter) if name[0] == "_" != name[1])
-            raise UnreadableError(f"is a {site.law} that depends on other sites. Those that can are: {', '.join(laws)}")
+            raise UnreadableError(
+                f"is a {site.law} that depends on other sites. Those that can are: "
+                f"{', '.join(laws)}"
+            )
         value = ex.numeric(site.value)
         arguments = site.arguments
         if site.law == "Categorical" and "probs" in arguments:
-            arguments = {"probs": ex.substitute(arguments["probs"], {site.outcome or ZERO: ex.whole(value)})}
+            arguments = {
+                "probs": ex.substitute(arguments["probs"], {site.outcome or ZERO: ex.whole(value)})
+            }
         inner = (site.outcome,) if site.outcome and site.law == "Multinomial" else ()
         found: list[list[tuple[list[Draws], Draws]]] = []
         for guard, branch in _branches(site.mask, arguments, site.indices + inner):
             if len(found) == _MOST_BRANCHES:
-                raise UnreadableError(f"chooses among more than {len(found)} parameters. Stack them in one site")
-            found.append(pending := [])
-            self.pending = pending
+                raise UnreadableError(
+                    f"chooses among more than {len(found)} parameters. Stack them in one site"
+                )
+            self.pending = []
+            found.append(self.pending)
             read(Draws(site.name, site.indices + inner, guard, ()), value, site.outcome, **branch)
 
         # What every branch leaves over alike is a constant.
         rests = [{draws.rest for _, draws in branch} for branch in found]
-        constant = {x for x in set().union(*rests) if all(x in other for other in rests) and ex.is_fixed(x) and ex.is_fixed(site.mask)}
+        constant = {
+            x
+            for x in set().union(*rests)
+            if all(x in other for other in rests) and ex.is_fixed(x) and ex.is_fixed(site.mask)
+        }
         for listed, draws in (pair for branch in found for pair in branch):
             listed.append(draws._replace(rest=ONE) if draws.rest in constant else draws)
 
     def fixed(self, draws: Draws, density: Expr) -> None:
         if found := _parameters(density):
-            raise UnreadableError(f"uses the parameter {found[0]!r} in a way that is not conjugate. Pick its rows by indexing or jnp.where, with no other arithmetic")
+            raise UnreadableError(
+                f"uses the parameter {found[0]!r} in a way that is not conjugate. Pick its rows by "
+                "indexing or jnp.where, with no other arithmetic"
+            )
         if density != ONE and not all(map(ex.is_fixed, (density, draws.guard))):
             family = self.families.setdefault(draws.site, Fixed(draws.site))
             self.pending.append((family.draws, draws._replace(rest=density)))
@@ -121,32 +143,62 @@ class _Sorter:
         self.pending.append((family.tables[0].draws, draws))
         return None
 
-    def _categorical(self, draws: Draws, value: Expr, outcome: Expr, probs: Any = None, logits: Any = None) -> None:
-        self.counted(draws, probs or ex.substitute(_softmax(logits, outcome), {outcome: ex.whole(value)}))
+    def _categorical(
+        self, draws: Draws, value: Expr, outcome: Expr, probs: Any = None, logits: Any = None
+    ) -> None:
+        self.counted(
+            draws, probs or ex.substitute(_softmax(logits, outcome), {outcome: ex.whole(value)})
+        )
 
-    def _multinomial(self, draws: Draws, value: Expr, outcome: Expr, total_count: Expr, probs: Any = None, logits: Any = None) -> None:
+    def _multinomial(
+        self,
+        draws: Draws,
+        value: Expr,
+        outcome: Expr,
+        total_count: Expr,
+        probs: Any = None,
+        logits: Any = None,
+    ) -> None:
         if not all(map(ex.is_fixed, (value, total_count))):
             raise UnreadableError("is a Multinomial whose counts or total are random")
         self.counted(draws, probs or _softmax(logits, outcome), value)
         if not ex.mentions(draws.guard, outcome):
             whole = draws._replace(indices=draws.indices[:-1])
-            self.fixed(whole, _factorial(total_count) / ex.over("product", _factorial(value), TRUE, outcome))
+            self.fixed(
+                whole,
+                _factorial(total_count) / ex.over("product", _factorial(value), TRUE, outcome),
+            )
 
-    def _bernoulli(self, draws: Draws, value: Expr, _: Any, probs: Any = None, logits: Any = None) -> None:
+    def _bernoulli(
+        self, draws: Draws, value: Expr, _: Any, probs: Any = None, logits: Any = None
+    ) -> None:
         probs = probs or _sigmoid(logits)
         if (found := cell_of(probs, self.families, ex.whole(value))) and found[0].is_beta:
             found[0].tables[0].draws.append(draws._replace(cell=found[1]))
         else:
             self.fixed(draws, ex.where(ex.equal(value, ONE), probs, ONE - probs))
 
-    def _binomial(self, draws: Draws, value: Expr, _: Any, total_count: Expr, probs: Any = None, logits: Any = None) -> None:
+    def _binomial(
+        self,
+        draws: Draws,
+        value: Expr,
+        _: Any,
+        total_count: Expr,
+        probs: Any = None,
+        logits: Any = None,
+    ) -> None:
         probs, failures = probs or _sigmoid(logits), total_count - value
         self.counted(draws, probs, value)
         self.counted(draws, ONE - probs, failures)
         ways = _factorial(total_count) / (_factorial(value) * _factorial(failures))
-        self.fixed(draws, ways if ex.is_fixed(failures) else ex.where(ex.less(total_count, value), ZERO, ways))
+        self.fixed(
+            draws,
+            ways if ex.is_fixed(failures) else ex.where(ex.less(total_count, value), ZERO, ways),
+        )
 
-    def _geometric(self, draws: Draws, value: Expr, _: Any, probs: Any = None, logits: Any = None) -> None:
+    def _geometric(
+        self, draws: Draws, value: Expr, _: Any, probs: Any = None, logits: Any = None
+    ) -> None:
         self.counted(draws, probs := probs or _sigmoid(logits))
         self.counted(draws, ONE - probs, value)
 
@@ -156,10 +208,12 @@ class _Sorter:
         self.fixed(draws, ex.where(FALSE if is_own else outside, ZERO, ONE / (high - low + 1)))
 
     def _unit(self, draws: Draws, value: Expr, _: Any, log_factor: Expr) -> None:
-        """`numpyro.factor`. A sum becomes a product, so that a variable meets only its own terms."""
+        """`numpyro.factor`. A sum is split up, so that a variable meets only its own terms."""
         if log_factor.op == "sum":
             term, condition, *indices = log_factor.args
-            draws = draws._replace(indices=(*draws.indices, *indices), guard=ex.all_of(draws.guard, condition))
+            draws = draws._replace(
+                indices=(*draws.indices, *indices), guard=ex.all_of(draws.guard, condition)
+            )
             log_factor = term
         self.fixed(draws, ex.call("exp", log_factor))
 
@@ -172,19 +226,43 @@ class _Sorter:
         self.rated(draws, rate, ONE, value, ONE)
 
     def _gamma(self, draws: Draws, value: Expr, _: Any, concentration: Expr, rate: Expr) -> None:
-        self.rated(draws, rate, concentration, value, value ** (concentration - 1) / Expr("gamma", (concentration,)))
+        self.rated(
+            draws,
+            rate,
+            concentration,
+            value,
+            value ** (concentration - 1) / Expr("gamma", (concentration,)),
+        )
 
     def _normal(self, draws: Draws, value: Expr, _: Any, loc: Expr, scale: Expr) -> None:
         (offset, terms), variance = linear_terms(loc), squared(scale)
         found, means = as_rate(ONE / variance, self.families), _parameters(loc)
         if not means and found:
-            return self.rated(draws, ONE / variance, ex.lift(0.5), (value - loc) ** 2 / 2, ONE / ex.call("sqrt", TWO_PI))
+            return self.rated(
+                draws,
+                ONE / variance,
+                ex.lift(0.5),
+                (value - loc) ** 2 / 2,
+                ONE / ex.call("sqrt", TWO_PI),
+            )
         if len(means) != 1 or means[0] not in self.means or _parameters(variance) and not found:
             return self.fixed(draws, Expr("normal", (value, loc, variance)))
         site, seen = self.means[means[0]]
         if _parameters(variance) != _parameters(site.arguments["scale"]):
-            raise UnreadableError(f"and the prior of its mean {means[0]!r} must have the same unknown variance, or none, for the two to be integrated out")
-        seen.append(Residual(draws, value, offset, terms, ONE / found[2] if found else variance, found and found[1]))
+            raise UnreadableError(
+                f"and the prior of its mean {means[0]!r} must have the same unknown variance, or "
+                "none, for the two to be integrated out"
+            )
+        seen.append(
+            Residual(
+                draws,
+                value,
+                offset,
+                terms,
+                ONE / found[2] if found else variance,
+                found and found[1],
+            )
+        )
         return None
 
     def join(self, site: Site, seen: list[Residual]) -> None:
@@ -192,20 +270,32 @@ class _Sorter:
         precision, scale, row = ONE / squared(site.arguments["scale"]), None, site.indices
         if used := _parameters(precision):
             if not (found := as_rate(precision, self.families)) or found[0].all_draws:
-                raise UnreadableError(f"needs a prior variance that is a multiple of {used[0]!r}, which only it and its own draws may use")
+                raise UnreadableError(
+                    f"needs a prior variance that is a multiple of {used[0]!r}, which only it and "
+                    "its own draws may use"
+                )
             scale, row, precision = found
             del self.families[scale.name]
-        alone = all(len(x.terms) == 1 and not x.terms[0].indices and x.row in (None, x.terms[0].parameter.args) for x in seen)
+        alone = all(
+            len(x.terms) == 1
+            and not x.terms[0].indices
+            and x.row in (None, x.terms[0].parameter.args)
+            for x in seen
+        )
         sizes = [size_of(x.args[0]) for x in (scale.rows if scale else site.indices)]
         if alone and row == site.indices and sizes == [size_of(x.args[0]) for x in row]:
             self.families[site.name] = Normal(site, precision, scale, seen, self.names)
         elif not scale or not scale.rows:
             self.families[site.name] = Regression(site, precision, scale, seen, self.names)
         else:
-            raise UnreadableError("needs one unknown variance for each of its elements, or one for all")
+            raise UnreadableError(
+                "needs one unknown variance for each of its elements, or one for all"
+            )
 
 
-def _branches(guard: Expr, arguments: Arguments, indices: tuple[Expr, ...]) -> Iterator[tuple[Expr, Arguments]]:
+def _branches(
+    guard: Expr, arguments: Arguments, indices: tuple[Expr, ...]
+) -> Iterator[tuple[Expr, Arguments]]:
     """Split on each switch between parameters: a `where`, or a product with 0 or 1."""
     switches = (x for expr in arguments.values() for x in _switches(expr))
     switch = next((x for x in switches if {*ex.free_indices(x)} <= {*indices}), None)

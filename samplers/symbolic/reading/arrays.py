@@ -140,7 +140,9 @@ class Axes:
             rest = (*indices[:first], *indices[first + len(picked) :])
             return array.at(
                 *(
-                    self._index_into(x.broadcast_at(chosen), n) if isinstance(x, Array) else rest[n] + x
+                    self._index_into(x.broadcast_at(chosen), n)
+                    if isinstance(x, Array)
+                    else rest[n] + x
                     for x, n in sources
                 )
             )
@@ -178,7 +180,9 @@ class Axes:
 
     def sum(self, array: Array, axes: Sequence[int], keep: bool = False) -> Array:
         summed = {axis % len(array.shape): self.index(array.shape[axis]) for axis in axes}
-        shape = [ONE if n in summed else x for n, x in enumerate(array.shape) if keep or n not in summed]
+        shape = [
+            ONE if n in summed else x for n, x in enumerate(array.shape) if keep or n not in summed
+        ]
 
         def at(*indices: Expr) -> Expr:
             rest = [i for n, i in enumerate(indices) if not (keep and n in summed)]
@@ -220,7 +224,11 @@ def concatenate(arrays: Sequence[Array], axis: int = 0) -> Array:
         result = element(arrays[-1], starts[-1])
         for array, start in zip(arrays[-2::-1], starts[-2::-1], strict=True):
             size = array.shape[axis]
-            inside = ex.equal(indices[axis], start) if size == ONE else ex.less(indices[axis], start + size)
+            inside = (
+                ex.equal(indices[axis], start)
+                if size == ONE
+                else ex.less(indices[axis], start + size)
+            )
             result = ex.where(inside, element(array, start), result)
         return result
 
@@ -242,7 +250,9 @@ def roll(array: Array, shift: int, axis: int) -> Array:
         index = indices[axis]
         wraps = ex.equal(index, ZERO) if shift == 1 else ex.less(index, size - cut)
         places = index + cut, index - (size - cut)
-        return ex.where(wraps, *(array.at(*indices[:axis], i, *indices[axis + 1 :]) for i in places))
+        return ex.where(
+            wraps, *(array.at(*indices[:axis], i, *indices[axis + 1 :]) for i in places)
+        )
 
     return array._replace(at=at)
 

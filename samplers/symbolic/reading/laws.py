@@ -9,7 +9,7 @@ import numpyro.distributions as dist
 from .. import expressions as ex
 from ..known import UnreadableError
 from .arrays import Array, Shape, scalar
-from .values import Tracer
+from .tracer import Tracer
 
 # The argument of each that has an axis for the outcomes.
 VECTORS = {"Dirichlet": "concentration", "Categorical": "probs", "Multinomial": "probs"}
@@ -30,7 +30,11 @@ class Law:
     @property
     def vector(self) -> str | None:
         """The argument that has an axis for the outcomes."""
-        return self.name in VECTORS and ("logits" if "logits" in self.arguments else VECTORS[self.name]) or None
+        return (
+            self.name in VECTORS
+            and ("logits" if "logits" in self.arguments else VECTORS[self.name])
+            or None
+        )
 
     def over(self, shape: Shape) -> "Law":
         """Broadcast against a shape that takes in the hidden axes."""
@@ -55,7 +59,9 @@ class Law:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        raise UnreadableError(f"follows a use of `{self.name}(...).{name}`, which cannot be followed")
+        raise UnreadableError(
+            f"follows a use of `{self.name}(...).{name}`, which cannot be followed"
+        )
 
 
 def is_law(value: Any) -> bool:
@@ -66,7 +72,8 @@ def is_law(value: Any) -> bool:
 
 def make_law(tracer: Tracer, maker: Any, *args: Any, **kwargs: Any) -> Law:
     tracer.note_locals()
-    bound = signature(maker.__init__ if isinstance(maker, type) else maker).bind(*[None] * isinstance(maker, type), *args, **kwargs)
+    constructor = getattr(maker, "__init__") if isinstance(maker, type) else maker  # noqa: B009
+    bound = signature(constructor).bind(*[None] * isinstance(maker, type), *args, **kwargs)
     bound.apply_defaults()
     given = {k: x for k, x in bound.arguments.items() if x is not None and k not in _NOT_NUMBERS}
     name = maker.__name__.removesuffix("Probs").removesuffix("Logits")

@@ -41,7 +41,9 @@ ELEMENTWISE: dict[str, Callable[..., Expr]] = {
     **{"floor_divide": partial(ex.call, "//"), "mod": partial(ex.call, "%")},
     **{"minimum": partial(ex.call, "min"), "maximum": partial(ex.call, "max")},
     **{name: partial(ex.call, name) for name in ("sqrt", "exp", "log", "abs")},
-    "log1p": lambda x: ex.call("log", ONE - x.args[1] if x.args[:1] == (ZERO,) and x.op == "-" else ONE + x),
+    "log1p": lambda x: ex.call(
+        "log", ONE - x.args[1] if x.args[:1] == (ZERO,) and x.op == "-" else ONE + x
+    ),
     "clip": lambda x, low, high: ex.call("min", ex.call("max", x, low), high),
     **{"equal": ex.equal, "not_equal": _differ, "less": ex.less},
     "greater": lambda x, y: ex.less(y, x),
@@ -50,7 +52,7 @@ ELEMENTWISE: dict[str, Callable[..., Expr]] = {
     **{"logical_and": ex.all_of, "logical_or": ex.any_of, "logical_not": ex.negate},
     **{"bitwise_and": _bitwise(ex.all_of), "bitwise_or": _bitwise(ex.any_of)},
     **{"bitwise_xor": _bitwise(_differ), "invert": _logical(ex.negate, lambda x: lift(-1) - x)},
-    **{"where": ex.where, "select": ex.where},
+    "where": ex.where,
 }
 _CASTS = ("int", "int32", "int64", "float", "float32", "float64")
 # Of data, these are clearer and quicker as arrays of their own.
@@ -69,7 +71,9 @@ class Operations:
         if name in _CASTS:
             return partial(self.asarray, dtype=name)
         if name.startswith("_") or not hasattr(self, name):
-            raise UnreadableError(f"takes a random value through `{name}`, which cannot be followed")
+            raise UnreadableError(
+                f"takes a random value through `{name}`, which cannot be followed"
+            )
         return getattr(self, name)
 
     def _array(self, x: Any) -> Array:
@@ -116,7 +120,10 @@ class Operations:
 
     def take_along_axis(self, x: Any, indices: Any, axis: Any = -1) -> Array:
         x = self._array(x)
-        key = [Array(x.shape[n:][:1] + (ONE,) * len(x.shape[n + 1 :]), lambda i, *_: i) for n in range(len(x.shape))]
+        key = [
+            Array(x.shape[n:][:1] + (ONE,) * len(x.shape[n + 1 :]), lambda i, *_: i)
+            for n in range(len(x.shape))
+        ]
         key[int(axis)] = self._array(indices)
         return self.getitem(x, tuple(key))
 
@@ -162,7 +169,9 @@ class Operations:
         return self._axes.elementwise(lambda *x: ex.indicator(ex.equal(*x)), *pair)
 
     def reshape(self, x: Any, *shape: Any) -> Array:
-        return self._axes.reshape(self._array(x), self._shape(shape[0] if len(shape) == 1 else shape))
+        return self._axes.reshape(
+            self._array(x), self._shape(shape[0] if len(shape) == 1 else shape)
+        )
 
     def ravel(self, x: Any) -> Array:
         return self.reshape(x, -1)
@@ -216,7 +225,9 @@ class Operations:
     def repeat(self, x: Any, repeats: Any, axis: Any = None) -> Array:
         x, axis = self.ravel(x) if axis is None else self._array(x), int(axis or 0)
         times = self._scalar(repeats)
-        return self.take(x, Array((x.shape[axis] * times,), lambda i: ex.call("//", i, times)), axis)
+        return self.take(
+            x, Array((x.shape[axis] * times,), lambda i: ex.call("//", i, times)), axis
+        )
 
     def sum(self, x: Any, axis: Any = None, keepdims: bool = False) -> Array:
         x = self._array(x)

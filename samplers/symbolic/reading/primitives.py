@@ -21,7 +21,8 @@ from ..known import Known, UnreadableError, computed
 from ..sites import COUNTED, Site, UnderivableError
 from .arrays import Array, scalar, without_carries
 from .laws import Law, Refused, is_law, make_law
-from .values import Traced, Tracer, shape_of_known
+from .traced import Traced, shape_of_known
+from .tracer import Tracer
 
 MAX_SITES = 200
 
@@ -105,12 +106,18 @@ class Recorder:
             if isinstance(fn, Refused):
                 raise fn.error
             if not isinstance(fn, Law):
-                raise UnreadableError("has a distribution that was made outside the model. Make it inside")
+                raise UnreadableError(
+                    "has a distribution that was made outside the model. Make it inside"
+                )
             if len(self.sites) == MAX_SITES:
-                raise UnreadableError(f"is past the limit of {MAX_SITES} sites. Use numpyro.plate or scan")
+                raise UnreadableError(
+                    f"is past the limit of {MAX_SITES} sites. Use numpyro.plate or scan"
+                )
             if any(site.name == name for site in self.sites):
                 raise UnreadableError("is declared twice")
-            return self._declare(name, self._in_context(fn.expand_by(sample_shape)), self.fixed.get(name, obs))
+            return self._declare(
+                name, self._in_context(fn.expand_by(sample_shape)), self.fixed.get(name, obs)
+            )
         except UnreadableError as error:
             raise UnderivableError(name, error) from error
 
@@ -142,8 +149,15 @@ class Recorder:
             op, steps = "latent" if variable.width else "parameter", tuple(self._steps)
             shape = (*law.shape, width) if is_vector and width else law.shape
             moving = [n != ONE for n in law.shape] + [True] * is_vector
-            seen = Array(shape, lambda *i: Expr(op, (*steps, *(x for x, m in zip(i, moving, strict=True) if m)), variable))
-        titles = [self._plates.get(n - len(indices) + law.hidden, ("",))[0] for n in range(len(indices))]
+            seen = Array(
+                shape,
+                lambda *i: Expr(
+                    op, (*steps, *(x for x, m in zip(i, moving, strict=True) if m)), variable
+                ),
+            )
+        titles = [
+            self._plates.get(n - len(indices) + law.hidden, ("",))[0] for n in range(len(indices))
+        ]
         own = [(i, title) for i, title in zip(indices, titles, strict=True) if i != ZERO]
         site = Site(
             name,
@@ -168,12 +182,22 @@ class Recorder:
         values = np.asarray(known.value)
         # What lies under a mask may be NaN, so only whole numbers are recast.
         whole = law.name in COUNTED and bool((values % 1 == 0).all())
-        alias = computed("np.asarray({}, int)" if whole else "np.asarray({}, float)", known, label=name)
+        alias = computed(
+            "np.asarray({}, int)" if whole else "np.asarray({}, float)", known, label=name
+        )
         for own, alike in zip(seen.shape, shape_of_known(alias), strict=True):
             self.axes.same |= {alike: own} if alike.op == "data" else {}
         return seen._replace(at=partial(ex.data, alias))
 
-    def scan(self, f: Any, init: Any, xs: Any, length: Any = None, reverse: bool = False, history: int = 1) -> Any:
+    def scan(
+        self,
+        f: Any,
+        init: Any,
+        xs: Any,
+        length: Any = None,
+        reverse: bool = False,
+        history: int = 1,
+    ) -> Any:
         """Run the body once, at an open step t. A carry is what step t - 1 returned."""
         self.tracer.note_locals()
         if reverse:
@@ -192,11 +216,15 @@ class Recorder:
         carries, first = _each(placeholder, starts), len(self.sites)
         self._steps.append(step)
         now = _each(lambda x: Array(x.shape[1:], partial(x.at, step)), inputs)
-        ends, outputs = map(self._arrays, f(*(_each(self.tracer.random, x) for x in (carries, now))))
+        ends, outputs = map(
+            self._arrays, f(*(_each(self.tracer.random, x) for x in (carries, now)))
+        )
         self._steps.pop()
 
         held = self._resolve(step, *map(_leaves, (carries, starts, ends)))
-        self.sites[first:] = [x.map(partial(without_carries, carried=held)) for x in self.sites[first:]]
+        self.sites[first:] = [
+            x.map(partial(without_carries, carried=held)) for x in self.sites[first:]
+        ]
 
         def stacked(array: Array) -> Array:
             def at(when: Expr, *indices: Expr) -> Expr:
@@ -234,8 +262,12 @@ class Recorder:
             if ex.with_offset(end)[0] == carry:
                 return start + step * ex.with_offset(end)[1]
             if carry in waiting:
-                return Expr("unreadable", (), "uses a scan's carry that is built up over all earlier steps")
-            used = [x for x in rows if any(part.op == "carry" and part.owner == x.owner for part in end)]
+                return Expr(
+                    "unreadable", (), "uses a scan's carry that is built up over all earlier steps"
+                )
+            used = [
+                x for x in rows if any(part.op == "carry" and part.owner == x.owner for part in end)
+            ]
             end = without_carries(end, {x: resolve(x, (*waiting, carry)) for x in used})
             return ex.where(ex.equal(step, ZERO), start, ex.substitute(end, {step: step - 1}))
 
@@ -244,7 +276,12 @@ class Recorder:
 
 class _Plate:
     def __init__(self, recorder: Recorder, name: str, size: Expr, dim: int | None) -> None:
-        self.tracer, self.plates, self.name, self.size = recorder.tracer, recorder._plates, name, size
+        self.tracer, self.plates, self.name, self.size = (
+            recorder.tracer,
+            recorder._plates,
+            name,
+            size,
+        )
         self.dim = dim or next(n for n in count(-1, -1) if n not in self.plates)
 
     def __enter__(self) -> Any:
@@ -268,12 +305,14 @@ def _describe(name: str, law: str, arguments: dict[str, Expr], width: Expr | Non
     if law in ("DiscreteUniform", "Binomial"):
         width = arguments["high" if "high" in arguments else "total_count"] - low + 1
         if not ex.is_fixed(width) or ex.free_indices(width):
-            raise UnreadableError("has a range of values that is not the same throughout. Write it as a Categorical")
+            raise UnreadableError(
+                "has a range of values that is not the same throughout. Write it as a Categorical"
+            )
     elif law != "Categorical":
         width = TWO if law == "Bernoulli" else None
     if width and size_of(width) < 1:
         raise UnreadableError("has no values")
-    return Variable(name, width, width and low)
+    return Variable(name, width, low)
 
 
 def _each(function: Callable[[Array], Any], tree: Any) -> Any:

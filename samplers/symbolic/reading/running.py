@@ -15,7 +15,7 @@ from .. import expressions as ex
 from ..known import Known, UnreadableError
 from ..sites import Declaration, UnderivableError
 from .primitives import Recorder
-from .values import RandomInPythonError, known_of
+from .traced import RandomInPythonError, known_of
 
 _MOST_TRIED = 40
 
@@ -24,7 +24,10 @@ class _NoEscape(handlers.Messenger):
     """A site that reached NumPyro itself would be missing from the derivation."""
 
     def process_message(self, message: dict[str, Any]) -> None:
-        raise UnderivableError(message.get("name"), "is declared inside a library, or behind a decorator, where it cannot be read")
+        raise UnderivableError(
+            str(message.get("name")),
+            "is declared inside a library, or behind a decorator, where it cannot be read",
+        )
 
 
 def read_model(model: Callable[..., Any], args: Any, kwargs: Any = None) -> Declaration:
@@ -49,8 +52,16 @@ def read_model(model: Callable[..., Any], args: Any, kwargs: Any = None) -> Decl
     except UnreadableError as error:
         raise UnderivableError(_after(recorder), error) from error
     except Exception as error:
-        place = [f" ({f.f_code.co_name}, line {n})" for f, n in walk_tb(error.__traceback__) if f.f_globals.get("__traced__")]
-        raise UnderivableError(_after(recorder), f"could not be read: the model raised {type(error).__name__}{''.join(place[-1:])}: {error}") from error
+        place = [
+            f" ({f.f_code.co_name}, line {n})"
+            for f, n in walk_tb(error.__traceback__)
+            if f.f_globals.get("__traced__")
+        ]
+        raise UnderivableError(
+            _after(recorder),
+            f"could not be read: the model raised {type(error).__name__}{''.join(place[-1:])}: "
+            f"{error}",
+        ) from error
 
     tried = [x for x in found.assumed if x.template in ("bool({})", "(not {})")][:_MOST_TRIED]
     idle = [x for x in tried if _is_idle(x, model, bound, found)]

@@ -28,6 +28,7 @@ COMMANDS = [
     "select",
     "verify",
     "check",
+    "derive",
 ]
 
 # 1 means that a check found a fault. Python and click would also use it for the last three.

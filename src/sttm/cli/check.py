@@ -61,12 +61,10 @@ def command(file: Path, as_json: bool, conditionals: str, step: str, **options: 
     """
     from sttm.validation import check_conditionals, check_step
     from sttm.validation.exact.jax_internals import in_float64
-    from sttm.validation.exact.user_code import blaming
 
     # Whatever the file prints must not end up inside the report.
     with redirect_stdout(sys.stderr), in_float64():
-        with blaming(f"Running {file}"):
-            defined = _run(file)
+        defined = run_file(file)
         names = {"conditionals": conditionals, "step": step}
         names = {kind: name for kind, name in names.items() if name} or _find_subjects(defined)
         for needed in ("model", *names.values()):
@@ -115,11 +113,14 @@ def _refuse_broken_code(reports: dict[str, Any]) -> None:
         raise InputError(f"The step {wrong.problem}")
 
 
-def _run(file: Path) -> dict[str, Any]:
+def run_file(file: Path) -> dict[str, Any]:
     """Run the file as a module that can import its neighbours, and return what it defines."""
+    from sttm.validation.exact.user_code import blaming
+
     module = sys.modules["checked_file"] = ModuleType("checked_file")
     module.__file__ = str(file)
     sys.path.append(str(file.resolve().parent))
     # Compiled afresh: cached bytecode can outlive a quick edit that keeps the file's length.
-    exec(compile(file.read_bytes(), file, "exec"), vars(module))
+    with blaming(f"Running {file}"):
+        exec(compile(file.read_bytes(), file, "exec"), vars(module))
     return vars(module)

@@ -1,0 +1,1 @@
+"""Derive a model's sampler, and check it against enumeration before anyone sees it."""

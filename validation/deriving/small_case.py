@@ -1,0 +1,100 @@
+"""Cut real data down to a case on which derived code can be checked."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sttm.model.errors import InputError
+from sttm.samplers.symbolic.collapsed import Collapsed
+from sttm.samplers.symbolic.evaluating import shape_of
+from sttm.samplers.symbolic.vetting import vet
+
+from ..derivation.cases import Case, axis_lengths, cut_axis, smaller
+
+# Three in a row show a first, a middle and a last position.
+_FEWEST, _ENOUGH, _SMALL_TABLES = 3, 8, 1000
+_MOST_CUTS = 8
+
+
+class Sized(NamedTuple):
+    variables: int
+    cells: int
+    args: Case
+
+
+def small_case(model: Callable[..., Any], args: Case, whole: Collapsed) -> Sized:
+    """As few variables as can be had down to about eight, with every site still there."""
+    fewest = {name: min(_FEWEST, size) for name, size in _sizes(whole).items()}
+
+    def measure(candidate: Case) -> Iterator[Sized]:
+        with suppress(InputError):
+            found = Collapsed(model, candidate)
+            vet(found)
+            sizes, is_alike = _sizes(found), found.declaration.assumed == whole.declaration.assumed
+            if is_alike and all(sizes.get(name, 0) >= least for name, least in fewest.items()):
+                yield Sized(sum(sizes.values()), _cells(found), candidate)
+
+    best = Sized(sum(_sizes(whole).values()), _cells(whole), args)
+    while best.variables > _ENOUGH or best.cells > _SMALL_TABLES:
+        found = (
+            x
+            for candidate in _candidates(best.args)
+            for x in measure(candidate)
+            if x[:2] < best[:2]
+        )
+        if not (
+            better := next(
+                (x for x in found if best.variables > _ENOUGH or x.variables == best.variables),
+                None,
+            )
+        ):
+            break
+        best = better
+    return best
+
+
+def fullness(model: Callable[..., Any], args: Case) -> tuple[int, int]:
+    """How much of the model a case shows: its sites, and then its variables."""
+    collapsed = Collapsed(model, args)
+    return len(collapsed.sites), sum(_sizes(collapsed).values())
+
+
+def _sizes(collapsed: Collapsed) -> dict[str, int]:
+    return {name: prod(shape_of(site.indices)) for name, site in collapsed.latents.items()}
+
+
+def _cells(collapsed: Collapsed) -> int:
+    return sum(prod(shape_of(table.axes)) for table in collapsed.tables)
+
+
+def _candidates(args: Case) -> Iterator[Case]:
+    """The derivation holds for any data, so values may be changed as well as dropped."""
+    numbers = [x for x in args if type(x) is int]
+    for length in sorted({*numbers, *(n for x in args for n in axis_lengths(x))}, reverse=True):
+        for kept in dict.fromkeys(
+            n for n in (length // 16, (length + 1) // 2, length - 1) if 2 <= n < length
+        ):
+            cut = tuple(cut_axis(x, x, length, np.arange(length) < kept) for x in args)
+            yield cut
+            yield tuple(x % kept if _are_ids(x) and kept <= x.max() < length else x for x in cut)
+    for n, argument in enumerate(args):
+        parts = (
+            [np.unique(argument, return_inverse=True)[1]]
+            if _are_ids(argument)
+            else islice(smaller(argument), _MOST_CUTS)
+        )
+        yield from ((*args[:n], part, *args[n + 1 :]) for part in parts)
+
+
+def _are_ids(argument: Any) -> bool:
+    return (
+        hasattr(argument, "dtype")
+        and argument.dtype.kind in "iu"
+        and argument.ndim > 0
+        and argument.size > 0
+        and argument.min() >= 0
+    )
