@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .errors import InputError, plural, require_count
+from .members import Observation, Rows, gather, places
 
 MAX_TOKENS = 2**31 - 1
 
@@ -19,13 +20,14 @@ MAX_TOKENS = 2**31 - 1
 class Corpus:
     """M sequences that hold D documents that hold N tokens, each numbered through the whole corpus.
 
-    Build one with `sttm.read_corpus`, `Corpus.from_tokens` or `Corpus.from_ids`.
+    Build one with `sttm.read_corpus`, `Corpus.from_tokens` or `Corpus.from_ids`. A document is
+    what has a state: a row of the source or, if it was read with `step`, a time step.
 
     Attributes:
         words: (N,) the vocabulary index of each token.
         document_offsets: (D + 1,) where each document starts in `words`.
         sequence_offsets: (M + 1,) the first document of each sequence.
-        vocabulary: The V words.
+        vocabulary: The V words. With channels, each channel's words in turn.
         sequence_ids: (M,) the user's name for each sequence.
         times: (D,) the user's time for each document.
         contexts: (D,) which transition table leads into each document.
@@ -33,6 +35,10 @@ class Corpus:
         texts: (D,) the documents as written, if they were read from text.
         settings: How the file was read and split into words, as JSON values.
         notes: What reading dropped, in plain sentences.
+        channel_names: The H kinds of text. Empty in the plain model, which has one.
+        channel_offsets: (H + 1,) where each channel starts in `vocabulary`.
+        observations: What the state emits beside words.
+        rows: The rows of the source, if there was one.
     """
 
     words: NDArray[np.int32]
@@ -46,24 +52,32 @@ class Corpus:
     texts: NDArray[Any] | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    channel_names: tuple[str, ...] = ()
+    channel_offsets: NDArray[np.int64] = field(default_factory=lambda: np.zeros(1, np.int64))
+    observations: tuple[Observation, ...] = ()
+    rows: Rows | None = None
 
     def __post_init__(self) -> None:
         # Compiled loops do not check bounds, so nothing malformed may get past this point.
         if len(self.sequence_offsets) < 2:
             raise InputError("The corpus is empty: it needs at least one document.")
         require_count("The number of tokens", len(self.words), 0, MAX_TOKENS)
+        if not self.channel_names:
+            object.__setattr__(self, "channel_offsets", [0, self.num_words])
         for name, dtype in _INDEX_TYPES.items():
-            given = np.asarray(getattr(self, name))
-            stored = np.ascontiguousarray(given, dtype=dtype)
-            if stored.ndim != 1 or not np.array_equal(given, stored):
-                raise InputError(f"{name} must be a flat array of whole numbers.")
-            object.__setattr__(self, name, np.require(stored, requirements="W"))
+            object.__setattr__(self, name, _indices(name, getattr(self, name), dtype))
+        object.__setattr__(self, "observations", tuple(map(self._checked, self.observations)))
+        if len({observation.name for observation in self.observations}) < len(self.observations):
+            raise InputError("Two observations have the same name.")
+        if len(self.channel_offsets) != max(len(set(self.channel_names)), 1) + 1:
+            raise InputError("channel_offsets needs one entry more than there are channels.")
+        _check_offsets("channel_offsets", self.channel_offsets, self.num_words)
         _check_offsets("document_offsets", self.document_offsets, self.num_tokens)
         _check_offsets("sequence_offsets", self.sequence_offsets, self.num_documents)
         if (empty := np.flatnonzero(self.sequence_lengths == 0)).size:
             raise InputError(f"Sequence {empty[0]} has no documents. Remove it.")
-        if len(set(self.vocabulary)) < self.num_words:
-            repeated = next(w for i, w in enumerate(self.vocabulary) if self.word_ids[w] != i)
+        if len(set(self.word_keys)) < self.num_words:
+            repeated = next(w for i, w in enumerate(self.word_keys) if self.word_ids[w] != i)
             raise InputError(f"The vocabulary lists {repeated!r} twice.")
         _check_range("Token", "word id", self.words, self.num_words)
         _check_range("Document", "context", self.contexts, self.num_contexts)
@@ -71,6 +85,17 @@ class Corpus:
             expected = self.num_sequences if name == "sequence_ids" else self.num_documents
             if (values := getattr(self, name)) is not None and len(values) != expected:
                 raise InputError(f"{name} has {len(values)} entries, and needs {expected}.")
+
+    def _checked(self, observation: Observation) -> Observation:
+        name, levels, *given = observation
+        documents, values = (_indices(f"The observation {name!r}", x, np.int32) for x in given)
+        if len(documents) != len(values) or (np.diff(documents) < 0).any():
+            raise InputError(f"The observation {name!r} needs a document for each value, in order.")
+        if not 0 < len(set(levels)) == len(levels):
+            raise InputError(f"The observation {name!r} needs levels, each listed once.")
+        _check_range(f"In {name!r}, value", "document", documents, self.num_documents)
+        _check_range(f"In {name!r}, value", "level", values, len(levels))
+        return Observation(name, tuple(levels), documents, values)
 
     @classmethod
     def from_tokens(
@@ -154,6 +179,13 @@ class Corpus:
             self, contexts=contexts.astype(np.int32), context_names=tuple(names.tolist())
         )
 
+    def with_observation(
+        self, name: str, documents: ArrayLike, values: ArrayLike, levels: Sequence[str]
+    ) -> "Corpus":
+        """Add a variable that the state emits: `levels[values[n]]` is seen in `documents[n]`."""
+        added = Observation(name, tuple(levels), np.asarray(documents), np.asarray(values))
+        return replace(self, observations=(*self.observations, added))
+
     def _with_nested_contexts(self, contexts: Iterable[Iterable[object]] | None) -> "Corpus":
         if contexts is None:
             return self
@@ -165,7 +197,7 @@ class Corpus:
     def select(self, sequences: ArrayLike) -> "Corpus":
         """Keep the sequences at these positions (or under this mask), with the same vocabulary."""
         chosen = np.arange(self.num_sequences)[np.asarray(sequences)]
-        documents, sequence_offsets = _gather(self.sequence_offsets, chosen)
+        documents, sequence_offsets = gather(self.sequence_offsets, chosen)
         words, document_offsets = self.words_of(documents)
         return replace(
             self,
@@ -177,22 +209,55 @@ class Corpus:
             contexts=self.contexts[documents],
             texts=None if self.texts is None else self.texts[documents],
             notes=(),
+            observations=tuple(each.select(documents) for each in self.observations),
+            rows=self.rows and self.rows.select(documents),
         )
 
     def words_of(self, documents: NDArray[Any]) -> tuple[NDArray[np.int32], NDArray[Any]]:
         """The words of these documents, and where each document starts among them."""
-        tokens, offsets = _gather(self.document_offsets, documents)
+        tokens, offsets = gather(self.document_offsets, documents)
         return self.words[tokens], offsets
 
     def with_vocabulary(self, vocabulary: Sequence[str]) -> "Corpus":
         """Match tokens by word to another vocabulary. Tokens outside it go; documents stay."""
-        index = {word: number for number, word in enumerate(vocabulary)}
-        words = np.array([index.get(word, -1) for word in self.vocabulary], np.int32)[self.words]
+        if self.channel_names:
+            raise InputError("Each channel has its own words. Use keep_words or matched_to.")
+        words = tuple(vocabulary)
+        return self._renumbered(places(self.vocabulary, words), vocabulary=words)
+
+    def keep_words(self, kept: NDArray[np.bool_]) -> "Corpus":
+        """Keep the words under this (V,) mask, and their tokens. Documents stay."""
+        before = np.append(0, np.cumsum(kept))
+        return self._renumbered(
+            np.where(kept, before[:-1], -1),
+            vocabulary=tuple(self.vocabulary[word] for word in np.flatnonzero(kept)),
+            channel_offsets=before[self.channel_offsets],
+        )
+
+    def matched_to(self, other: "Corpus") -> "Corpus":
+        """Take another corpus's channels, words and levels, by name. What it lacks goes."""
+        ours, nothing = {each.name: each for each in self.observations}, np.zeros(0, np.int32)
+        rows = self.rows
+        if rows and rows.channels is not None:
+            channels = places(self.channel_names, other.channel_names)
+            rows = rows._replace(channels=channels[rows.channels])
+        return self._renumbered(
+            places(self.word_keys, other.word_keys),
+            vocabulary=other.vocabulary,
+            channel_names=other.channel_names,
+            channel_offsets=other.channel_offsets,
+            observations=tuple(
+                ours.get(name, Observation(name, levels, nothing, nothing)).with_levels(levels)
+                for name, levels, *_ in other.observations
+            ),
+            rows=rows,
+        )
+
+    def _renumbered(self, new_ids: NDArray[Any], **fields: Any) -> "Corpus":
+        words = new_ids[self.words]
         known = words >= 0
         offsets = np.concatenate([[0], np.cumsum(known)])[self.document_offsets]
-        return replace(
-            self, words=words[known], document_offsets=offsets, vocabulary=tuple(vocabulary)
-        )
+        return replace(self, words=words[known], document_offsets=offsets, **fields)
 
     @property
     def num_sequences(self) -> int:
@@ -215,6 +280,10 @@ class Corpus:
         return max(len(self.context_names), 1)
 
     @property
+    def num_channels(self) -> int:
+        return len(self.channel_offsets) - 1
+
+    @property
     def sequence_lengths(self) -> NDArray[np.int64]:
         """(M,) documents in each sequence."""
         return np.diff(self.sequence_offsets)
@@ -225,8 +294,27 @@ class Corpus:
         return np.diff(self.document_offsets)
 
     @cached_property
+    def word_channels(self) -> NDArray[np.int32]:
+        """(V,) the channel of each word."""
+        channels = np.arange(self.num_channels, dtype=np.int32)
+        return np.repeat(channels, np.diff(self.channel_offsets))
+
+    @cached_property
+    def token_channels(self) -> NDArray[np.int32]:
+        """(N,) the channel of each token."""
+        return self.word_channels[self.words]
+
+    @cached_property
+    def word_keys(self) -> tuple[str, ...]:
+        """A distinct name for each word: with channels, "channel: word"."""
+        if not self.channel_names:
+            return self.vocabulary
+        pairs = zip(self.word_channels.tolist(), self.vocabulary, strict=True)
+        return tuple(f"{self.channel_names[channel]}: {word}" for channel, word in pairs)
+
+    @cached_property
     def word_ids(self) -> dict[str, int]:
-        return {word: number for number, word in enumerate(self.vocabulary)}
+        return {word: number for number, word in enumerate(self.word_keys)}
 
     @cached_property
     def word_counts(self) -> NDArray[np.int64]:
@@ -250,6 +338,17 @@ class Corpus:
         first[self.sequence_offsets[:-1]] = True
         return first
 
+    @property
+    def has_steps(self) -> bool:
+        """Whether rows were joined into time steps."""
+        return self.rows is not None and self.rows.times is not None
+
+    @cached_property
+    def source_rows(self) -> Rows:
+        """`rows` with their times and texts. A corpus that has none has a row for each document."""
+        rows = self.rows or Rows(np.arange(self.num_documents), np.arange(self.num_documents))
+        return rows if self.has_steps else rows._replace(times=self.times, texts=self.texts)
+
     def to_ids(self) -> list[list[list[int]]]:
         """The word ids as nested lists, as `from_ids` takes them."""
         documents = [ids.tolist() for ids in np.split(self.words, self.document_offsets[1:-1])]
@@ -259,20 +358,28 @@ class Corpus:
     def __repr__(self) -> str:
         sizes = [
             plural(self.num_sequences, "sequence"),
-            plural(self.num_documents, "document"),
+            plural(self.source_rows.documents.size, "document"),
+            *([plural(self.num_documents, "step")] if self.has_steps else []),
             plural(self.num_tokens, "token"),
             plural(self.num_words, "word"),
             *([plural(self.num_contexts, "context")] if self.context_names else []),
+            *([plural(self.num_channels, "channel")] if self.channel_names else []),
+            *([plural(len(self.observations), "observation")] if self.observations else []),
         ]
         return f"Corpus({', '.join(sizes)})"
 
     def _repr_html_(self) -> str:
         commonest = np.argsort(-self.word_counts, kind="stable")[:15]
+        named = {
+            "Contexts": self.context_names,
+            "Channels": self.channel_names,
+            "Observations": [each.name for each in self.observations],
+        }
         lines = [
             f"A sequence has {np.median(self.sequence_lengths):g} documents and a document "
             f"{np.median(self.document_lengths):g} tokens, at the median.",
             f"Commonest words: {' '.join(self.vocabulary[word] for word in commonest)}",
-            *([f"Contexts: {', '.join(self.context_names)}"] if self.context_names else []),
+            *(f"{title}: {', '.join(names)}" for title, names in named.items() if names),
             *self.notes,
         ]
         items = "".join(f"<li>{escape(line[:300])}</li>" for line in lines)
@@ -284,6 +391,7 @@ _INDEX_TYPES = {
     "document_offsets": np.int64,
     "sequence_offsets": np.int64,
     "contexts": np.int32,
+    "channel_offsets": np.int64,
 }
 
 
@@ -321,11 +429,11 @@ def _place(token: int, document_offsets: list[int], sequence_offsets: list[int])
     )
 
 
-def _gather(offsets: NDArray[Any], chosen: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The members of the chosen groups, and the groups' new offsets."""
-    lengths = offsets[chosen + 1] - offsets[chosen]
-    gathered = np.concatenate([[0], np.cumsum(lengths)])
-    return np.arange(gathered[-1]) + np.repeat(offsets[chosen] - gathered[:-1], lengths), gathered
+def _indices(name: str, given: Any, dtype: Any) -> NDArray[Any]:
+    stored = np.ascontiguousarray(given, dtype=dtype)
+    if stored.ndim != 1 or not np.array_equal(given, stored):
+        raise InputError(f"{name} must be a flat array of whole numbers.")
+    return np.require(stored, requirements="W")
 
 
 def _check_offsets(name: str, offsets: NDArray[Any], end: int) -> None:
