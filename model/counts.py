@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from .corpus import Corpus
 from .parameters import Parameters, Priors
 from .parts.part import Arrays, Cells, CountTable, Part
-from .parts.text import TextPart
+from .parts.text import STATE_TOPICS, TOPIC_WORDS, TextPart
 from .parts.transitions import TRANSITIONS, TransitionPart
 
-PLAIN_TABLES = (*TransitionPart.tables, *TextPart.tables)
+PLAIN_TABLES = (TRANSITIONS, STATE_TOPICS, TOPIC_WORDS)
 
 
 class Counts(NamedTuple):

@@ -1,13 +1,15 @@
 """The state transition topic model, declared in NumPyro."""
 
-from contextlib import nullcontext
-from dataclasses import dataclass
+from contextlib import ExitStack
+from copy import copy
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from numpyro.contrib.control_flow import scan
@@ -16,12 +18,14 @@ from .corpus import Corpus
 from .distributions import CategoricalRow
 from .errors import InputError, require_count
 from .parameters import HYPERPRIOR_LOCATION, HYPERPRIOR_SCALE, Priors
-from .parts.part import AddedPart, CountTable, Part
+from .parts.observations import ObservationPart
+from .parts.part import AddedPart, CountTable, Part, numbered, unnumbered
+from .parts.subjects import FROM_STATE, FROM_SUBJECT, SubjectPart
 from .parts.text import TextPart
 from .parts.transitions import TransitionPart
 
 MAX_STATES = 1_000
-MAX_TOPICS = 2_000
+MAX_TOPICS = MAX_SUBJECTS = 2_000
 SMALLEST_PRIOR, LARGEST_PRIOR = 1e-9, 1e6
 
 # A corpus sets the shape of the model, so `jit` and `jit_model_args` must compile for each one.
@@ -39,6 +43,18 @@ class STTM:
 
     `model(corpus)` is the NumPyro model. A prior that is left out is learned. If the corpus has
     contexts, pi has a table for each, and the context of document t picks the table for s[t].
+
+    If the corpus has channels, each has its own theta, phi, alpha and beta, numbered `theta_0` and
+    so on. Each of its observations has its own psi and eta, numbered likewise:
+
+        psi[c] ~ Dirichlet(eta),  o[n] ~ psi[s[t]]
+
+    With `num_subjects`, a token comes either from its state or from what its sequence is about:
+
+        rho[c] ~ Dirichlet(mu)       how often state c uses its own words, and a subject's
+        omega[m] ~ Dirichlet(kappa)  the subjects of sequence m
+        chi[j] ~ Dirichlet(delta)    the words of subject j, in each channel
+        x[i] ~ rho[s[t]],  y[i] ~ omega[m],  and w[i] ~ chi[y[i]] if x[i] is 1
     """
 
     num_states: int
@@ -46,11 +62,25 @@ class STTM:
     alpha: float | None = None
     beta: float | None = None
     gamma: float | None = None
+    _: KW_ONLY
+    num_subjects: int = 0
+    eta: float | None = None
+    mu: float | None = None
+    kappa: float | None = None
+    delta: float | None = None
+
+    # The numbers of channels and observations, which `on` takes from a corpus.
+    _layout = (0, 0)
 
     def __post_init__(self) -> None:
         for name, most in (("num_states", MAX_STATES), ("num_topics", MAX_TOPICS)):
             object.__setattr__(self, name, require_count(name, getattr(self, name), most=most))
-        for name in self.prior_names:
+        subjects = require_count("num_subjects", self.num_subjects, 0, MAX_SUBJECTS)
+        object.__setattr__(self, "num_subjects", subjects)
+        for name in ("mu", "kappa", "delta"):
+            if not subjects and getattr(self, name) is not None:
+                raise InputError(f"{name} is a prior of subjects. Give num_subjects too.")
+        for name in (*self.prior_names, "eta"):
             if (value := getattr(self, name, None)) is None:
                 continue
             if not isinstance(value, Real) or not SMALLEST_PRIOR <= float(value) <= LARGEST_PRIOR:
@@ -61,8 +91,9 @@ class STTM:
             object.__setattr__(self, name, float(value))
 
     def __call__(self, corpus: Corpus) -> None:
-        pi, theta, phi = self.sample_parameters(corpus)
-        start = self.num_states
+        model, start = self.on(corpus), self.num_states
+        parameters = model.sample_parameters(corpus)
+        pi = parameters["pi"].reshape(-1, start + 1, start)
 
         def transition(previous: jax.Array, document: Any) -> tuple[jax.Array, jax.Array]:
             is_first, context = document
@@ -72,47 +103,100 @@ class STTM:
 
         _, s = scan(transition, jnp.asarray(start), (corpus.is_first, corpus.contexts))
 
-        if corpus.num_tokens:  # NumPyro refuses a plate of size 0.
-            with numpyro.plate("token", corpus.num_tokens):
-                z = numpyro.sample("z", CategoricalRow(theta, s[corpus.token_documents]))
-                numpyro.sample("w", CategoricalRow(phi, z), obs=corpus.words)
+        for text in model.texts:
+            model.sample_words(text, corpus, s, parameters)
+
+        for part, (_, _, documents, values) in zip(
+            model.observations, corpus.observations, strict=True
+        ):
+            if len(values):
+                with numpyro.plate(numbered("value", part.number), len(values)):
+                    emitted = CategoricalRow(parameters[part.table.parameter], s[documents])
+                    numpyro.sample(numbered("o", part.number), emitted, obs=values)
 
         for part in self.added_parts:
             priors = {table.prior: self._prior(table.prior) for table in part.tables}
             part.declare(corpus, s, self.num_states, priors)
 
-    def sample_parameters(self, corpus: Corpus) -> tuple[jax.Array, jax.Array, jax.Array]:
-        """Declare pi, theta and phi. They return as (C, S + 1, S), (S, K) and (K, V)."""
-        self.check(corpus)
-        states, topics, words = self.num_states, self.num_topics, corpus.num_words
-        alpha, beta, gamma = (self._prior(name) for name in Priors._fields)
+    def sample_words(
+        self, text: TextPart, corpus: Corpus, s: jax.Array, parameters: dict[str, jax.Array]
+    ) -> None:
+        """Declare the tokens of one channel, given the states."""
 
-        contexts = (
-            numpyro.plate("context", corpus.num_contexts, dim=-2)
-            if corpus.context_names
-            else nullcontext()
-        )
-        with contexts, numpyro.plate("previous_state", states + 1, dim=-1):
-            pi = numpyro.sample("pi", dist.Dirichlet(jnp.full(states, gamma)))
-        with numpyro.plate("state", states):
-            theta = numpyro.sample("theta", dist.Dirichlet(jnp.full(topics, alpha)))
-        with numpyro.plate("topic", topics):
-            phi = numpyro.sample("phi", dist.Dirichlet(jnp.full(words, beta)))
-        return jnp.asarray(pi).reshape(-1, states + 1, states), jnp.asarray(theta), jnp.asarray(phi)
+        def own(name: str) -> str:
+            return numbered(name, text.channel)
+
+        if not len(tokens := text.tokens(corpus)):  # NumPyro refuses a plate of size 0.
+            return
+        documents = corpus.token_documents[tokens]
+        words = corpus.words[tokens] - text.words(corpus).start
+        with numpyro.plate(own("token"), len(tokens)):
+            z = numpyro.sample(own("z"), CategoricalRow(parameters[own("theta")], s[documents]))
+            of_topic = CategoricalRow(parameters[own("phi")], z)
+            if not self.num_subjects:
+                numpyro.sample(own("w"), of_topic, obs=words)
+                return
+            sequences = corpus.document_sequences[documents]
+            x = numpyro.sample(own("x"), CategoricalRow(parameters["rho"], s[documents]))
+            y = numpyro.sample(own("y"), CategoricalRow(parameters["omega"], sequences))
+            of_subject = CategoricalRow(parameters[own("chi")], y)
+            numpyro.sample(own("w"), of_topic.mask(x == FROM_STATE), obs=words)
+            numpyro.sample(own("subject_w"), of_subject.mask(x == FROM_SUBJECT), obs=words)
+
+    def sample_parameters(self, corpus: Corpus) -> dict[str, jax.Array]:
+        """Declare the learned priors, and a Dirichlet for each row of each parameter."""
+        model, sizes, axes = self.on(corpus), self.sizes(corpus), self.site_axes(corpus)
+        added = {table for part in model.added_parts for table in part.tables}
+        tables = [table for table in model.tables if table not in added]
+        priors = {name: model._prior(name) for name in sorted(table.prior for table in tables)}
+        parameters = {}
+        for table in tables:
+            *rows, outcome = axes[table.parameter]
+            with ExitStack() as plates:
+                for dim, axis in enumerate(rows, -len(rows)):
+                    plates.enter_context(numpyro.plate(axis, sizes[axis], dim=dim))
+                prior = dist.Dirichlet(jnp.full(sizes[outcome], priors[table.prior]))
+                parameters[table.parameter] = jnp.asarray(numpyro.sample(table.parameter, prior))
+        return parameters
 
     def _prior(self, name: str) -> Any:
         if name in self.learned_priors:
             return numpyro.sample(name, dist.LogNormal(HYPERPRIOR_LOCATION, HYPERPRIOR_SCALE))
-        return getattr(self, name)
+        return self.fixed_priors[name]
+
+    def on(self, corpus: Corpus) -> "STTM":
+        """An equal model whose parts and tables include this corpus's channels and observations."""
+        self.check(corpus)
+        if (layout := (len(corpus.channel_names), len(corpus.observations))) == self._layout:
+            return self
+        bound = copy(self)
+        for name in [name for name in vars(bound) if name not in self.__dataclass_fields__]:
+            del vars(bound)[name]  # What was cached for the other layout.
+        object.__setattr__(bound, "_layout", layout)
+        return bound
+
+    @cached_property
+    def texts(self) -> tuple[TextPart, ...]:
+        channels = range(self._layout[0]) or [None]
+        return tuple(TextPart(self.num_topics, channel) for channel in channels)
+
+    @cached_property
+    def observations(self) -> tuple[ObservationPart, ...]:
+        return tuple(map(ObservationPart, range(self._layout[1])))
+
+    @cached_property
+    def subjects(self) -> SubjectPart | None:
+        return SubjectPart(self.num_subjects, self.texts) if self.num_subjects else None
 
     @property
     def added_parts(self) -> tuple[AddedPart, ...]:
-        """What a state emits beside its text. The plain model has none."""
+        """What a subclass lets a state emit besides."""
         return ()
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
-        return TransitionPart(self.num_states), TextPart(self.num_topics), *self.added_parts
+        more = *self.observations, *([self.subjects] if self.subjects else []), *self.added_parts
+        return TransitionPart(self.num_states), *self.texts, *more
 
     @cached_property
     def tables(self) -> tuple[CountTable, ...]:
@@ -124,7 +208,8 @@ class STTM:
 
     @cached_property
     def fixed_priors(self) -> dict[str, float]:
-        return {name: value for name in self.prior_names if (value := getattr(self, name, None))}
+        given = {name: getattr(self, unnumbered(name), None) for name in self.prior_names}
+        return {name: value for name, value in given.items() if value}
 
     @property
     def learned_priors(self) -> tuple[str, ...]:
@@ -138,14 +223,15 @@ class STTM:
 
     def sizes(self, corpus: Corpus) -> dict[str, int]:
         """The length of every axis."""
-        sizes = {axis: size for part in self.parts for axis, size in part.sizes(corpus).items()}
+        parts = self.on(corpus).parts
+        sizes = {axis: size for part in parts for axis, size in part.sizes(corpus).items()}
         return sizes | {"document": corpus.num_documents, "token": corpus.num_tokens}
 
     def site_axes(self, corpus: Corpus) -> dict[str, tuple[str, ...]]:
         """The axes of s, z and each parameter. Without contexts, pi has no axis for them."""
         return {"s": ("document",), "z": ("token",)} | {
             table.parameter: tuple(a for a in table.axes if a != "context" or corpus.context_names)
-            for table in self.tables
+            for table in self.on(corpus).tables
         }
 
     def site_shapes(self, corpus: Corpus) -> dict[str, tuple[int, ...]]:
@@ -157,9 +243,18 @@ class STTM:
         return self.site_shapes(corpus)["pi"]
 
     def require_plain(self, user: str) -> None:
-        """Refuse added parts, for code that would leave them out of the posterior."""
-        if self.added_parts:
-            raise InputError(f"{user} covers transitions and text alone, and this model has more.")
+        """Refuse further parts by name, for code that would leave them out of the posterior."""
+        has = {
+            "channels": self._layout[0],
+            "observations": self.observations,
+            "subjects": self.subjects,
+            "added parts": self.added_parts,
+        }
+        if names := [name for name, present in has.items() if present]:
+            raise InputError(
+                f"{user} covers transitions and text alone, and this model has "
+                f"{' and '.join(names)}. Use the default sampler, BlockedGibbs."
+            )
 
     def check(self, corpus: Corpus) -> None:
         """Refuse anything that the model cannot be declared on."""
@@ -170,3 +265,6 @@ class STTM:
             )
         if corpus.num_words == 0:
             raise InputError("The corpus has no words: every document is empty.")
+        for name, words in zip(corpus.channel_names, np.diff(corpus.channel_offsets), strict=False):
+            if not words:
+                raise InputError(f"The channel {name!r} has no words. Leave its rows out.")

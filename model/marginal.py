@@ -23,7 +23,9 @@ def marginal_model(model: STTM) -> Callable[[Corpus], None]:
     model.require_plain("marginal_model")
 
     def marginal(corpus: Corpus) -> None:
-        pi, theta, phi = model.sample_parameters(corpus)
+        model.on(corpus).require_plain("marginal_model")
+        pi, theta, phi = model.sample_parameters(corpus).values()
+        pi = pi.reshape(-1, *pi.shape[-2:])
         numpyro.factor("w", log_likelihood(corpus, pi, theta @ phi))
 
     return marginal

@@ -4,7 +4,7 @@ Shapes: C contexts (1 in the plain model), S states, K topics, V words. Row S of
 its last, is the start of a sequence.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,23 @@ class Priors(NamedTuple):
     alpha: float
     beta: float
     gamma: float
+
+
+class Named(dict[str, Any]):
+    """The priors or parameters of a model with more parts, read like those tuples."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"There is no {name!r} among {', '.join(self)}.")
+        return self[name]
+
+    def _asdict(self) -> dict[str, Any]:
+        return dict(self)
+
+
+def named(plain: Any, values: dict[str, Any]) -> Any:
+    """These values as the tuple `plain`, if they are just its fields."""
+    return plain(**values) if values.keys() == set(plain._fields) else Named(values)
 
 
 class Parameters(NamedTuple):

@@ -1,24 +1,29 @@
 """Corpora drawn from the model, with the truth behind them."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .corpus import Corpus, numbered_words
-from .counts import Counts
+from .counts import draw_parameters
+from .declaration import STTM
 from .errors import InputError, require_count
-from .parameters import HYPERPRIOR_LOCATION, HYPERPRIOR_SCALE, Parameters, Priors
-
-if TYPE_CHECKING:
-    from .declaration import STTM
+from .parameters import HYPERPRIOR_LOCATION, HYPERPRIOR_SCALE, Parameters, Priors, named
+from .parts.part import Arrays
+from .parts.subjects import FROM_SUBJECT
 
 Seed = int | np.random.Generator
 
 
 class Simulation(NamedTuple):
-    """A simulated corpus, and the values that generated it."""
+    """A simulated corpus, and the values that generated it.
+
+    A token that came from a subject has z = K + that subject. With more parts than the plain
+    model's, `parameters` and `priors` have those parts' fields too, such as `theta_0` or `kappa`.
+    """
 
     corpus: Corpus
     s: NDArray[np.int32]
@@ -28,55 +33,118 @@ class Simulation(NamedTuple):
 
 
 def simulate(
-    model: "STTM",
+    model: STTM,
     *,
-    num_words: int,
+    num_words: int | Mapping[str, int],
     num_sequences: int,
     sequence_length: ArrayLike,
-    document_length: ArrayLike,
+    document_length: ArrayLike | Mapping[str, ArrayLike],
+    observed: Mapping[str, int] | None = None,
     seed: Seed = 0,
 ) -> Simulation:
     """Draw parameters from the prior, and a corpus from them.
 
     `sequence_length` is one number or one for each sequence; `document_length` is one number or
-    one for each document.
+    one for each document. For channels, `num_words` maps each name to a size, and `document_length`
+    holds for each channel or is such a mapping too. `observed` maps the name of each observation
+    to its number of levels.
     """
     num_sequences = require_count("num_sequences", num_sequences)
     sequence_lengths = _lengths("sequence", sequence_length, num_sequences, least=1)
-    document_lengths = _lengths("document", document_length, int(sequence_lengths.sum()), least=0)
-    layout = Corpus.from_arrays(
-        np.zeros(document_lengths.sum(), np.int32),
-        np.concatenate([[0], np.cumsum(document_lengths)]),
+    documents, names = int(sequence_lengths.sum()), ()
+    if isinstance(num_words, Mapping):
+        names, vocabularies = tuple(num_words), list(map(numbered_words, num_words.values()))
+    else:
+        vocabularies = [numbered_words(num_words)]
+    given = [document_length] * len(vocabularies)
+    if isinstance(document_length, Mapping):
+        given = [document_length[name] for name in names if name in document_length]
+    if not given or len(given) != len(vocabularies):
+        raise InputError("num_words and document_length must name the same channels, one or more.")
+    lengths = np.stack([_lengths("document", each, documents, least=0) for each in given], axis=1)
+    offsets = np.cumsum([0, *map(len, vocabularies)])
+    plain = Corpus.from_arrays(
+        np.repeat(np.tile(offsets[:-1], documents), lengths.ravel()),
+        np.concatenate([[0], np.cumsum(lengths.sum(axis=1))]),
         np.concatenate([[0], np.cumsum(sequence_lengths)]),
-        numbered_words(num_words),
+        numbered_words(offsets[-1]),
     )
+    words = sum(vocabularies, ())
+    layout = replace(plain, vocabulary=words, channel_names=names, channel_offsets=offsets)
+    for name, size in (observed or {}).items():
+        levels = list(map(str, range(require_count(f"The number of levels of {name!r}", size))))
+        layout = layout.with_observation(name, np.arange(documents), np.zeros(documents), levels)
     return simulate_like(model, layout, seed)
 
 
-def simulate_like(model: "STTM", layout: Corpus, seed: Seed = 0) -> Simulation:
-    """Draw from the prior a corpus with the lengths, contexts and vocabulary of `layout`."""
-    model.require_plain("Simulation")
-    generator = _generator(seed)
-    priors = Priors(
-        *(
-            getattr(model, name) or generator.lognormal(HYPERPRIOR_LOCATION, HYPERPRIOR_SCALE)
-            for name in Priors._fields
-        )
-    )
-    sizes = model.sizes(layout)
-    no_data = Counts(*(np.zeros(table.shape(sizes), np.int32) for table in model.tables))
-    parameters = Parameters(*map(np.exp, no_data.draw_log_parameters(priors, generator)))
-    return Simulation(*generate(parameters, layout, generator), parameters, priors)
+def simulate_like(model: STTM, layout: Corpus, seed: Seed = 0) -> Simulation:
+    """Draw from the prior a corpus that differs from `layout` only in its words and values."""
+    if model.added_parts:
+        raise InputError("Simulation does not cover added parts.")
+    model, generator = model.on(layout), _generator(seed)
+    priors = {
+        name: model.fixed_priors.get(name)
+        or generator.lognormal(HYPERPRIOR_LOCATION, HYPERPRIOR_SCALE)
+        for name in model.prior_names
+    }
+    parameters = draw_from_priors(model, layout, priors, generator)
+    drawn = generate_from(model, parameters, layout, generator)
+    return Simulation(*drawn, named(Parameters, parameters), named(Priors, priors))
+
+
+def draw_from_priors(
+    model: STTM, layout: Corpus, priors: Mapping[str, float], generator: np.random.Generator
+) -> Arrays:
+    tables, sizes = model.on(layout).tables, model.sizes(layout)
+    no_data = {table.name: np.zeros(table.shape(sizes), np.int32) for table in tables}
+    return draw_parameters(tables, no_data, priors, generator)
 
 
 def generate(
     parameters: Parameters, layout: Corpus, seed: Seed = 0
 ) -> tuple[Corpus, NDArray[np.int32], NDArray[np.int32]]:
-    """Draw the words, s and z of a corpus shaped like `layout`, given the parameters."""
-    generator = _generator(seed)
-    s = _draw_paths(parameters.pi, layout, generator)
-    z = draw_from_rows(parameters.theta, s[layout.token_documents], generator)
-    return replace(layout, words=draw_from_rows(parameters.phi, z, generator), texts=None), s, z
+    """Draw the words, s and z of a corpus shaped like `layout`, under the plain model."""
+    return generate_from(STTM(*parameters.theta.shape), parameters._asdict(), layout, seed)
+
+
+def generate_from(
+    model: STTM, parameters: Arrays, layout: Corpus, seed: Seed = 0
+) -> tuple[Corpus, NDArray[np.int32], NDArray[np.int32]]:
+    """The same for any model, given its parameters by name."""
+    model, generator = model.on(layout), _generator(seed)
+    s = _draw_paths(parameters["pi"], layout, generator)
+    states, z = s[layout.token_documents], np.empty(layout.num_tokens, np.int32)
+    for text in model.texts:
+        theta, tokens = parameters[text.state_topics.parameter], text.tokens(layout)
+        z[tokens] = draw_from_rows(theta, states[tokens], generator)
+    if model.subjects:
+        x = draw_from_rows(parameters["rho"], states, generator) == FROM_SUBJECT
+        sequences = layout.document_sequences[layout.token_documents[x]]
+        z[x] = model.num_topics + draw_from_rows(parameters["omega"], sequences, generator)
+    return draw_data(model, parameters, layout, s, z, generator), s, z
+
+
+def draw_data(
+    model: STTM,
+    parameters: Arrays,
+    layout: Corpus,
+    s: NDArray[Any],
+    z: NDArray[Any],
+    generator: np.random.Generator,
+) -> Corpus:
+    """Draw the words and the observed values, given s and z."""
+    model, words = model.on(layout), np.empty(layout.num_tokens, np.int32)
+    for channel, text in enumerate(model.texts):
+        tables = [text.topic_words, *([model.subjects.words[channel]] if model.subjects else [])]
+        rows, tokens = np.vstack([parameters[x.parameter] for x in tables]), text.tokens(layout)
+        words[tokens] = text.words(layout).start + draw_from_rows(rows, z[tokens], generator)
+    observations = tuple(
+        seen._replace(
+            values=draw_from_rows(parameters[part.table.parameter], s[seen.documents], generator)
+        )
+        for part, seen in zip(model.observations, layout.observations, strict=True)
+    )
+    return replace(layout, words=words, observations=observations, texts=None)
 
 
 def draw_from_rows(
@@ -84,9 +152,9 @@ def draw_from_rows(
 ) -> NDArray[np.int32]:
     """One draw from `table[row]` for each of `rows`."""
     draws = np.empty(len(rows), np.int32)
-    for row in np.unique(rows):
-        chosen = rows == row
-        draws[chosen] = generator.choice(table.shape[1], size=chosen.sum(), p=table[row])
+    order, (used, counts) = np.argsort(rows, kind="stable"), np.unique(rows, return_counts=True)
+    for row, chosen in zip(used, np.split(order, counts.cumsum()), strict=False):
+        draws[chosen] = generator.choice(table.shape[1], size=len(chosen), p=table[row])
     return draws
 
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ..numerics.compiling import inlined
 from ..numerics.products import POWER, SMALLEST_PROBABILITY, VALUE, multiply, share_power
-from ..numerics.simd import WIDTH, load, store, table
+from ..numerics.simd import WIDTH, Lanes, load, store, table
 
 Floats = NDArray[np.float64]
 
@@ -19,8 +19,9 @@ class HiddenMarkovModel(NamedTuple):
     """States lie along a padded last axis.
 
     A document's likelihood in a state is its cell of a table, times the probabilities of its
-    symbols. Those are multiplied in as the filter reaches them, which is far quicker than making a
-    table of them. Either factor may be left out.
+    levels and its symbols. Those are multiplied in as the filter reaches them, which is far quicker
+    than making a table of them. Any factor may be left out. With backgrounds, a symbol's
+    probability is its emission plus the state's share of its own background.
     """
 
     num_states: int
@@ -33,6 +34,11 @@ class HiddenMarkovModel(NamedTuple):
     symbol_offsets: NDArray[np.int64]  # [document], and one past the last
     symbols: NDArray[np.uint32]
     emissions: Floats  # [symbol, state]
+    backgrounds: Floats  # one for each of `symbols`, or none
+    shares: Floats  # [0, state]
+    level_offsets: NDArray[np.int64]  # [document] and one past the last, or none
+    levels: NDArray[np.uint32]
+    level_emissions: Floats  # [level, state]
 
     @classmethod
     def of(
@@ -49,6 +55,11 @@ class HiddenMarkovModel(NamedTuple):
             _padded(np.ones((1, states))),
             _padded(np.zeros((1, states)), _IMPOSSIBLE),
             np.zeros(len(contexts) + 1, np.int64),
+            np.zeros(0, np.uint32),
+            np.zeros((0, WIDTH)),
+            np.zeros(0),
+            np.zeros((0, WIDTH)),
+            np.zeros(0, np.int64),
             np.zeros(0, np.uint32),
             np.zeros((0, WIDTH)),
         )
@@ -68,6 +79,13 @@ class HiddenMarkovModel(NamedTuple):
         """Let each document also emit a bag of symbols. `emissions` is padded."""
         unsigned = symbols.view(np.uint32)
         return self._replace(symbol_offsets=offsets, symbols=unsigned, emissions=emissions)
+
+    def with_levels(
+        self, levels: NDArray[np.int32], offsets: NDArray[np.int64], emissions: Floats
+    ) -> "HiddenMarkovModel":
+        """The same for a second bag, which has no backgrounds."""
+        unsigned = levels.view(np.uint32)
+        return self._replace(level_offsets=offsets, levels=unsigned, level_emissions=emissions)
 
 
 def _padded(rows: NDArray[Any], padding: float = 0.0) -> Floats:
@@ -89,11 +107,38 @@ def longest(offsets: NDArray[np.int64]) -> int:
 def emit(hmm: HiddenMarkovModel, document: int, products: Floats) -> float:
     """Put p(document | state) / 2^power in products[VALUE], and return the power."""
     start, stop = hmm.symbol_offsets[document], hmm.symbol_offsets[document + 1]
-    row = min(document, len(hmm.values) - 1)
     for first in range(0, products.shape[1], WIDTH):
-        value, power = load(hmm.values, row, first), load(hmm.powers, row, first)
-        for place in range(np.uint64(start), np.uint64(stop)):
-            value, power = multiply(value, power, load(hmm.emissions, hmm.symbols[place], first))
+        value, power = _beside_symbols(hmm, document, first)
+        if len(hmm.backgrounds):
+            shares = load(hmm.shares, 0, first)
+            for place in range(np.uint64(start), np.uint64(stop)):
+                own = load(hmm.emissions, hmm.symbols[place], first)
+                value, power = multiply(value, power, own + shares * hmm.backgrounds[place])
+        else:
+            for place in range(np.uint64(start), np.uint64(stop)):
+                own = load(hmm.emissions, hmm.symbols[place], first)
+                value, power = multiply(value, power, own)
         store(products, VALUE, first, value)
         store(products, POWER, first, power)
     return share_power(products)
+
+
+@inlined
+def emit_beside_symbols(hmm: HiddenMarkovModel, document: int, products: Floats) -> float:
+    """The same, leaving out the symbols."""
+    for first in range(0, products.shape[1], WIDTH):
+        value, power = _beside_symbols(hmm, document, first)
+        store(products, VALUE, first, value)
+        store(products, POWER, first, power)
+    return share_power(products)
+
+
+@inlined
+def _beside_symbols(hmm: HiddenMarkovModel, document: int, first: int) -> tuple[Lanes, Lanes]:
+    row = min(document, len(hmm.values) - 1)
+    value, power = load(hmm.values, row, first), load(hmm.powers, row, first)
+    if len(hmm.levels):
+        for place in range(hmm.level_offsets[document], hmm.level_offsets[document + 1]):
+            level = hmm.levels[np.uint64(place)]
+            value, power = multiply(value, power, load(hmm.level_emissions, level, first))
+    return value, power

@@ -15,6 +15,15 @@ Arrays = dict[str, NDArray[Any]]
 Cells = tuple[NDArray[Any], ...]
 
 
+def numbered(name: str, number: int | None) -> str:
+    """What a name becomes for one channel or observation."""
+    return name if number is None else f"{name}_{number}"
+
+
+def unnumbered(name: str) -> str:
+    return name.rstrip("0123456789").removesuffix("_")
+
+
 class CountTable(NamedTuple):
     """The counts of categorical draws whose probabilities have a symmetric Dirichlet prior.
 
@@ -32,6 +41,17 @@ class CountTable(NamedTuple):
 
     def shape(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
         return tuple(sizes[axis] for axis in self.axes)
+
+    def numbered(self, number: int | None) -> "CountTable":
+        """One of several such tables, each with its own prior, and its own words or levels."""
+        axes = (numbered(axis, number) if axis in ("word", "level") else axis for axis in self.axes)
+        name, parameter, prior = (numbered(x, number) for x in (self.name, *self[2:]))
+        return CountTable(name, tuple(axes), parameter, prior)
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether it counts words, most of which a row never draws."""
+        return unnumbered(self.axes[-1]) == "word"
 
     @property
     def state_axes(self) -> list[int]:

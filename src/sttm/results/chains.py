@@ -10,7 +10,7 @@ from scipy import sparse
 
 from sttm.model.counts import draw_parameters, normalised
 from sttm.model.parts.part import Arrays, CountTable
-from sttm.model.parts.text import TextPart, emission_weights
+from sttm.model.parts.text import STATE_TOPICS, TOPIC_WORDS, emission_weights
 from sttm.validation.agreement import alignment
 from sttm.validation.agreement.alignment import evenly_spaced, relabel
 
@@ -149,7 +149,7 @@ class AlignedChain:
         """The average over draws of each posterior mean, with `emissions` for theta and phi."""
         means = {
             table.parameter: normalised(self.concentrations(table, rows)).mean(axis=0)
-            for table in set(self.stored.tables) - set(TextPart.tables)
+            for table in set(self.stored.tables) - {STATE_TOPICS, TOPIC_WORDS}
         }
         alpha, beta = (self.stored.priors[name][rows, None, None] for name in ("alpha", "beta"))
         num_words = self.stored.fields["topic_words"].shape[1]

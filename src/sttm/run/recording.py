@@ -18,7 +18,7 @@ from sttm.model.likelihood import under_parameters
 from sttm.model.numerics.compiling import compiled
 from sttm.model.numerics.dirichlet import log_hyperprior
 from sttm.model.parts.part import Arrays, CountTable
-from sttm.model.parts.text import TextPart, emission_weights
+from sttm.model.parts.text import STATE_TOPICS, TOPIC_WORDS, emission_weights
 from sttm.samplers.chain import TabledChain
 
 from .plan import Plan, ShortRunPlan
@@ -178,7 +178,7 @@ class Recorder:
     def _excerpt_log_likelihood(self, counts: Arrays, priors: dict[str, float]) -> float:
         """Under the posterior means of the parameters, given these counts."""
         (words, excerpt), model = self._excerpt, self.model
-        means = mean_parameters(set(model.tables) - set(TextPart.tables), counts, priors)
+        means = mean_parameters(set(model.tables) - {STATE_TOPICS, TOPIC_WORDS}, counts, priors)
         alpha, beta = priors["alpha"], priors["beta"]
         weights = emission_weights(counts["state_topics"], alpha, beta, self.corpus.num_words)
         means["emissions"] = _emissions(weights.T.copy(), counts["topic_words"].T, beta, words).T
