@@ -256,8 +256,13 @@ class Corpus:
     def _renumbered(self, new_ids: NDArray[Any], **fields: Any) -> "Corpus":
         words = new_ids[self.words]
         known = words >= 0
-        offsets = np.concatenate([[0], np.cumsum(known)])[self.document_offsets]
+        offsets = np.append(0, np.cumsum(known))[self.document_offsets]
         return replace(self, words=words[known], document_offsets=offsets, **fields)
+
+    def keep_tokens(self, kept: NDArray[np.bool_]) -> "Corpus":
+        """Keep the tokens under this (N,) mask. Words and documents stay."""
+        offsets = np.append(0, np.cumsum(kept))[self.document_offsets]
+        return replace(self, words=self.words[kept], document_offsets=offsets)
 
     @property
     def num_sequences(self) -> int:

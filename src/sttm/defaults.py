@@ -1,5 +1,7 @@
 """The defaults of `sttm.fit`. Importing them is free, so the command line can show them."""
 
+FORMS = ("first", "last", "length", "position")
+
 SAMPLERS = {
     "blocked": "BlockedGibbs",
     "collapsed": "CollapsedGibbs",

@@ -42,12 +42,20 @@ columns = _together(
     click.option("--time", metavar="COLUMN", help="Numbers or dates to sort documents by."),
     click.option("--row-order", is_flag=True, help="Keep the order of the rows; ignore times."),
     click.option("--context", metavar="COLUMN", help="Give each value its own transition table."),
+    click.option("--channel", metavar="COLUMN", help="Give each value its own words and topics."),
+    click.option(
+        "--observed", metavar="COLUMN", multiple=True, help="Categories that a state emits; repeat."
+    ),
     click.option("--time-format", metavar="FORMAT", help="Such as '%d/%m/%Y %H:%M'."),
     click.option("--encoding", metavar="NAME", help="For text that is not UTF-8."),
     click.option("--sheet", metavar="NAME", help="Which sheet of a workbook to read."),
 )
 
 words = _together(
+    click.option("--step", metavar="LENGTH", help="Give one state to each interval, such as 7D."),
+    click.option(
+        "--form", metavar="NAME,...", multiple=True, help=f"Observe {', '.join(defaults.FORMS)}."
+    ),
     click.option("--keep-case", is_flag=True, help="Do not lower-case."),
     click.option("--stop-words", type=PATH, metavar="FILE", help="Words to drop, one a line."),
     click.option("--min-count", type=COUNT, help="Drop words seen fewer times."),
@@ -80,8 +88,8 @@ table_out = _together(
     click.option("--overwrite", is_flag=True, help="Replace that file if it exists."),
 )
 
-_READING = ("sequence", "text", "time", "context", "time_format", "encoding", "sheet")
-_CUTS = ("min_count", "max_share", "max_words")
+_READING = ("sequence", "text", "time", "context", "channel", "time_format", "encoding", "sheet")
+_SHAPING = ("step", "min_count", "max_share", "max_words")
 
 
 def take(options: dict[str, Any], *names: str) -> dict[str, Any]:
@@ -92,7 +100,11 @@ def take(options: dict[str, Any], *names: str) -> dict[str, Any]:
 
 def read(file: Path, options: dict[str, Any], like: "sttm.Corpus | None" = None) -> "sttm.Corpus":
     """Read a corpus by the `columns` and `words` options, which this removes, and describe it."""
-    given = take(options, *_READING, *_CUTS)
+    given = take(options, *_READING, *_SHAPING)
+    if observed := options.pop("observed"):
+        given["observed"] = observed
+    if form := options.pop("form", ()):
+        given["form"] = " ".join(form).replace(",", " ").split()
     if options.pop("row_order"):
         if "time" in given:
             raise InputError("--time and --row-order contradict each other. Give one.")

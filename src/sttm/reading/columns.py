@@ -35,6 +35,7 @@ _DAY = re.compile(
 _WORD_ID = re.compile(r"(?:[A-Za-z][a-z]{3,}|[A-Z]{4,})[\W\d_]*")
 _ROUNDED = re.compile(r"\d[.,]\d{1,5}E\+[12]\d")
 _ERROR_CELL = re.compile(r"#(?:N/A|NAME\?|(?:REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC)!)")
+_MAY_SHARE = {("context", "channel"), ("channel", "observed"), ("time", "observed")}
 
 
 class Columns(NamedTuple):
@@ -44,6 +45,25 @@ class Columns(NamedTuple):
     text: str = "text"
     time: str | bool | None = None
     context: str | None = None
+    channel: str | None = None
+    observed: Sequence[str] = ()
+
+    @property
+    def named(self) -> dict[str, str]:
+        """The name given for each role. Observed columns are "observed 0" and so on."""
+        roles = self._asdict() | {f"observed {n}": name for n, name in enumerate(self.observed)}
+        return {role: name for role, name in roles.items() if isinstance(name, str)}
+
+    def refuse_shared(self) -> None:
+        """Refuse a column whose two roles would count it twice, or make states of sequences."""
+        roles: dict[str, list[str]] = {}
+        for role, name in self.named.items():
+            role, earlier = role.split()[0], roles.setdefault(_key(name), [])
+            for other in earlier if role in ("channel", "observed") else ():
+                if (other, role) not in _MAY_SHARE:
+                    both = f"twice as {role}" if other == role else f"as both {other} and {role}"
+                    raise InputError(f"The column {name!r} is given {both}. Leave one out.")
+            earlier.append(role)
 
     def are_in(self, header: Sequence[object]) -> bool:
         """Whether a row names the two columns that every corpus needs."""
@@ -57,7 +77,7 @@ class Columns(NamedTuple):
         Columns that may hold the days of the times get the roles "date", "date 1" and so on.
         """
         keys = [_key(name) for name in header]
-        wanted = {role: name for role, name in self._asdict().items() if isinstance(name, str)}
+        wanted = self.named
         if self.time is None and (found := [name for name in _TIME_NAMES if name in keys]):
             wanted["time"] = found[0]
         positions = {}
@@ -71,7 +91,8 @@ class Columns(NamedTuple):
                 raise self.missing(source, [header, *top])
             positions[role] = matches[0]
         others = [place for place, key in enumerate(keys) if not _NOT_OURS.search(key)]
-        others = [place for place in others if place not in positions.values()]
+        taken = [place for role, place in positions.items() if not role.startswith("observed")]
+        others = [place for place in others if place not in taken]
         dates = [place for place in others if keys[place] == "date"] or [
             *(place for place in others if _holds_days(top, place)),
             *(place for place in others if _DATE_NAME.search(str(header[place]))),
@@ -94,9 +115,9 @@ class Columns(NamedTuple):
         )
         header, body = filled[start], filled[start + 1 :]
         absent = {
-            role: name
-            for role, name in self._asdict().items()
-            if isinstance(name, str) and _key(name) not in map(_key, header)
+            role.split()[0]: name
+            for role, name in self.named.items()
+            if _key(name) not in map(_key, header)
         }
         guesses = _guess_columns(header, body)
         options = " ".join(f"--{role} {guesses.get(role, 'NAME')}" for role in absent)
@@ -154,6 +175,7 @@ class Table:
             problem = "was rounded by a spreadsheet, which merges ids. Import the column as text."
             raise self.error(role, int(np.argmax(values[codes] == value)), f"{value!r} {problem}")
         spellings: dict[str, str] = {}
+        noun = "value" if role.startswith("observed") else role
         for code in np.argsort(-np.bincount(codes), kind="stable"):
             usual = spellings.setdefault(_spelling(values[code], role), values[code])
             if usual != values[code]:
@@ -161,7 +183,7 @@ class Table:
                     role,
                     int(np.argmax(codes == code)),
                     f"{values[code]!r:.40} and {usual!r:.40} look like one value, but would be two "
-                    f"{role}s. Write them alike or, if they differ, rename one.",
+                    f"{noun}s. Write them alike or, if they differ, rename one.",
                 )
         return codes, values
 
@@ -243,7 +265,7 @@ def _holds_days(rows: Sequence[Sequence[object]], place: int) -> bool:
 def _spelling(value: str, role: str) -> str:
     """What 1 and 1.0 share, and Agent and agent. In an id such as aX3, case counts."""
     value = re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", unicodedata.normalize("NFKC", value))
-    return value.casefold() if role == "context" or _WORD_ID.fullmatch(value) else value
+    return value.casefold() if role != "sequence" or _WORD_ID.fullmatch(value) else value
 
 
 def _key(name: object) -> str:

@@ -4,37 +4,43 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import date
+from datetime import date, timedelta
 from numbers import Real
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from sttm.model.corpus import Corpus
 from sttm.model.errors import InputError, require_count
 
-from . import words
+from ..defaults import FORMS
+from . import categories, words
 from .columns import Columns, Table, cell_text
+from .form import with_form, with_position
 from .formats import EncodingError, kind_of, read_file, read_frame
 from .order import number_sequences, refuse_copies, sort_rows
 from .sizes import out_of_memory
+from .steps import join_steps, step_setting
 from .times import read_times, refuse_restart
 from .words import Tokenizer
 
-MAX_CONTEXTS = 200
 _TIME_LIKE = re.compile(
     r"time|hour|clock|(?<![a-z])date|created|posted|(?:sent|_at|\bts)\b", re.IGNORECASE
 )
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Iterable[Iterable[Iterable[str]]]
 Options: TypeAlias = dict[str, Any]
+# A corpus with a document for each row and, if those are to be joined into steps, their moments.
+Read: TypeAlias = tuple[Corpus, NDArray[Any] | None]
 
 # What `like` carries over. The rest describes one file, or depends on its word counts.
 _DEFAULTS: Options = {
     **Columns()._asdict(),
-    **dict.fromkeys(("time_format", "day_format", "encoding")),
+    **dict.fromkeys(("time_format", "day_format", "encoding", "step")),
+    "form": (),
     "lowercase": True,
     "stop_words": [],
     "word_rules": 2,
@@ -49,6 +55,10 @@ def read_corpus(
     text: str | None = None,
     time: str | bool | None = None,
     context: str | None = None,
+    step: str | float | timedelta | None = None,
+    channel: str | None = None,
+    observed: str | Iterable[str] | None = None,
+    form: str | Iterable[str] | None = None,
     time_format: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
@@ -75,6 +85,15 @@ def read_corpus(
         time: The column of numbers or dates to sort by, or False for row order. By default
             "time", "timestamp", "datetime", "created_at", "sent_at", "timestamp_ms" or "date".
         context: A column, such as the speaker, whose values each get a transition table.
+        step: A length of time, such as "7D", or a number if the times are numbers. The documents
+            of each such interval, counted from a sequence's first, share one state. An interval
+            with none is an empty step.
+        channel: A column, such as the kind of note, whose values each get their own words, topics
+            and mixtures.
+        observed: Columns of categories, such as the speaker, that the state emits. An empty cell
+            is no value.
+        form: More that the state emits, from any of "first" and "last" (the document's first and
+            last tokens, which leave its bag of words), "length" and "position" (in the sequence).
         time_format: A `strptime` format, for dates that can be read in two ways.
         encoding: The encoding of a text file that is not UTF-8.
         sheet: Which sheet of a workbook to read, if several have the columns.
@@ -85,9 +104,9 @@ def read_corpus(
         min_count: Drop words seen fewer times than this.
         max_share: Drop words found in more than this share of the documents.
         max_words: Keep only this many of the commonest words.
-        like: A corpus, such as `fit.corpus`, whose columns, time format, order of day and month,
-            encoding, case and stop words are the defaults. Its frequency cuts are not made again:
-            a fit matches new data by word.
+        like: A corpus, such as `fit.corpus`, whose columns, step, form, time format, order of day
+            and month, encoding, case and stop words are the defaults. Its frequency cuts are not
+            made again: a fit matches new data by word.
     """
     given = {name: value for name, value in locals().items() if value is not None}
     if isinstance(stop_words, str | os.PathLike):
@@ -106,17 +125,36 @@ def read_corpus(
     settings = _settings(like, given)
     if like is not None and like.settings.get("tokenizer"):
         del given["tokenizer"]  # `like` asks for it, so it is no fault, whatever the source.
+    name = str(source) if isinstance(source, str | Path) else "The data"
     try:
-        corpus = _read(source, settings, given, tokenizer)
+        corpus, moments = _read(source, settings, given, tokenizer)
         stopped, notes = set(settings["stop_words"]), list(corpus.notes)
         if tokenizer is None:
             stopped |= {words.normalize(word, settings["lowercase"]) for word in stopped}
             entries = given.get("stop_words", [])
             notes += words.unmatchable(entries, corpus.vocabulary, settings["lowercase"])
-        corpus, dropped = words.cut_vocabulary(corpus, stopped, **cuts)
+        kept, dropped = words.cut_vocabulary(corpus, stopped, **cuts)
+        corpus = replace(corpus, settings=settings | cuts, notes=(*notes, *dropped))
+        if settings["form"]:
+            corpus = with_form(corpus, settings["form"], kept)
+        if not kept.all():
+            corpus = corpus.keep_words(kept)
+        if like is None:
+            _refuse_wordless_channel(corpus, name)
+        if moments is not None:
+            corpus = join_steps(corpus, moments, settings["step"], name, like is not None)
+        return with_position(corpus) if "position" in settings["form"] else corpus
     except MemoryError:
-        raise out_of_memory(str(source) if isinstance(source, str | Path) else "The data") from None
-    return replace(corpus, settings=settings | cuts, notes=(*notes, *dropped))
+        raise out_of_memory(name) from None
+
+
+def _refuse_wordless_channel(corpus: Corpus, source: str) -> None:
+    for channel, size in zip(corpus.channel_names, np.diff(corpus.channel_offsets), strict=False):
+        if size == 0:
+            raise InputError(
+                f"{source}: the channel {channel!r:.40} has no words, or none that the cuts leave. "
+                "Give its rows another channel, or remove them."
+            )
 
 
 def _settings(like: Corpus | None, given: Options) -> Options:
@@ -126,7 +164,14 @@ def _settings(like: Corpus | None, given: Options) -> Options:
     settings = {
         name: given.get(name, earlier.get(name, usual)) for name, usual in _DEFAULTS.items()
     }
-    for role in Columns._fields:
+    for name in ("observed", "form"):
+        settings[name] = _names(name, settings[name])
+    if unknown := [name for name in settings["form"] if name not in FORMS]:
+        raise InputError(f"form (--form) can list {', '.join(FORMS)}, but not {unknown[0]!r:.40}.")
+    settings["form"] = [name for name in FORMS if name in settings["form"]]
+    if settings["step"] is not None:
+        settings["step"] = step_setting(settings["step"])
+    for role in Columns._fields[:-1]:
         if not isinstance(settings[role], str | None) and (role, settings[role]) != ("time", False):
             raise InputError(f"{role} must be the name of a column, not {settings[role]!r}.")
     if earlier.get("tokenizer") and "tokenizer" not in given:
@@ -144,6 +189,13 @@ def _settings(like: Corpus | None, given: Options) -> Options:
     return settings | {"tokenizer": name}
 
 
+def _names(option: str, given: Any) -> list[str]:
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not all(isinstance(name, str) for name in names):
+        raise InputError(f"{option} must be a name or a list of names, not {given!r:.60}.")
+    return names
+
+
 def _refuse_unused(given: Options, names: Iterable[str], subject: str) -> None:
     for name in names:
         if name in given:
@@ -151,8 +203,9 @@ def _refuse_unused(given: Options, names: Iterable[str], subject: str) -> None:
             raise InputError(f"{name} ({flag}) does not apply to {subject}. Leave it out.")
 
 
-def _read(source: Source, settings: Options, given: Options, tokenizer: Tokenizer | None) -> Corpus:
+def _read(source: Source, settings: Options, given: Options, tokenizer: Tokenizer | None) -> Read:
     columns = Columns(*(settings[role] for role in Columns._fields))
+    columns.refuse_shared()
     if isinstance(source, pd.DataFrame):
         _refuse_unused(given, ["encoding", "sheet"], "a DataFrame")
         return _from_table(read_frame(source, columns), settings, given, tokenizer)
@@ -161,7 +214,9 @@ def _read(source: Source, settings: Options, given: Options, tokenizer: Tokenize
             raise InputError("Lists have no columns. Use Corpus.from_tokens(..., contexts=...).")
         unused = ["sequence", "text", "time_format", "encoding", "sheet", "tokenizer", "lowercase"]
         _refuse_unused(given, unused + ["time"] * bool(given.get("time")), "lists of tokens")
-        return Corpus.from_tokens(source)
+        for name in filter(settings.get, ("step", "channel", "observed")):
+            raise InputError(f"{name} needs a table, and lists have no columns. Use a DataFrame.")
+        return Corpus.from_tokens(source), None
     path = Path(source).expanduser()
     takes = {"a workbook": "sheet", "a text file": "encoding"}.get(kind := kind_of(path))
     _refuse_unused(given, sorted({"sheet", "encoding"} - {takes}), f"{path}, which is {kind}")
@@ -197,8 +252,13 @@ def _has_times(table: Table, settings: Options) -> bool:
 
 def _from_table(
     table: Table, settings: Options, given: Options, tokenizer: Tokenizer | None
-) -> Corpus:
-    timed = _has_times(table, settings)
+) -> Read:
+    timed, is_stepped = _has_times(table, settings), settings["step"] is not None
+    if is_stepped and not timed:
+        raise InputError(
+            f"{table.source}: step (--step) needs times, and the documents are in the order of "
+            "their rows. Name the column of times with --time (in Python, time=)."
+        )
     sequences, ids = number_sequences(table, by_id=timed)
     if timed:
         # A format that `like` brings was for text, and cells that are dates need none.
@@ -227,14 +287,14 @@ def _from_table(
     if timed:
         refuse_restart(table, sequences, read)  # Copies also start again, so they come first.
         corpus = replace(corpus, times=read.values[order])
+    if "context" in table.cells:
+        corpus = categories.with_contexts(corpus, table, order)
+    if "channel" in table.cells:
+        corpus = categories.with_channels(corpus, table, order)
+    for number, name in enumerate(settings["observed"]):
+        name += " column" * (name.partition(" (")[0] in settings["form"])
+        corpus = categories.with_observed(corpus, table, order, f"observed {number}", name)
+    if is_stepped and read.kind == "clock" and str(read.values[0]).count(":") == 1:
+        table.notes.append(f"Steps take a time such as {read.values[0]} as hours and minutes.")
     corpus = replace(corpus, sequence_ids=ids, notes=tuple(table.notes))
-    if "context" not in table.cells:
-        return corpus
-    if (distinct := len(set(table.required_text("context")))) > MAX_CONTEXTS:
-        raise InputError(
-            f"{table.source}: the context column {table.names['context']!r} has {distinct:,} "
-            f"values, past the limit of {MAX_CONTEXTS}. Each gets its own transition table, "
-            "so use a column with few values, such as a speaker's role."
-        )
-    codes, names = table.categories("context")
-    return corpus.with_contexts(names[codes[order]])
+    return corpus, read.moments[order] if is_stepped else None

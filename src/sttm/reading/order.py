@@ -17,7 +17,7 @@ def number_sequences(table: Table, by_id: bool) -> tuple[NDArray[Any], NDArray[A
     """Each row's sequence, numbered by id or by first appearance, and the ids in that order."""
     sequences, ids = table.categories("sequence")
     if by_id:
-        order = np.array(sorted(range(len(ids)), key=lambda place: _natural(ids[place])))
+        order = np.array(sorted(range(len(ids)), key=lambda place: natural(ids[place])))
         sequences, ids = np.argsort(order)[sequences], ids[order]
     # Whole numbers stay numbers, so that results join to the frame that they came from.
     if all(type(cell) is int and abs(cell) < 2**63 for cell in table.cells["sequence"]):
@@ -25,7 +25,7 @@ def number_sequences(table: Table, by_id: bool) -> tuple[NDArray[Any], NDArray[A
     return sequences, ids
 
 
-def _natural(name: str) -> tuple[str, str]:
+def natural(name: str) -> tuple[str, str]:
     """A sort key under which chat9 comes before chat10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(24), name), name
 

@@ -30,9 +30,18 @@ class Times(NamedTuple):
 
     keys: NDArray[Any]
     values: NDArray[Any]
-    kind: str = "number"  # or "clock", whose keys are seconds, or "date"
+    kind: str = "number"  # or "date", or "clock" or "duration", whose keys are seconds
     day_format: str | None = None
     cycle: int | None = None  # After how long the keys start again, as a clock's do.
+    days: NDArray[Any] | None = None  # If `values` say only where in its day a document stands.
+
+    @property
+    def moments(self) -> NDArray[Any]:
+        """What time steps are measured on: dates, lengths of time or plain numbers."""
+        if self.days is not None:
+            return self.days
+        is_seconds = self.kind in ("clock", "duration")
+        return np.round(self.keys * 1e6).astype("m8[us]") if is_seconds else self.values
 
 
 def read_times(
@@ -104,14 +113,16 @@ def _within_days(
     table.notes.append(
         f"Times join the columns {table.names['date']!r} and {table.names['time']!r}."
     )
-    shown = times.values
+    both = Times(keys, times.values, "date", days.day_format)
     if (days.kind, times.kind) == ("date", "clock"):
-        shown = days.values.astype("M8[D]") + np.round(times.keys * 1e6).astype("m8[us]")
-    return Times(keys, shown, "date", days.day_format)
+        shown = days.values.astype("M8[D]") + times.moments
+        return both._replace(values=shown)
+    return both._replace(days=days.values)
 
 
 def _read_column(table: Table, role: str, time_format: str | None, day_format: str | None) -> Times:
     cells = table.cells[role]
+    is_duration = isinstance(cells[0], timedelta)
     if isinstance(cells[0], pd.Period | timedelta):
         cells[:] = map(_plain, cells)
     codes, distinct = pd.factorize(np.array(table.required_text(role), object))
@@ -131,7 +142,7 @@ def _read_column(table: Table, role: str, time_format: str | None, day_format: s
             cycle = next((cycle for cycle in (_DAY, _MM_SS) if seconds.max() < cycle), None)
             times = Times(seconds, distinct, "clock", cycle=cycle)
         elif numbers := _numbers(values, is_text=str in kinds):
-            times = numbers
+            times = numbers._replace(kind="duration") if is_duration else numbers
         else:
             dates, day_format, zoned = by_layout(values, day_format)
             times = Times(dates.to_numpy(), dates.to_numpy(), "date", day_format)
@@ -214,7 +225,7 @@ def _clock_seconds(values: pd.Series) -> NDArray[np.float64]:
 
 def refuse_restart(table: Table, sequences: NDArray[Any], times: Times) -> None:
     """Refuse a sequence whose times may start again, as at midnight or New Year."""
-    if not times.cycle and (times.kind != "number" or times.keys.max() >= 10**9):
+    if not times.cycle and (times.kind not in ("number", "duration") or times.keys.max() >= 10**9):
         return
     keys, signs = times.keys, steps(times.keys, sequences)
     direction = 1 if signs.sum() >= 0 else -1

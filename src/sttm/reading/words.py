@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from sttm.model.corpus import Corpus
 from sttm.model.errors import plural
+from sttm.model.members import Rows
 
 from .columns import Table, cell_text
 
@@ -156,7 +157,7 @@ def encode(
     words = np.frombuffer(packed, np.int32)
     starts = np.append(0, np.cumsum(np.bincount(sequences)))
     corpus = Corpus.from_arrays(rank[words], np.array(ends) // words.itemsize, starts, vocabulary)
-    return replace(corpus, texts=np.array(texts, object))
+    return replace(corpus, texts=np.array(texts, object), rows=Rows(np.arange(len(order)), order))
 
 
 def _checked(tokens: Any, table: Table, position: int, origin: str) -> list[str]:
@@ -173,8 +174,8 @@ def cut_vocabulary(
     min_count: int,
     max_share: float,
     max_words: int | None,
-) -> tuple[Corpus, list[str]]:
-    """Drop words but never documents, and say what went."""
+) -> tuple[NDArray[np.bool_], list[str]]:
+    """The (V,) words that the cuts leave, and what went. No document is dropped."""
     counts = corpus.word_counts
     kept, notes = np.ones(corpus.num_words, bool), []
 
@@ -199,12 +200,12 @@ def cut_vocabulary(
 
     was_empty = (corpus.document_lengths == 0).sum()
     if not kept.all():
-        corpus = corpus.with_vocabulary([corpus.vocabulary[word] for word in np.flatnonzero(kept)])
+        corpus = corpus.keep_words(kept)
     if was_empty:
         notes.append(f"Kept, though empty: {plural(was_empty, 'document')} with no words.")
     if emptied := (corpus.document_lengths == 0).sum() - was_empty:
         notes.append(f"Kept, though empty: {plural(emptied, 'document')} emptied by these cuts.")
-    return corpus, notes
+    return kept, notes
 
 
 def unmatchable(

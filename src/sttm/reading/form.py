@@ -1,0 +1,67 @@
+"""Observations that are taken from a document itself, as it was written."""
+
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sttm.model.corpus import Corpus
+from sttm.model.members import Observation
+
+# Saved fits match new data to their levels by name, so other bins need other names.
+POSITION_BINS = 10
+
+
+def with_form(corpus: Corpus, form: Collection[str], kept: NDArray[np.bool_]) -> Corpus:
+    """Observe `first`, `last` and `length`. A token that is observed leaves the bag of words.
+
+    `kept` is the (V,) words that the cuts leave. Any other is dropped here too.
+    """
+    offsets, lengths = corpus.document_offsets, corpus.document_lengths
+    # The only token of a document is its first, and is its last only if the first is not asked for.
+    edges = {
+        "first": offsets[:-1][lengths > 0],
+        "last": offsets[1:][lengths > ("first" in form)] - 1,
+    }
+    in_bag, found = np.ones(corpus.num_tokens, bool), list(corpus.observations)
+    for name in filter(form.__contains__, edges):
+        in_bag[edges[name]] = False
+        tokens = edges[name][kept[corpus.words[edges[name]]]]
+        documents, words = corpus.token_documents[tokens], corpus.words[tokens]
+        found += _by_channel(corpus, name, documents, words, corpus.vocabulary)
+    if "length" in form:
+        found += _by_channel(corpus, "length", np.arange(len(lengths)), *_length_bins(lengths))
+    return replace(corpus.keep_tokens(in_bag), observations=tuple(found))
+
+
+def with_position(corpus: Corpus) -> Corpus:
+    """Observe how far through its sequence each document, or each step, is."""
+    sequences = corpus.document_sequences
+    places = np.arange(corpus.num_documents) - corpus.sequence_offsets[sequences]
+    bins = POSITION_BINS * places // np.maximum(corpus.sequence_lengths[sequences] - 1, 1)
+    width = 100 // POSITION_BINS
+    levels = [f"{start}-{start + width}%" for start in range(0, 100, width)]
+    values = np.minimum(bins, POSITION_BINS - 1)
+    return corpus.with_observation("position", np.arange(len(places)), values, levels)
+
+
+def _length_bins(lengths: NDArray[Any]) -> tuple[NDArray[Any], list[str]]:
+    """0, 1, 2, 3-4, 5-8 and so on."""
+    tops = [0, *(2**power for power in range(32))]
+    names = [f"{top // 2 + 1}-{top}" if top > 2 else str(top) for top in tops]
+    return np.searchsorted(tops, lengths), names
+
+
+def _by_channel(
+    corpus: Corpus, name: str, documents: NDArray[Any], values: NDArray[Any], levels: Iterable[str]
+) -> Iterator[Observation]:
+    """Each channel has its own variable. A shared one would make states of the kinds of text."""
+    channels, spelt = corpus.source_rows.channels, np.array(levels, object)
+    for number, channel in enumerate(corpus.channel_names or [None]):
+        chosen = slice(None) if channels is None else channels[documents] == number
+        seen, codes = np.unique(values[chosen], return_inverse=True)
+        if len(seen):
+            title = name if channel is None else f"{name} ({channel})"
+            yield Observation(title, tuple(spelt[seen]), documents[chosen], codes)

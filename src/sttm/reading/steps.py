@@ -1,0 +1,140 @@
+"""Time steps: the documents of one interval share a state, and an interval with none counts."""
+
+import math
+import re
+import warnings
+from contextlib import suppress
+from dataclasses import replace
+from datetime import timedelta
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sttm.model.corpus import Corpus
+from sttm.model.errors import InputError, plural
+
+from .sizes import MAX_DOCUMENTS, require_room
+
+MOST_EMPTY = 0.95
+# New data cannot choose its step, so it may be emptier, up to this many steps.
+MOST_SPARSE_STEPS = 10**6
+
+
+def step_setting(step: Any) -> str | int | float:
+    """A step as a JSON value: a number, or a length of time that `length_of` reads."""
+    length = length_of(step)
+    if isinstance(length, pd.Timedelta):
+        return step.strip() if isinstance(step, str) else _spelt(length)
+    return length
+
+
+def length_of(step: Any) -> Any:
+    """A positive number, or a `Timedelta`."""
+    is_duration = isinstance(step, timedelta | np.timedelta64)
+    with suppress(ValueError, OverflowError):
+        is_number = isinstance(step, str | Real) and not isinstance(step, bool) and not is_duration
+        if is_number and 0 < (number := float(step)) < math.inf:
+            return int(number) if number.is_integer() and number < 2**53 else number
+    with suppress(ValueError, OverflowError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # pandas prefers 12h to 12H, and 7D to 7d.
+        # It has no word for weeks, and would read 1,5D as 15 days.
+        if is_duration or isinstance(step, str) and "," not in step:
+            length = pd.Timedelta(step if is_duration else re.sub(r"(?i)weeks?\b", "W", step))
+            if length > pd.Timedelta(0):
+                return length
+    raise InputError(
+        "step (--step) must be a positive length of time, such as '30min', '12h', '7D' or '2W', or "
+        f"a positive number if the times are numbers. It is {step!r:.40}. "
+        "Months and years vary in length, so give them in days."
+    )
+
+
+def join_steps(
+    corpus: Corpus, moments: NDArray[Any], step: Any, source: str, is_new_data: bool
+) -> Corpus:
+    """Make a document of each interval, given the (D,) moment of each row."""
+    length, sequences = _in_units_of(moments, step, source), corpus.document_sequences
+    origins = moments[corpus.sequence_offsets[:-1]]
+    places = _places(moments, origins[sequences], length)
+    sizes = places[corpus.sequence_offsets[1:] - 1] + 1
+    filled = np.count_nonzero(corpus.is_first | (places != np.roll(places, 1)))
+    total = sizes.sum()
+    is_sparse = filled < (1 - MOST_EMPTY) * total
+    if total > MAX_DOCUMENTS or is_sparse and (not is_new_data or total > MOST_SPARSE_STEPS):
+        raise _too_small(corpus, moments, step, source, sizes, filled)
+    require_room(source, int(total))
+
+    sizes = sizes.astype(np.int64)
+    starts = np.append(0, np.cumsum(sizes))
+    steps, every = starts[sequences] + places.astype(np.int64), np.arange(starts[-1] + 1)
+    first_rows = np.searchsorted(steps, every)
+    # An empty step has no row to give its context, and keeps that of the row before it.
+    contexts = corpus.contexts[np.minimum(first_rows[:-1], first_rows[1:] - 1)]
+    notes = [
+        f"Steps of {step} join the documents into {plural(int(total), 'step')}, "
+        f"with {int(total) - filled:,} empty."
+    ]
+    if total == len(sizes):
+        notes.append("Every sequence is one step, so there are no transitions. Use a smaller step.")
+    if mixed := len(np.unique(steps[corpus.contexts != contexts[steps]])):
+        notes.append(f"Steps with several contexts take that of their first document: {mixed:,}.")
+    return replace(
+        corpus,
+        document_offsets=corpus.document_offsets[first_rows],
+        sequence_offsets=starts,
+        times=np.repeat(origins, sizes) + (every[:-1] - np.repeat(starts[:-1], sizes)) * length,
+        contexts=contexts,
+        texts=None,
+        observations=tuple(x._replace(documents=steps[x.documents]) for x in corpus.observations),
+        rows=corpus.source_rows._replace(documents=steps),
+        notes=(*corpus.notes, *notes),
+    )
+
+
+def _in_units_of(moments: NDArray[Any], step: Any, source: str) -> Any:
+    length = length_of(step)
+    if isinstance(length, pd.Timedelta) == (moments.dtype.kind in "mM"):
+        return length.to_timedelta64() if isinstance(length, pd.Timedelta) else length
+    if isinstance(length, pd.Timedelta):
+        raise InputError(
+            f"{source}: the times are plain numbers, so step (--step) must be a number in their "
+            f"unit, not {step!r}. If they are seconds, that is {length.total_seconds():.12g}."
+        )
+    raise InputError(
+        f"{source}: the times are dates or clock times, so step (--step) needs a unit, such as "
+        f"'{step}D' for days or '{step}min' for minutes."
+    )
+
+
+def _places(moments: NDArray[Any], origins: NDArray[Any], length: Any) -> NDArray[np.float64]:
+    """Each row's step in its sequence, as a float, since a tiny step would overflow an integer."""
+    if moments.dtype.kind in "mM" or moments.dtype.kind == "i" and isinstance(length, int):
+        return ((moments - origins) // length).astype(float)
+    # 0.3 is three steps of 0.1, although in floats it falls short of them.
+    slack = 4 * np.spacing(np.maximum(abs(moments), abs(origins)).astype(float))
+    with np.errstate(over="ignore"):
+        return np.floor((moments - origins + slack * (moments != origins)) / length)
+
+
+def _too_small(
+    corpus: Corpus, moments: NDArray[Any], step: Any, source: str, sizes: NDArray[Any], filled: int
+) -> InputError:
+    gaps = np.diff(moments)[~corpus.is_first[1:]]
+    gap, longest = np.median(gaps[gaps.astype(bool)]), int(sizes.argmax())
+    first, last = pd.Index(moments[corpus.sequence_offsets[longest : longest + 2] - [0, 1]])
+    usual = _spelt(pd.Timedelta(gap)) if gaps.dtype.kind == "m" else f"{gap:g}"
+    return InputError(
+        f"{source}: step {step!r} is too small. It makes {sizes.sum():,.15g} steps, and all but "
+        f"{filled:,} are empty. The limits are {MOST_EMPTY:.0%} empty, and {MAX_DOCUMENTS:,} "
+        f"steps. Use a step near the usual gap between documents, which is {usual}. Or look for a "
+        f"wrong time: sequence {str(corpus.sequence_ids[longest])!r:.40} runs from {first} to "
+        f"{last}."
+    )
+
+
+def _spelt(length: pd.Timedelta) -> str:
+    units = "D", "h", "min", "s", "ms", "us", "ns"
+    return " ".join(f"{n}{unit}" for n, unit in zip(length.components, units, strict=True) if n)
