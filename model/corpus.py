@@ -197,8 +197,13 @@ class Corpus:
     def select(self, sequences: ArrayLike) -> "Corpus":
         """Keep the sequences at these positions (or under this mask), with the same vocabulary."""
         chosen = np.arange(self.num_sequences)[np.asarray(sequences)]
-        documents, sequence_offsets = gather(self.sequence_offsets, chosen)
+        return self.openings(gather(self.sequence_offsets, chosen)[0])
+
+    def openings(self, documents: NDArray[Any]) -> "Corpus":
+        """Keep these documents, which are the first few, or all, of one sequence after another."""
         words, document_offsets = self.words_of(documents)
+        sequence_offsets = np.flatnonzero(np.append(self.is_first[documents], True))
+        chosen = self.document_sequences[documents[sequence_offsets[:-1]]]
         return replace(
             self,
             words=words,
@@ -353,6 +358,11 @@ class Corpus:
         """`rows` with their times and texts. A corpus that has none has a row for each document."""
         rows = self.rows or Rows(np.arange(self.num_documents), np.arange(self.num_documents))
         return rows if self.has_steps else rows._replace(times=self.times, texts=self.texts)
+
+    @cached_property
+    def filled_documents(self) -> NDArray[np.int64]:
+        """All documents but the steps that hold no row."""
+        return np.flatnonzero(np.bincount(self.source_rows.documents))
 
     def to_ids(self) -> list[list[list[int]]]:
         """The word ids as nested lists, as `from_ids` takes them."""

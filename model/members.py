@@ -73,5 +73,5 @@ def gather(offsets: NDArray[Any], chosen: NDArray[Any]) -> tuple[NDArray[Any], N
 
 def members_of(owners: NDArray[Any], chosen: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """The members of the chosen owners, and the place of each one's owner among those."""
-    members, offsets = gather(np.searchsorted(owners, np.arange(chosen.max() + 2)), chosen)
+    members, offsets = gather(np.searchsorted(owners, np.arange(chosen.max(initial=0) + 2)), chosen)
     return members, np.repeat(np.arange(len(chosen), dtype=np.int32), np.diff(offsets))

@@ -266,7 +266,9 @@ def test_a_pooled_report_says_what_is_traced_and_smooths_once(tmp_path, monkeypa
     options = {"num_chains": 2, "num_warmup": 0, "num_samples": 10, "num_runs": 16}
     fit = sttm.fit(sttm.STTM(8, 8), corpus, **options)
     smooth = fit.posterior.probabilities
-    monkeypatch.setattr(fit.posterior, "probabilities", lambda *x: calls.append(1) or smooth(*x))
+    monkeypatch.setattr(
+        fit.posterior, "probabilities", lambda *x, **y: calls.append(1) or smooth(*x, **y)
+    )
     page = report(fit, tmp_path)
     assert "16 short runs, which are not plotted" in page and len(calls) == 1
     assert "best" not in page

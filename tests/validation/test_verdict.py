@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 
 from sttm.model import Corpus
 from sttm.model.counts import count_transitions, tabulate
-from sttm.validation.convergence.monitors import Draws
+from sttm.validation.convergence.monitors import Draws, Outcomes, Text
 from sttm.validation.convergence.statistics import assess, load_arviz, r_hat_limit
 from sttm.validation.convergence.verdict import judge
 
@@ -29,18 +29,15 @@ def run(states, num_states=3, **scalars):
     """Each document is one token, whose word and topic are its true state."""
     shape, generator = states.shape[:2], np.random.default_rng(2)
     noise = {name: generator.normal(size=shape) for name in ("log_joint", "log_likelihood")}
+    moves = np.array([[count_transitions(LAYOUT, s, num_states)[0] for s in c] for c in states])
+    topics = np.array([[tabulate((s, TRUTH), (num_states, 3)) for s in c] for c in states])
+    words, prior = np.broadcast_to(np.diag(np.bincount(TRUTH)), (*shape, 3, 3)), np.full(shape, 0.5)
     return Draws(
         scalars=noise | scalars,
         states=states.astype(np.uint8),
-        transitions=np.array(
-            [[count_transitions(LAYOUT, s, num_states)[0] for s in c] for c in states]
-        ),
-        state_topics=np.array([[tabulate((s, TRUTH), (num_states, 3)) for s in c] for c in states]),
-        topic_words=np.broadcast_to(np.diag(np.bincount(TRUTH)), (*shape, 3, 3)),
-        priors=np.full((*shape, 3), 0.5),
         documents=np.arange(DOCUMENTS),
-        words=("a", "b", "c"),
-        num_words=5,
+        transitions=Outcomes(moves, prior),
+        texts=[Text(Outcomes(topics, prior), Outcomes(words, prior, ("a", "b", "c"), 5))],
     )
 
 

@@ -180,6 +180,17 @@ def adjusted_rand_index(first: NDArray[Any], second: NDArray[Any]) -> float:
     return float((both - chance) / (most - chance)) if most > chance else 1.0
 
 
+def sequence_loyalty(states: NDArray[Any], sequences: NDArray[Any]) -> float:
+    """How often two documents of a sequence share a state: 0 as by chance, and 1 if always."""
+    table = tabulate((sequences, states), (int(sequences.max()) + 1, int(states.max()) + 1))
+    table = table[table.sum(axis=1) > 1].astype(float)
+    if np.count_nonzero(table.any(axis=0)) < 2:
+        return 0.0
+    same = (table * (table - 1) / (table.sum(axis=1, keepdims=True) - 1)).sum() / table.sum()
+    chance = np.square(table.sum(axis=0) / table.sum()).sum()
+    return float((same - chance) / (1 - chance))
+
+
 def topic_agreement(leader: Floats, others: list[Floats]) -> Floats:
     """(K,) the least share of its tokens that each topic has in common with its match elsewhere.
 

@@ -12,6 +12,8 @@ from .verdict import CONVERGED, DIFFERENT_MODES, NOT_ASSESSABLE, TOO_SLOW, Mixin
 NO_STATES = "no states"
 # The share of the documents that agreed states must hold, for a run to be called repeatable.
 LEAST_COVERED = 2 / 3
+# States of scientific abstracts, which are their subjects, have 0.6 to 0.7. Dialogue has under 0.1.
+MOST_LOYALTY = 0.5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,8 +25,9 @@ class Diagnosis:
             "different modes" or "not assessable".
         verdict: The status and its reason, in a sentence.
         advice: What to do next.
-        layers: For states, transitions, words and topics: the `trust` that each deserves
-            ("converged", "repeatable", "partly" or "unsettled"), and what may be reported.
+        layers: For states, transitions, words, topics, and any observations and subjects: the
+            `trust` that each deserves ("converged", "repeatable", "partly" or "unsettled"), and
+            what may be reported.
         notes: The layers as sentences, and what was merged or left unassessed.
         table: A row of ArviZ statistics for each quantity. Only `decisive` rows can fail a run.
         r_hat_limit: The largest R-hat that passes, given how many quantities there are.
@@ -38,6 +41,11 @@ class Diagnosis:
         topic_agreement: (K,) the least share of its tokens that a topic has in another chain.
         agreed_topics: The topics that every chain found.
         topics_identified: Whether every topic in use was found by every chain.
+        subject_agreement: (J,) as `topic_agreement`, for subjects.
+        agreed_subjects: The subjects that every chain found.
+        sequence_loyalty: How often two documents of a sequence share a state, from 0 for chance to
+            1 for always.
+        follows_sequences: Whether that is over a half, in a model without subjects.
     """
 
     status: str
@@ -57,6 +65,10 @@ class Diagnosis:
     topic_agreement: NDArray[np.float64]
     agreed_topics: tuple[int, ...]
     topics_identified: bool
+    subject_agreement: NDArray[np.float64]
+    agreed_subjects: tuple[int, ...]
+    sequence_loyalty: float
+    follows_sequences: bool
 
     @property
     def converged(self) -> bool:
@@ -103,6 +115,13 @@ def diagnose(mixing: Mixing, findings: Findings) -> Diagnosis:
         advice = "Report the agreed states as what many runs share, not as the exact posterior."
         advice += " More samples are unlikely to help." * is_stuck
 
+    topics, subjects = findings.topics, findings.subjects
+    if follows := not subjects and findings.sequence_loyalty > MOST_LOYALTY:
+        verdict += (
+            " The states mostly follow whole sequences, so they may be subjects and not roles: "
+            "try num_subjects (--subjects)."
+        )
+
     layers = layers_of(findings, status == CONVERGED)
     notes = [f"{name.capitalize()} ({trust}): {use}" for name, (trust, use) in layers.items()]
     if len(set(layers.values())) == 1:
@@ -120,13 +139,21 @@ def diagnose(mixing: Mixing, findings: Findings) -> Diagnosis:
         table=mixing.table.drop(columns="finite"),
         r_hat_limit=mixing.r_hat_limit,
         state_support=findings.support,
-        agreed_states=tuple(np.flatnonzero(agreed).tolist()),
+        agreed_states=_numbers(agreed),
         agreed_share=covered,
         state_agreement=findings.state_agreement,
         chain_agreement=mixing.agreement.adjusted_rand,
         groups=mixing.agreement.groups,
         summary_chains=findings.summary_chains,
-        topic_agreement=findings.topic_agreement,
-        agreed_topics=tuple(np.flatnonzero(findings.agreed_topics).tolist()),
-        topics_identified=bool((findings.agreed_topics == findings.used_topics).all()),
+        topic_agreement=topics.agreement,
+        agreed_topics=_numbers(findings.identified(topics)),
+        topics_identified=bool((findings.identified(topics) == topics.used).all()),
+        subject_agreement=subjects.agreement if subjects else np.zeros(0),
+        agreed_subjects=_numbers(findings.identified(subjects)) if subjects else (),
+        sequence_loyalty=findings.sequence_loyalty,
+        follows_sequences=follows,
     )
+
+
+def _numbers(mask: NDArray[np.bool_]) -> tuple[int, ...]:
+    return tuple(np.flatnonzero(mask).tolist())

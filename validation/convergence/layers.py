@@ -17,6 +17,13 @@ Layer = tuple[str, str]  # the trust that it deserves, and what may be reported
 Mask = NDArray[np.bool_]
 
 
+class Topics(NamedTuple):
+    """Of topics or subjects: `Diagnosis.topic_agreement`, and which hold enough tokens to count."""
+
+    agreement: Floats
+    used: Mask
+
+
 class Findings(NamedTuple):
     """How far the tables' states, and what they say of each, repeat. Arrays are (S,).
 
@@ -27,8 +34,10 @@ class Findings(NamedTuple):
         state_agreement: See `Diagnosis`.
         step_gaps: The most that a transition out of each differs between two halves of the runs.
         words_shared: The share of each state's distinctive words that both halves list.
-        topic_agreement: (K,) see `Diagnosis`.
-        topic_shares: (K,) of the tokens.
+        level_gaps: As `step_gaps`, for what each observes. None if there is nothing to compare.
+        topics: Those of all channels.
+        subjects: None if the model has none.
+        sequence_loyalty: See `Diagnosis`.
         summary_chains: See `Diagnosis`.
         is_blank: Whether no state differs from another.
         of_short_runs: Whether the tables pool those, and not chains.
@@ -41,8 +50,10 @@ class Findings(NamedTuple):
     state_agreement: Floats
     step_gaps: Floats
     words_shared: Floats
-    topic_agreement: Floats
-    topic_shares: Floats
+    level_gaps: Floats | None
+    topics: Topics
+    subjects: Topics | None
+    sequence_loyalty: float
     summary_chains: tuple[int, ...]
     is_blank: bool
     of_short_runs: bool
@@ -56,13 +67,8 @@ class Findings(NamedTuple):
     def covered(self) -> float:
         return float(self.shares[self.agreed].sum())
 
-    @property
-    def used_topics(self) -> Mask:
-        return self.topic_shares >= 0.1 / len(self.topic_shares)
-
-    @property
-    def agreed_topics(self) -> Mask:
-        return self.used_topics & (self.topic_agreement >= TOPICS_ALIKE) & (not self.is_blank)
+    def identified(self, topics: Topics) -> Mask:
+        return topics.used & (topics.agreement >= TOPICS_ALIKE) & (not self.is_blank)
 
 
 def layers_of(findings: Findings, converged: bool) -> dict[str, Layer]:
@@ -80,12 +86,18 @@ def layers_of(findings: Findings, converged: bool) -> dict[str, Layer]:
         steps = UNSETTLED, "Report none. Only one state is agreed."
     if not findings.has_transitions:
         steps = UNSETTLED, "No sequence has a second document, so they show only the prior."
-    return {
+    layers = {
         "states": _states(findings, whole),
         "transitions": steps,
         "words": _of_states(findings, steady_words, whole, "the distinctive words of", ""),
-        "topics": _topics(findings),
+        "topics": _topics(findings, findings.topics, "Topics", "the states' words"),
     }
+    if findings.level_gaps is not None:
+        steady = converged | (findings.level_gaps <= LARGEST_STEP_GAP)
+        layers["observations"] = _of_states(findings, steady, whole, "what is observed in", "")
+    if findings.subjects:
+        layers["subjects"] = _topics(findings, findings.subjects, "Subjects", "what is discussed")
+    return layers
 
 
 def _states(findings: Findings, whole: str) -> Layer:
@@ -111,13 +123,13 @@ def _of_states(findings: Findings, steady: Mask, whole: str, what: str, how: str
     return PARTLY, f"Report {what} agreed states{how}.{but}"
 
 
-def _topics(findings: Findings) -> Layer:
-    agreed, used = findings.agreed_topics.sum(), findings.used_topics.sum()
+def _topics(findings: Findings, topics: Topics, noun: str, explained: str) -> Layer:
+    agreed, used = findings.identified(topics).sum(), topics.used.sum()
     if agreed == used:
         return REPEATABLE, f"Report all {used} in use. Every chain found them."
     return PARTLY if agreed else UNSETTLED, (
-        f"Topics are not identified: the chains agree on {agreed} of the {used} in use. Read the "
-        "others as one of several ways to explain the states' words."
+        f"{noun} are not identified: the chains agree on {agreed} of the {used} in use. Read the "
+        f"others as one of several ways to explain {explained}."
     )
 
 

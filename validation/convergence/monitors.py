@@ -1,6 +1,8 @@
 """The quantities that a verdict watches. None of them depends on how a draw is labelled."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +17,22 @@ LEAST_DOUBT = 0.1
 Quantities = dict[str, NDArray[Any]]  # Each is (chains, draws).
 
 
+class Outcomes(NamedTuple):
+    """Draws of one count table. The first columns are `names`, of `size` outcomes in all."""
+
+    counts: NDArray[Any]  # (chains, draws, rows, columns)
+    prior: Floats  # (chains, draws)
+    names: tuple[str, ...] = ()
+    size: int = 0
+
+
+class Text(NamedTuple):
+    """One channel: its (S, K) table, and its (K, W) table for a few words."""
+
+    state_topics: Outcomes
+    topic_words: Outcomes
+
+
 class Draws(NamedTuple):
     """What a verdict needs of a run, in raw labels. Every array starts (chains, draws).
 
@@ -22,24 +40,18 @@ class Draws(NamedTuple):
         scalars: `log_joint`, `log_likelihood` and any learned priors. These may have more draws
             than the other arrays, which are thinned alike.
         states: (..., D) s for some documents, the same ones in every draw.
-        transitions: (..., S + 1, S) counts over the whole corpus.
-        state_topics: (..., S, K) counts.
-        topic_words: (..., K, W) counts of a few words.
-        priors: (..., 3) alpha, beta and gamma.
         documents: (D,) where those documents stand in the corpus.
-        words: Those W words.
-        num_words: The size of the whole vocabulary.
+        transitions: (..., S + 1, S) counts over the whole corpus.
+        texts: Each channel's counts.
+        emitted: By family, (..., S, W + 1) counts of W outcomes and of all others together.
     """
 
     scalars: Mapping[str, NDArray[Any]]
     states: NDArray[Any]
-    transitions: NDArray[Any]
-    state_topics: NDArray[Any]
-    topic_words: NDArray[Any]
-    priors: Floats
     documents: NDArray[Any]
-    words: tuple[str, ...]
-    num_words: int
+    transitions: Outcomes
+    texts: Sequence[Text]
+    emitted: Mapping[str, Sequence[Outcomes]] = {}
 
 
 def state_quantities(
@@ -51,19 +63,23 @@ def state_quantities(
     difference between chains is judged against the width of the intervals that a user reports.
     """
     generator = np.random.default_rng(0)
+
+    def of_each(measure: Any, tables: Sequence[Any]) -> Quantities:
+        return reduce(or_, (measure(table, merged, names, generator) for table in tables), {})
+
     return {
         "occupancy": _occupancies(draws, merged, len(names), generator),
         "pairs": _pairs(draws, merged, pooled),
         "transitions": _transitions(draws, merged, names, generator),
-        "words": _words(draws, merged, names, generator),
-    }
+        "words": of_each(_words, draws.texts),
+    } | {family: of_each(_outcomes, tables) for family, tables in draws.emitted.items()}
 
 
 def _occupancies(
     draws: Draws, merged: NDArray[np.int64], size: int, generator: np.random.Generator
 ) -> Quantities:
     """The states' shares of documents, largest first."""
-    documents = _merge(draws.transitions.sum(axis=-2)[..., None], merged, size)[..., 0]
+    documents = _merge(draws.transitions.counts.sum(axis=-2)[..., None], merged, size)[..., 0]
     shares = np.sort(_dirichlet(documents + 1, generator))[..., ::-1]
     return {f"occupancy[rank {r}]": shares[..., r] for r in evenly_spaced(size, FAMILY_SIZE)}
 
@@ -86,9 +102,9 @@ def _transitions(
     draws: Draws, merged: NDArray[np.int64], names: list[str], generator: np.random.Generator
 ) -> Quantities:
     """The probabilities of the most frequent transitions."""
-    rows = _merge(draws.transitions[..., :-1, :], merged, len(names))
+    rows = _merge(draws.transitions.counts[..., :-1, :], merged, len(names))
     counts = _merge(rows.swapaxes(-1, -2), merged, len(names)).swapaxes(-1, -2)
-    gamma, quantities = draws.priors[..., 2], {}
+    gamma, quantities = draws.transitions.prior, {}
     for source, target in _largest(counts.mean(axis=(0, 1))) if len(names) > 1 else ():
         taken = counts[..., source, target]
         others = counts[..., source, :].sum(axis=-1) - taken
@@ -99,24 +115,37 @@ def _transitions(
 
 
 def _words(
-    draws: Draws, merged: NDArray[np.int64], names: list[str], generator: np.random.Generator
+    text: Text, merged: NDArray[np.int64], names: list[str], generator: np.random.Generator
 ) -> Quantities:
     """The probabilities of the words that states use most often."""
-    emissions, uses = [], np.zeros((len(names), len(draws.words)))
-    for chain, (alpha, beta, _) in enumerate(np.moveaxis(draws.priors, -1, 1)[..., None, None]):
-        state_topics = _merge(draws.state_topics[chain], merged[chain], len(names))
-        listed = draws.topic_words[chain]
+    mixtures, (topic_words, betas, words, num_words) = text
+    emissions, uses = [], np.zeros((len(names), len(words)))
+    for chain, listed in enumerate(topic_words):
+        alpha, beta = mixtures.prior[chain, :, None, None], betas[chain, :, None, None]
+        state_topics = _merge(mixtures.counts[chain], merged[chain], len(names))
         rest = (state_topics.sum(axis=1) - listed.sum(axis=2))[..., None]
-        unlisted = (draws.num_words - len(draws.words)) * beta
+        unlisted = (num_words - len(words)) * beta
         phi = _dirichlet(np.concatenate([listed + beta, rest + unlisted], axis=2), generator)
         emissions.append(_dirichlet(state_topics + alpha, generator) @ phi[..., :-1])
         uses += (emissions[-1] * state_topics.sum(axis=2, keepdims=True)).mean(axis=0)
     return {
-        f"word[{names[state]}, {draws.words[word]}]": np.array(
-            [e[:, state, word] for e in emissions]
-        )
+        f"word[{names[state]}, {words[word]}]": np.array([e[:, state, word] for e in emissions])
         for state, word in _largest(uses)
     }
+
+
+def _outcomes(
+    table: Outcomes, merged: NDArray[np.int64], names: list[str], generator: np.random.Generator
+) -> Quantities:
+    """The probabilities of the commonest things that states emit directly."""
+    counts, quantities = _merge(table.counts, merged, len(names)), {}
+    for state, outcome in _largest(counts[..., :-1].mean(axis=(0, 1))) if table.size > 1 else ():
+        seen = counts[..., state, outcome]
+        others = counts[..., state, :].sum(axis=-1) - seen
+        quantities[f"emits[{names[state]}, {table.names[outcome]}]"] = generator.beta(
+            seen + table.prior, others + (table.size - 1) * table.prior
+        )
+    return quantities
 
 
 def _merge(table: NDArray[Any], merged: NDArray[np.int64], size: int) -> Floats:

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from sttm.model.parts.part import unnumbered
+
 from ..agreement.alignment import Reference, find_reference
 from ..agreement.states import Agreement, Floats, compare_chains, numbered_like
 from .monitors import Draws, Quantities, state_quantities
@@ -24,11 +26,16 @@ LARGEST_GAP = 4.0
 PATIENCE = 8000
 
 # Topics can wander for thousands of sweeps while theta @ phi and the states stay as they are.
-# alpha and beta follow them, so they decide nothing. The log joint follows them too, but also
+# So their priors, and the subjects', decide nothing. The log joint follows them too, but also
 # shows a chain in a worse mode, so it has a looser limit and needs no ESS.
 LOG_JOINT_R_HAT = 1.1
 _LOG_JOINT_ESS = 25  # Four chains that meet that limit have about this.
-_FAMILY_OF = {"log_joint": "log joint", "log_likelihood": "likelihood", "gamma": "gamma"}
+_FAMILY_OF = {
+    "log_joint": "log joint",
+    "log_likelihood": "likelihood",
+    "gamma": "gamma",
+    "eta": "eta",
+}
 _TOPIC_FAMILY = "topic priors"
 _ESS = ["ess_bulk", "ess_tail"]
 _LEVELS = ("log_likelihood", "log_joint")
@@ -65,7 +72,7 @@ def judge(
     Quantities are named after the states whose (D, S) memberships are `reported`. `budget` is the
     most draws a chain that the run may take.
     """
-    num_states = draws.transitions.shape[-1]
+    num_states = draws.transitions.counts.shape[-1]
     reference = reference or find_reference(draws.states[leader], num_states).by_falling_share()
     agreement, labels = compare_chains(draws.states, leader, reference)
     merged, pooled = agreement.merged(list(draws.states), list(labels), agreement.distinct_states())
@@ -81,7 +88,7 @@ def listed(numbers: Any) -> str:
 
 
 def _tabulate(draws: Draws, families: dict[str, Quantities]) -> tuple[pd.DataFrame, float]:
-    family_of = {name: _FAMILY_OF.get(name, _TOPIC_FAMILY) for name in draws.scalars}
+    family_of = {name: _FAMILY_OF.get(unnumbered(name), _TOPIC_FAMILY) for name in draws.scalars}
     family_of |= {name: family for family, members in families.items() for name in members}
     of_states = {name: x for members in families.values() for name, x in members.items()}
     table = pd.concat([assess(draws.scalars), assess(of_states)])
@@ -111,7 +118,7 @@ def _decide(
         groups = len(agreement.groups)
         reason = f"the {chains} chains settled on {groups} different sets of states"
         return DIFFERENT_MODES, reason, None
-    nothing_to_sample = draws.state_topics.shape[-2:] == (1, 1)
+    nothing_to_sample = draws.texts[0].state_topics.counts.shape[-2:] == (1, 1)
     if (stuck := is_constant(draws.scalars["log_joint"])).any() and not nothing_to_sample:
         reason = f"the draws of chain {stuck.argmax()} are constant, so they cannot be assessed"
         return NOT_ASSESSABLE, reason, "Use the blocked sampler, and priors that are less extreme."

@@ -121,9 +121,9 @@ def _tidy(figure: Figure, num_chains: int) -> None:
 
 def plot_selection(table: pd.DataFrame) -> Picture:
     """Held-out perplexity for each size of model, from the table that `sttm.select` returns."""
-    across, lines = "num_states", "num_topics"
-    if table[across].nunique() == 1 < table[lines].nunique():
-        across, lines = lines, across
+    sizes = list(table.filter(["num_states", "num_topics", "num_subjects"]))
+    across = next((size for size in sizes if table[size].nunique() > 1), sizes[0])
+    lines = [size for size in sizes if size != across]
     measure, table = "perplexity", table.assign(error=table["perplexity"] * table["difference_se"])
     if table[measure].isna().all():  # Most tokens were unknown.
         measure = "loss on known tokens"
@@ -131,7 +131,7 @@ def plot_selection(table: pd.DataFrame) -> Picture:
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(7.5, 4), layout="constrained")
         axes = figure.subplots()
-        for place, (size, rows) in enumerate(table.sort_values(across).groupby(lines)):
+        for place, (values, rows) in enumerate(table.sort_values(across).groupby(lines)):
             # Every size is scored on the same sequences, so the paired error is what compares them.
             axes.errorbar(
                 rows[across],
@@ -139,7 +139,7 @@ def plot_selection(table: pd.DataFrame) -> Picture:
                 rows["error"],
                 marker="os^Dv<>"[place % 7],
                 capsize=3,
-                label=f"{size} {lines.removeprefix('num_')}",
+                label=", ".join(f"{n} {size[4:]}" for n, size in zip(values, lines, strict=True)),
             )
         chosen = table[table["recommended"]]
         ring: Any = {"s": 260, "facecolors": "none", "edgecolors": "black", "label": "recommended"}

@@ -5,8 +5,7 @@ import pandas as pd
 
 from .. import defaults
 from ..results.fit import Fit
-from ..results.posterior import interval_draws
-from ..results.tables import interval
+from ..results.posterior import interval, interval_draws
 
 
 def move_table(fit: Fit) -> pd.DataFrame:

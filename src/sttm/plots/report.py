@@ -77,7 +77,9 @@ def _charts(fit: Fit) -> list[Picture]:
 
 def _state_cards(fit: Fit, examples: list[Any]) -> list[dict[str, Any]]:
     names, summary = fit.corpus.context_names, fit.state_summary(num_words=14)
-    contexts = pd.crosstab(fit.modal_states(), fit.corpus.contexts).reindex(summary.index)
+    contexts = pd.crosstab(fit.steps()["state"].to_numpy(), fit.corpus.contexts).reindex(
+        summary.index
+    )
     moves = move_table(fit)
 
     def commonest_contexts(state: int) -> list[tuple[str, float]]:

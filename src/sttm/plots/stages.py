@@ -41,7 +41,7 @@ def is_checked(fit: Fit) -> bool:
 
 
 def _arrange(fit: Fit) -> list[Stage]:
-    corpus, probabilities = fit.corpus, fit.state_probabilities().to_numpy()
+    corpus, probabilities = fit.corpus, fit.steps().filter(like="p_").to_numpy()
     summary = fit.state_summary().head(MOST_SHOWN)
     sequences = corpus.document_sequences
     steps = np.arange(corpus.num_documents) - corpus.sequence_offsets[sequences]

@@ -86,7 +86,7 @@ def plot_topics(fit: Fit) -> Picture:
         "heat_map.svg",
         "The share, in percent, of a state's words that come from each topic."
         + shown_note(fit.num_states, "states")
-        + shown_note(fit.model.num_topics, "topics"),
+        + shown_note(fit.corpus.num_channels * fit.model.num_topics, "topics"),
         corner=("Topic", "State"),
         key=[
             *_key(fit, topics["identified"], "Topic", _GREY),
@@ -103,7 +103,7 @@ def plot_timeline(fit: Fit, sequences: Iterable[Any] | None = None) -> Picture:
 
     By default the sequences are spread evenly through the corpus, and very long ones are cut.
     """
-    corpus, states = fit.corpus, fit.modal_states()
+    corpus, states = fit.corpus, fit.steps()["state"].to_numpy()
     if sequences is None:
         lines_each = min(ceil(corpus.sequence_lengths.mean() / STEPS_PER_LINE), MOST_LINES_EACH)
         number = min(TIMELINE_LINES // lines_each, corpus.num_sequences)

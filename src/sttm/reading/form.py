@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sttm.model.corpus import Corpus
-from sttm.model.members import Observation
+from sttm.model.members import Observation, places
 
 # Saved fits match new data to their levels by name, so other bins need other names.
 POSITION_BINS = 10
@@ -39,12 +39,56 @@ def with_form(corpus: Corpus, form: Collection[str], kept: NDArray[np.bool_]) ->
 def with_position(corpus: Corpus) -> Corpus:
     """Observe how far through its sequence each document, or each step, is."""
     sequences = corpus.document_sequences
-    places = np.arange(corpus.num_documents) - corpus.sequence_offsets[sequences]
-    bins = POSITION_BINS * places // np.maximum(corpus.sequence_lengths[sequences] - 1, 1)
+    before = np.arange(corpus.num_documents) - corpus.sequence_offsets[sequences]
+    bins = POSITION_BINS * before // np.maximum(corpus.sequence_lengths[sequences] - 1, 1)
     width = 100 // POSITION_BINS
     levels = [f"{start}-{start + width}%" for start in range(0, 100, width)]
     values = np.minimum(bins, POSITION_BINS - 1)
-    return corpus.with_observation("position", np.arange(len(places)), values, levels)
+    return corpus.with_observation("position", np.arange(len(before)), values, levels)
+
+
+def observed_words(corpus: Corpus) -> dict[int, NDArray[np.int32]]:
+    """For each observation of first or last tokens, by its place, the word of each level or -1."""
+    titles = {
+        _title(name, channel): "" if channel is None else f"{channel}: "
+        for name in {"first", "last"}.intersection(corpus.settings.get("form", ()))
+        for channel in corpus.channel_names or [None]
+    }
+    return {
+        number: places(tuple(titles[name] + level for level in levels), corpus.word_keys)
+        for number, (name, levels, *_) in enumerate(corpus.observations)
+        if name in titles
+    }
+
+
+def as_written(corpus: Corpus) -> Corpus:
+    """The corpus with its first and last tokens back in their bags."""
+    pieces = [(corpus.token_documents, corpus.words)]
+    for number, words in observed_words(corpus).items():
+        name, _, documents, values = corpus.observations[number]
+        piece = documents[words[values] >= 0], words[values][words[values] >= 0]
+        pieces.insert(0 if name.startswith("first") else len(pieces), piece)
+    if len(pieces) == 1:
+        return corpus
+    documents, words = map(np.concatenate, zip(*pieces, strict=True))
+    order = np.argsort(documents, kind="stable")
+    offsets = np.searchsorted(documents[order], np.arange(corpus.num_documents + 1))
+    return replace(corpus, words=words[order], document_offsets=offsets, observations=())
+
+
+def without_position(corpus: Corpus) -> Corpus:
+    """The corpus as if its positions were missing, since they tell how much is still to come."""
+    if "position" not in corpus.settings.get("form", ()):
+        return corpus
+    observations = tuple(
+        x._replace(documents=x.documents[:0], values=x.values[:0]) if x.name == "position" else x
+        for x in corpus.observations
+    )
+    return replace(corpus, observations=observations)
+
+
+def _title(name: str, channel: str | None) -> str:
+    return name if channel is None else f"{name} ({channel})"
 
 
 def _length_bins(lengths: NDArray[Any]) -> tuple[NDArray[Any], list[str]]:
@@ -63,5 +107,4 @@ def _by_channel(
         chosen = slice(None) if channels is None else channels[documents] == number
         seen, codes = np.unique(values[chosen], return_inverse=True)
         if len(seen):
-            title = name if channel is None else f"{name} ({channel})"
-            yield Observation(title, tuple(spelt[seen]), documents[chosen], codes)
+            yield Observation(_title(name, channel), tuple(spelt[seen]), documents[chosen], codes)

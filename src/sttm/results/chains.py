@@ -1,16 +1,20 @@
 """One chain's stored draws: in raw labels, and under labels that hold from draw to draw."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add, iadd
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from sttm.model.counts import draw_parameters, normalised
+from sttm.model.corpus import Corpus
+from sttm.model.counts import count_parts, draw_parameters, normalised, tabulate
+from sttm.model.declaration import STTM
+from sttm.model.parts.observations import ObservationPart
 from sttm.model.parts.part import Arrays, CountTable
-from sttm.model.parts.text import STATE_TOPICS, TOPIC_WORDS, emission_weights
+from sttm.model.parts.text import TextPart, emission_weights
 from sttm.validation.agreement import alignment
 from sttm.validation.agreement.alignment import evenly_spaced, relabel
 
@@ -21,13 +25,13 @@ Floats = NDArray[np.float64]
 
 
 class AlignedTopics(NamedTuple):
-    """One chain's aligned topics, numbered by falling share."""
+    """One chain's aligned topics, or subjects, numbered by falling share."""
 
     rows: NDArray[np.int64]  # (draws,) which of the stored draws these are
-    state_topics: NDArray[np.int32]  # (draws, S, K) counts, with the states in raw labels
+    mixtures: NDArray[np.int32]  # (draws, S, K) counts by raw state or, of subjects, by sequence
     alpha: Floats  # (draws,)
     topic_words: Floats  # (K, V) mean counts
-    beta: float
+    beta: Floats  # (V,)
 
     @property
     def shares(self) -> Floats:
@@ -38,7 +42,8 @@ class AlignedTopics(NamedTuple):
 class StoredChain:
     """The full draws of one chain, in raw labels. `draws` holds their numbers."""
 
-    tables: tuple[CountTable, ...]
+    model: STTM
+    corpus: Corpus
     fields: dict[str, Field]
     draws: NDArray[np.int64]
     arrays: Arrays
@@ -48,9 +53,11 @@ class StoredChain:
     def of(cls, recorder: Recorder, record: Record) -> "StoredChain":
         span, full = (recorder.plan.num_dropped, recorder.plan.num_draws), record.series["full"]
         rows, trace = full.rows(*span), record.series["trace"].arrays
-        draws, tables = np.arange(rows.start, rows.stop) * full.stride, recorder.model.tables
-        priors = {table.prior: trace[table.prior][draws] for table in tables}
-        return cls(tables, recorder.fields["full"], draws, full.between(*span), priors)
+        draws, model = np.arange(rows.start, rows.stop) * full.stride, recorder.model
+        priors = {name: trace[name][draws] for name in model.prior_names}
+        return cls(
+            model, recorder.corpus, recorder.fields["full"], draws, full.between(*span), priors
+        )
 
     @classmethod
     def joined(cls, chains: list["StoredChain"]) -> "StoredChain":
@@ -69,31 +76,65 @@ class StoredChain:
     def states(self) -> NDArray[Any]:
         return self.arrays["states"]
 
-    def topic_words(self, row: int) -> sparse.csc_array:
-        cells, counts = self.arrays["topic_words"][row]
-        topics, num_words = self.fields["topic_words"].shape
+    @property
+    def tables(self) -> list[CountTable]:
+        """The tables that are stored."""
+        return [table for table in self.model.tables if table.name in self.arrays]
+
+    def words(self, row: int, *tables: CountTable) -> sparse.csc_array:
+        """One draw of some tables of words, side by side."""
+        if len(tables) > 1:
+            return sparse.hstack([self.words(row, table) for table in tables], format="csc")
+        cells, counts = self.arrays[tables[0].name][row]
+        topics, num_words = self.fields[tables[0].name].shape
         words, indices = np.divmod(cells.astype(np.int64), topics)
         starts = np.concatenate([[0], np.cumsum(np.bincount(words, minlength=num_words))])
         return sparse.csc_array((counts.astype(float), indices, starts), (topics, num_words))
 
     def counts_and_priors(self, row: int) -> tuple[Arrays, dict[str, float]]:
-        counts = {}
+        counts = self.level_counts(self.states[row], self.model.num_states)
         for table in self.tables:
             field, stored = self.fields[table.name], self.arrays[table.name][row]
             counts[table.name] = stored.to_dense(field.shape) if field.is_sparse else stored
         return counts, {name: values[row] for name, values in self.priors.items()}
 
-    def topics(self, most_draws: int) -> AlignedTopics:
+    def level_counts(self, states: NDArray[Any], num_states: int) -> Arrays:
+        """The tables of the observations, under these states."""
+        sizes = self.model.sizes(self.corpus) | {"state": num_states}
+        return count_parts(self.model.observations, sizes, self.corpus, states)
+
+    def topics(self, most_draws: int, mixtures: CountTable, *words: CountTable) -> AlignedTopics:
+        """Align the topics that these tables count."""
         rows = evenly_spaced(len(self.states), most_draws)
-        tables = [self.topic_words(row) for row in rows]
+        tables = [self.words(row, *words) for row in rows]
         labels = alignment.align_topics(tables)
         total = np.zeros(tables[0].shape)
         for label, table in zip(labels, map(sparse.coo_array, tables), strict=True):
             total[label[table.row], table.col] += table.data
         order = np.argsort(-total.sum(axis=1), kind="stable")
-        alpha, beta = self.priors["alpha"][rows], self.priors["beta"][rows]
-        state_topics = relabel(self.arrays["state_topics"][rows], labels, len(order), 2)[..., order]
-        return AlignedTopics(rows, state_topics, alpha, total[order] / len(rows), beta.mean())
+        beta = np.repeat(
+            [self.priors[table.prior][rows].mean() for table in words],
+            [self.fields[table.name].shape[1] for table in words],
+        )
+        counts = relabel(self.arrays[mixtures.name][rows], labels, len(order), 2)[..., order]
+        alpha = self.priors[mixtures.prior][rows]
+        return AlignedTopics(rows, counts, alpha, total[order] / len(rows), beta)
+
+    def subject_means(self, rows: slice) -> Arrays:
+        """The means of chi, omega and kappa, over draws that number their subjects alike."""
+        if not (subjects := self.model.subjects):
+            return {}
+        kappa = self.priors[subjects.mixtures.prior][rows].mean()
+        means = {
+            "omega": normalised(self.arrays[subjects.mixtures.name][rows].mean(axis=0) + kappa)
+        }
+        for table in subjects.words:
+            numbers = range(len(self.draws))[rows]
+            counts = reduce(add, (self.words(row, table) for row in numbers)).toarray() / len(
+                numbers
+            )
+            means[table.parameter] = normalised(counts + self.priors[table.prior][rows].mean())
+        return means | {"kappa": kappa}
 
 
 @dataclass(frozen=True)
@@ -106,7 +147,7 @@ class AlignedChain:
 
     @cached_property
     def counts(self) -> Arrays:
-        """(draws, ...) each table that has states. Topics are still in raw labels."""
+        """(draws, ...) each stored table that has states. Topics are still in raw labels."""
         return {
             name: relabel(
                 self.stored.arrays[name], self.labels, self.num_states, *(n + 1 for n in axes)
@@ -145,26 +186,67 @@ class AlignedChain:
     def means(self) -> Arrays:
         return self.mean_over(slice(None))
 
+    @cached_property
+    def parameters(self) -> Arrays:
+        """All that the likelihood needs. Short runs share no subjects, so this is for a chain."""
+        return self.means | self.stored.subject_means(slice(None))
+
     def mean_over(self, rows: slice) -> Arrays:
-        """The average over draws of each posterior mean, with `emissions` for theta and phi."""
+        """The average over draws of what states emit and do, with `emissions` for theta and phi."""
+        model, had = self.stored.model, self.has[rows] + 1e-12
+        had /= had.sum(axis=0)  # A draw that lacks a state has no say in what it emits.
+        of_texts = {table for text in model.texts for table in text.tables}
         means = {
             table.parameter: normalised(self.concentrations(table, rows)).mean(axis=0)
-            for table in set(self.stored.tables) - {STATE_TOPICS, TOPIC_WORDS}
+            for table in set(self.stored.tables) - of_texts
+            if table.state_axes
         }
-        alpha, beta = (self.stored.priors[name][rows, None, None] for name in ("alpha", "beta"))
-        num_words = self.stored.fields["topic_words"].shape[1]
-        weights = emission_weights(self.counts["state_topics"][rows], alpha, beta, num_words)
-        had = self.has[rows] + 1e-12  # A draw that lacks a state has no say in its words.
-        weights *= (had / had.mean(axis=0))[..., None]
+        means |= {x.table.parameter: self._mean_levels(x, rows, had) for x in model.observations}
+        emissions = [self._mean_emissions(text, rows, had) for text in model.texts]
+        return means | {"emissions": np.vstack(emissions).T}
+
+    def _mean_emissions(self, text: TextPart, rows: slice, had: Floats) -> Floats:
+        alpha, beta = (self.stored.priors[table.prior][rows, None, None] for table in text.tables)
+        num_words = self.stored.fields[text.topic_words.name].shape[1]
+        counts = self.counts[text.state_topics.name][rows]
+        weights = emission_weights(counts, alpha, beta, num_words) * had[..., None]
         emissions = np.zeros((num_words, weights.shape[1])) + (weights * beta).sum(axis=(0, 2))
         for row, weight in zip(range(len(self.labels))[rows], weights, strict=True):
-            emissions += self.stored.topic_words(row).T @ weight.T
-        return means | {"emissions": emissions.T / len(weights)}
+            emissions += self.stored.words(row, text.topic_words).T @ weight.T
+        return emissions
+
+    def _mean_levels(self, part: ObservationPart, rows: slice, had: Floats) -> Floats:
+        pairs = zip(range(len(self.labels))[rows], had, strict=True)
+        return reduce(iadd, (normalised(self.levels(part, row)) * x[:, None] for row, x in pairs))
+
+    def levels(self, part: ObservationPart, row: int) -> Floats:
+        """(S, L) one draw's counts of an observation, with its prior added."""
+        corpus, prior = self.stored.corpus, self.stored.priors[part.table.prior][row]
+        shape = self.num_states, len(corpus.observations[part.number].levels)
+        return tabulate(part.cells(corpus, self.states(row))[0], shape) + prior
+
+    def num_values(self, part: ObservationPart) -> Floats:
+        """(S,) the mean number of values of an observation that each state has."""
+        documents = self.stored.corpus.observations[part.number].documents
+        rows = evenly_spaced(len(self.labels), 4 * alignment.REFERENCE_DRAWS)
+        sizes = (
+            np.bincount(self.states(row)[documents], minlength=self.num_states) for row in rows
+        )
+        return reduce(add, sizes) / len(rows)
+
+    @cached_property
+    def own_tokens(self) -> Floats:
+        """(S, H) the mean number of tokens that each state's topics give each channel."""
+        tables = (self.counts[text.state_topics.name] for text in self.stored.model.texts)
+        return np.column_stack([table.mean(axis=0).sum(axis=1) for table in tables])
 
     def counts_and_priors(self, row: int) -> tuple[Arrays, dict[str, float]]:
         counts, priors = self.stored.counts_and_priors(row)
+        counts |= self.stored.level_counts(self.states(row), self.num_states)
         return counts | {name: aligned[row] for name, aligned in self.counts.items()}, priors
 
     def draw_parameters(self, row: int, generator: np.random.Generator) -> Arrays:
-        """A draw given one row's counts, with aligned states."""
-        return draw_parameters(self.stored.tables, *self.counts_and_priors(row), generator)
+        """A draw given one row's counts, with aligned states, and that row's priors."""
+        counts, priors = self.counts_and_priors(row)
+        drawn = draw_parameters(self.stored.model.tables, counts, priors, generator)
+        return drawn | {name: np.asarray(value) for name, value in priors.items()}

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from sttm.model.corpus import Corpus
 from sttm.model.errors import InputError, plural
 
+from ..reading.form import as_written
 from .fit import Fit
 
 Indices = NDArray[np.int64]
@@ -28,10 +29,10 @@ class Ground(NamedTuple):
 
 def common_ground(fit: Fit, other: Fit) -> Ground | None:
     """The documents that both were fitted to or, if those are few, any that both can read."""
-    corpora = fit.corpus, other.corpus
+    corpora = as_written(fit.corpus), as_written(other.corpus)
     for wordings in _wordings(*corpora):
         ours, theirs = _same_documents(*map(_keys, corpora, wordings))
-        if 2 * len(ours) >= min(corpus.num_documents for corpus in corpora):
+        if 2 * len(ours) >= min(len(corpus.source_rows.documents) for corpus in corpora):
             states = np.array([fit.modal_states()[ours], other.modal_states()[theirs]])
             how = f"the {plural(len(ours), 'document')} that both fits hold"
             return Ground("documents", how, states)
@@ -54,6 +55,7 @@ def common_ground(fit: Fit, other: Fit) -> Ground | None:
 
 def known_share(corpus: Corpus, fitted: Corpus) -> float:
     """The share of a corpus's tokens that occur in another."""
+    corpus, fitted = as_written(corpus), as_written(fitted)
     seen = pd.Index(fitted.vocabulary)[fitted.word_counts > 0]
     known = corpus.word_counts[pd.Index(corpus.vocabulary).isin(seen)].sum()
     return known / max(corpus.num_tokens, 1)
@@ -61,15 +63,18 @@ def known_share(corpus: Corpus, fitted: Corpus) -> float:
 
 def _predicted(fit: Fit, corpus: Corpus) -> NDArray[np.int64] | None:
     if known_share(corpus, fit.corpus) >= _MOSTLY:
-        with suppress(InputError):  # The fit does not know this corpus's contexts.
+        with suppress(InputError):  # The fit has other contexts, or read its own corpus otherwise.
             return fit.predict(corpus)["state"].to_numpy()
     return None
 
 
 def _wordings(corpus: Corpus, other: Corpus) -> Iterator[tuple[Any, Any]]:
     """Ways to spell each corpus's documents, in which reading rules make no difference."""
-    if corpus.texts is not None and other.texts is not None:
-        yield corpus.texts, other.texts
+    texts = corpus.source_rows.texts, other.source_rows.texts
+    if texts[0] is not None and texts[1] is not None:
+        yield texts
+    if corpus.has_steps or other.has_steps:  # A step does not keep its rows' words apart.
+        return
     # With few words in common, any two documents would be spelt alike.
     if max(known_share(corpus, other), known_share(other, corpus)) >= _MOSTLY:
         yield _shared_words(corpus, other), _shared_words(other, corpus)
@@ -89,13 +94,13 @@ def _same_documents(ours: pd.DataFrame, theirs: pd.DataFrame) -> tuple[Indices, 
 
 
 def _keys(corpus: Corpus, wordings: Any) -> pd.DataFrame:
-    sequences = corpus.document_sequences
+    sequences = corpus.document_sequences[corpus.source_rows.documents]
     names = np.array(list(map(str, corpus.sequence_ids)), object)
     keys = pd.DataFrame({"sequence": names[sequences], "wording": wordings}, dtype=object)
     return keys.assign(
         repeat=keys.groupby(["sequence", "wording"], sort=False).cumcount(),
-        length=corpus.sequence_lengths[sequences],
-        place=np.arange(corpus.num_documents),
+        length=np.bincount(sequences)[sequences],
+        place=np.arange(len(sequences)),
     )
 
 

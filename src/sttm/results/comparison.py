@@ -85,8 +85,11 @@ def _word_likeness(fit: Fit, other: Fit) -> Floats:
         return np.full((fit.num_states, other.num_states), np.nan)
 
     def departures(each: Fit) -> Floats:
-        rows = each.parameters().emissions[:, [each.corpus.word_ids[word] for word in shared]]
-        usual = each.posterior.state_tokens @ rows
+        wording = each.posterior.wording
+        # Only one of the fits may have channels, so a spelling is one word in all of them.
+        by_word = pd.DataFrame(wording.overall.T, pd.Index(each.corpus.vocabulary))
+        rows = by_word.groupby(level=0, sort=False).sum().loc[shared].to_numpy().T
+        usual = wording.tokens.sum(axis=1) @ rows
         return (np.sqrt(normalised(rows)) - np.sqrt(normalised(usual))).T
 
     return cosines(departures(fit), departures(other)).clip(0, 1)

@@ -21,7 +21,7 @@ def document_probabilities(posterior: Posterior) -> Floats:
     """
     if not posterior.pool.chains:
         # What short runs differ on dwarfs that, and each run is worth a turn.
-        return posterior.probabilities(posterior.corpus)
+        return posterior.probabilities(posterior.corpus, is_fitted=True)
     total, chains = posterior.pool.memberships(), posterior.pooled
     if len(total) < _LEAST_DOCUMENTS:
         return total

@@ -1,14 +1,17 @@
 """Measure how far what the tables say repeats, for the verdict."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sttm.model.counts import normalised
-from sttm.validation.agreement.states import cosines, topic_agreement
-from sttm.validation.convergence.layers import Findings
+from sttm.model.parts.part import CountTable
+from sttm.validation.agreement.states import cosines, sequence_loyalty, topic_agreement
+from sttm.validation.convergence.layers import Findings, Topics
 
-from .chains import AlignedChain, Floats
+from .chains import AlignedChain, AlignedTopics, Floats
 from .posterior import TOPIC_DRAWS, Posterior
-from .ranking import distinctive
+from .wording import Wording
 
 _WORDS_COMPARED = 10
 
@@ -18,16 +21,25 @@ def findings(posterior: Posterior) -> Findings:
     documents, own = posterior.transitions.sum(axis=(0, 1)), pool.watched_in(pool.members)
     unknown = np.full(len(documents), np.nan)
     found = [cosines(own, pool.watched_in([chain])).max(axis=1) for chain in posterior.chains]
-    halves = _halves(posterior)
+    halves, model, subjects = _halves(posterior), posterior.model, posterior.model.subjects
+    topics = [
+        _topics(posterior, x, *text.tables)
+        for x, text in zip(posterior.topics, model.texts, strict=True)
+    ]
+    filled = posterior.corpus.filled_documents
+    sequences, usual = posterior.corpus.document_sequences[filled], pool.members[0].usual[filled]
     return Findings(
         num_asked=posterior.model.num_states,
         shares=normalised(documents),
         support=pool.support,
         state_agreement=np.min(found, axis=0) if len(found) > 1 else unknown,
         step_gaps=_step_gaps(halves, len(documents)) if halves else unknown,
-        words_shared=_words_shared(halves, posterior.state_tokens) if halves else unknown,
-        topic_agreement=_topic_agreement(posterior),
-        topic_shares=posterior.topics.shares,
+        words_shared=_words_shared(halves, posterior.wording) if halves else unknown,
+        level_gaps=_level_gaps(halves, len(documents)) if halves and model.observations else None,
+        topics=Topics(*map(np.concatenate, zip(*topics, strict=True))),
+        subjects=subjects
+        and _topics(posterior, posterior.subjects, subjects.mixtures, *subjects.words),
+        sequence_loyalty=sequence_loyalty(usual, sequences),
         summary_chains=pool.chains or tuple(sorted(range(len(found)), key=lambda n: n != leader)),
         is_blank=pool.is_blank or len(documents) == 1 < posterior.model.num_states,
         of_short_runs=not pool.chains,
@@ -35,16 +47,19 @@ def findings(posterior: Posterior) -> Findings:
     )
 
 
-def _topic_agreement(posterior: Posterior) -> Floats:
-    """With the other chains, and with the leader's own draws.
+def _topics(
+    posterior: Posterior, found: AlignedTopics, mixtures: CountTable, *words: CountTable
+) -> Topics:
+    """Their agreement with the other chains, and with the leader's own draws.
 
     Topics that wander freely have the same blurred means in every chain, and only a draw shows it.
     """
-    mean, leader = posterior.topics.topic_words, posterior.stored[posterior.leader]
-    others = [c.topics(TOPIC_DRAWS // 4).topic_words for c in posterior.stored if c is not leader]
-    draws = (leader.topic_words(row).toarray() for row in posterior.topics.rows[::8])
+    mean, leader = found.topic_words, posterior.stored[posterior.leader]
+    chains = [chain for chain in posterior.stored if chain is not leader]
+    others = [chain.topics(TOPIC_DRAWS // 4, mixtures, *words).topic_words for chain in chains]
+    draws = (leader.words(row, *words).toarray() for row in found.rows[::8])
     own = np.mean([topic_agreement(mean, [draw]) for draw in draws], axis=0)
-    return np.minimum(topic_agreement(mean, others), own)
+    return Topics(np.minimum(topic_agreement(mean, others), own), found.shares >= 0.1 / len(mean))
 
 
 def _halves(posterior: Posterior) -> list[list[AlignedChain]]:
@@ -66,11 +81,19 @@ def _step_gaps(halves: list[list[AlignedChain]], size: int) -> Floats:
     return np.abs(first - second).max(axis=1)
 
 
-def _words_shared(halves: list[list[AlignedChain]], tokens: Floats) -> Floats:
+def _level_gaps(halves: list[list[AlignedChain]], size: int) -> Floats:
+    gaps = []
+    for part in halves[0][0].stored.model.observations:
+        name = part.table.parameter
+        first, second = (np.mean([c.means[name][:size] for c in half], axis=0) for half in halves)
+        gaps.append(np.abs(first - second).max(axis=1))
+    return np.max(gaps, axis=0)
+
+
+def _words_shared(halves: list[list[AlignedChain]], whole: Wording) -> Floats:
     def listed(half: list[AlignedChain]) -> list[set[int]]:
-        rows = np.mean([chain.means["emissions"][: len(tokens)] for chain in half], axis=0)
-        lifts = rows / np.average(rows, axis=0, weights=tokens + 1e-9)
-        return [set(distinctive(*pair, _WORDS_COMPARED)) for pair in zip(rows, lifts, strict=True)]
+        each = [Wording.of_states([chain]).probabilities[: len(whole.tokens)] for chain in half]
+        return list(map(set, replace(whole, probabilities=np.mean(each, 0)).best(_WORDS_COMPARED)))
 
     pairs = zip(*map(listed, halves), strict=True)
     return np.array([2 * len(one & other) / (len(one) + len(other)) for one, other in pairs])

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sttm.model.errors import InputError, require_count
-from sttm.model.parameters import Priors
+from sttm.model.parameters import Priors, named
 from sttm.validation.convergence.verdict import listed
 
 from .. import defaults
@@ -83,10 +83,12 @@ class Fit(FitTables, NewData):
 
     @property
     def priors(self) -> Priors:
-        """The fixed priors, and the posterior means of the learned ones."""
-        chains = list(self.summary_chains)
-        means = (self.posterior.series("trace", name)[chains].mean() for name in Priors._fields)
-        return self.model.with_fixed_priors(Priors(*means))
+        """The fixed priors, and the posterior means of the learned ones. Each part adds its own."""
+        chains, series = list(self.summary_chains), self.posterior.series
+        means = {
+            name: float(series("trace", name)[chains].mean()) for name in self.model.prior_names
+        }
+        return named(Priors, means | self.model.fixed_priors)
 
     @property
     def summary_chains(self) -> tuple[int, ...]:
@@ -97,7 +99,9 @@ class Fit(FitTables, NewData):
     def summary_note(self) -> str:
         """Which runs the tables describe, in words."""
         chains = self.summary_chains
-        topics = f"Topics describe chain {chains[0]} alone."
+        topics = (
+            f"Topics{' and subjects' * bool(self.model.subjects)} describe chain {chains[0]} alone."
+        )
         if self.num_runs:
             return (
                 f"States describe what {self.num_runs} short independent runs have in common. Such "
@@ -121,9 +125,8 @@ class Fit(FitTables, NewData):
 
     def modal_states(self, chain: int | None = None) -> NDArray[np.int64]:
         """Each document's most frequent state in one chain, or else its state in `states()`."""
-        if chain is None:
-            return self._probabilities.argmax(axis=1)
-        return self._chain(chain).usual.astype(np.int64)
+        usual = self._probabilities.argmax(axis=1) if chain is None else self._chain(chain).usual
+        return usual[self.corpus.source_rows.documents].astype(np.int64)
 
     def predictive_check(
         self, num_replicates: int = 50, prob: float = defaults.INTERVAL
@@ -173,8 +176,9 @@ class Fit(FitTables, NewData):
         return fit_html(self) if self.finished else None
 
     def __repr__(self) -> str:
+        subjects = f"{self.model.num_subjects} subjects, " * bool(self.model.subjects)
         heading = (
-            f"Fit({self.model.num_states} states, {self.model.num_topics} topics, "
+            f"Fit({self.model.num_states} states, {self.model.num_topics} topics, {subjects}"
             f"{self.num_chains} {self.sampler} chains of {self.num_samples:,} draws, {self.corpus})"
         )
         return (

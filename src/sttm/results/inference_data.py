@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sttm.model.likelihood import NUM_PARTICLES
 from sttm.validation.convergence import load_arviz
 
 from .posterior import Posterior
@@ -30,15 +31,20 @@ def to_arviz(posterior: Posterior, log_likelihood: bool) -> Any:
 
     corpus = posterior.corpus
     draws = xr.Dataset(posterior_variables(posterior), attrs={"inference_library": "sttm"})
-    names = {"word": corpus.vocabulary, "context": corpus.context_names}
+    names: dict[str, Any] = {"context": corpus.context_names, "sequence": corpus.sequence_ids}
+    for text in posterior.model.texts:
+        names[text.topic_words.axes[-1]] = corpus.vocabulary[text.words(corpus)]
+    for part, observation in zip(posterior.model.observations, corpus.observations, strict=True):
+        names[part.table.axes[-1]] = observation.levels
     draws = draws.assign_coords(
         {axis: np.array(names[axis], object) for axis in names if axis in draws.dims}
     )
     groups = {"posterior": draws}
     if log_likelihood:
         draws = draws.isel(draw=posterior.stored[0].draws - posterior.recorder.plan.num_dropped)
+        logs = log_likelihood_draws(posterior, corpus, NUM_PARTICLES)
         by_sequence = xr.Dataset(
-            {"w": (("chain", "draw", "sequence"), log_likelihood_draws(posterior, corpus))},
+            {"w": (("chain", "draw", "sequence"), logs)},
             {"chain": draws["chain"], "draw": draws["draw"], "sequence": corpus.sequence_ids},
         )
         groups = {"posterior": draws, "log_likelihood": by_sequence}

@@ -54,7 +54,9 @@ class Pool(ABC):
 
     @cached_property
     def support(self) -> Floats:
-        return support(self.memberships(), self.independent_pairs())
+        filled = self.members[0].stored.corpus.filled_documents
+        pairs = ((one[filled], other[filled]) for one, other in self.independent_pairs())
+        return support(self.memberships()[filled], pairs)
 
     def _agreement(self, chains: Sequence[AlignedChain]) -> Agreement:
         return Agreement(np.array([[self.watched_in([chain])] for chain in chains]), 0)
@@ -139,7 +141,7 @@ class ShortRunPool(Pool):
         return zip(found[::2], found[1::2], strict=True)
 
     def _consensus(self, runs: StoredChain, starts: int) -> AlignedChain:
-        size = runs.fields["state_topics"].shape[0]
+        size = runs.model.num_states
         labels = find_consensus(runs.states.take(self.watched, axis=1), size, starts)
         return self._merged([AlignedChain(runs, labels, size)])[0]
 

@@ -1,7 +1,9 @@
 """A finished run's draws, aligned, and the posterior means that follow from them."""
 
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, reduce
+from numbers import Real
 from operator import iadd, imul
 from typing import Any, NamedTuple
 
@@ -9,19 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from sttm.model import likelihood
 from sttm.model.corpus import Corpus
-from sttm.model.counts import log_dirichlet, mean_parameters
-from sttm.model.hmm import backward
+from sttm.model.counts import log_dirichlet, mean_parameters, normalised
+from sttm.model.errors import InputError
 from sttm.model.hmm.arrays import HiddenMarkovModel
 from sttm.model.hmm.forward import log_likelihoods
-from sttm.model.likelihood import under_parameters
-from sttm.model.parameters import Priors
-from sttm.model.parts.part import Arrays
+from sttm.model.hmm.viterbi import best_paths
+from sttm.model.parts.part import Arrays, CountTable
+from sttm.model.parts.subjects import FROM_SUBJECT
 from sttm.model.parts.transitions import TRANSITIONS
 from sttm.validation.agreement import alignment
 from sttm.validation.agreement.alignment import Reference
 from sttm.validation.agreement.states import numbered_like
-from sttm.validation.convergence.monitors import Draws
+from sttm.validation.convergence.monitors import Draws, Outcomes, Text
 from sttm.validation.convergence.verdict import Mixing, judge
 
 from ..run.recording import Recorder, Run
@@ -30,9 +33,12 @@ from ..system.threads import on_threads
 from .chains import AlignedChain, AlignedTopics, StoredChain
 from .chains import Floats as Floats
 from .pooling import ChainPool, Pool, ShortRunPool
+from .wording import Wording
 
-_INTERVAL_DRAWS = 400
+INTERVAL_DRAWS = 400
 TOPIC_DRAWS = 64
+# To integrate out a new sequence's subjects, where hundreds of such estimates are averaged.
+FEW_PARTICLES = 8
 
 
 class MeanParameters(NamedTuple):
@@ -66,14 +72,18 @@ class Posterior:
         names = "log_joint", "log_likelihood", *self.model.learned_priors
         return {name: self.series("trace", name) for name in names}
 
-    def hmm(self, corpus: Corpus, parameters: Arrays | None = None) -> HiddenMarkovModel:
-        """A corpus in the fit's word ids, by default under the pool's means."""
-        return under_parameters(self.model, corpus, parameters or self.means)
+    def hmm(self, corpus: Corpus, parameters: Arrays) -> HiddenMarkovModel:
+        return likelihood.under_parameters(self.model, corpus, parameters)
+
+    def best_paths(self, corpus: Corpus, is_fitted: bool = False) -> NDArray[Any]:
+        """(D,) Viterbi's paths under the pool's means, and the best chain's subjects."""
+        means = self.means | self.subject_means
+        return best_paths(self.hmm(corpus, means if is_fitted else for_new_sequences(means)))
 
     @cached_property
     def leader(self) -> int:
         """The chain whose last full draw gives the whole corpus the highest likelihood."""
-        means = (mean_parameters(c.tables, *c.counts_and_priors(-1)) for c in self.stored)
+        means = (mean_parameters(self.model.tables, *c.counts_and_priors(-1)) for c in self.stored)
         scores = [log_likelihoods(self.hmm(self.corpus, mean)).sum() for mean in means]
         return int(np.argmax(scores))
 
@@ -121,19 +131,46 @@ class Posterior:
     @cached_property
     def mixing(self) -> Mixing:
         watchlist, plan = self.recorder.watchlist, self.recorder.plan
-        stride = self.records[0].series["watched"].stride
-        priors = np.stack([self.series("trace", name) for name in Priors._fields], axis=-1)
-        draws = Draws(
-            scalars=self.scalars,
-            **{name: self.series("watched", name) for name in self.recorder.fields["watched"]},
-            priors=priors[:, -plan.num_dropped % stride :: stride],
-            documents=watchlist.documents,
-            words=tuple(self.corpus.vocabulary[word] for word in watchlist.words),
-            num_words=self.corpus.num_words,
-        )
         reference = self.reference._replace(states=self.reference.states[watchlist.documents])
         reported = self.pool.watched_in(self.pooled)
-        return judge(draws, self.leader, reference, reported, plan.max_draws or 0)
+        return judge(self._watched_draws(), self.leader, reference, reported, plan.max_draws or 0)
+
+    def _watched_draws(self) -> Draws:
+        model, corpus, columns = self.model, self.corpus, self.recorder.watched_columns
+        stride, sizes = self.records[0].series["watched"].stride, model.sizes(corpus)
+        thinned = slice(-self.recorder.plan.num_dropped % stride, None, stride)
+
+        def watched(table: CountTable, names: Sequence[str] = ()) -> Outcomes:
+            kept = columns[table]
+            return Outcomes(
+                self.series("watched", table.name),
+                self.series("trace", table.prior)[:, thinned],
+                tuple(names if kept is None else (names[column] for column in kept)),
+                sizes[table.axes[-1]],
+            )
+
+        observed = zip(model.observations, corpus.observations, strict=True)
+        emitted = {
+            "observations": [
+                watched(part.table, [f"{name} = {level}" for level in levels])
+                for part, (name, levels, *_) in observed
+            ],
+            "sources": [watched(model.subjects.sources, ["own words"])] if model.subjects else [],
+        }
+        return Draws(
+            scalars=self.scalars,
+            states=self.series("watched", "states"),
+            documents=self.recorder.watchlist.documents,
+            transitions=watched(TRANSITIONS),
+            texts=[
+                Text(
+                    watched(x.state_topics),
+                    watched(x.topic_words, corpus.word_keys[x.words(corpus)]),
+                )
+                for x in model.texts
+            ],
+            emitted=emitted,
+        )
 
     def under_each_run(self, function: Callable[[Arrays], Floats]) -> Iterator[Floats]:
         """A function of each short run's own mean parameters, if the pool has any.
@@ -143,17 +180,28 @@ class Posterior:
         if not isinstance(self.pool, ShortRunPool):
             return iter(())
         runs = self.pool.matched
-        rows = range(len(runs.labels))
-        return on_threads(lambda row: function(runs.mean_over(slice(row, row + 1))), rows)
+        rows = [slice(row, row + 1) for row in range(len(runs.labels))]
+        return on_threads(
+            lambda x: function(runs.mean_over(x) | runs.stored.subject_means(x)), rows
+        )
 
-    def probabilities(self, corpus: Corpus, filtered: bool = False) -> Floats:
-        """(D, S) the state of each document of a corpus in the fit's word ids."""
+    def probabilities(
+        self, corpus: Corpus, filtered: bool = False, is_fitted: bool = False
+    ) -> Floats:
+        """(D, S) the state of each document of a corpus in the fit's word ids.
 
-        def given(parameters: Arrays) -> Floats:
-            return backward.probabilities(self.hmm(corpus, parameters), filtered)
+        Unless it `is_fitted`, its sequences' subjects are integrated out.
+        """
+        particles = likelihood.NUM_PARTICLES if self.pool.chains else FEW_PARTICLES
+
+        def given(means: Arrays) -> Floats:
+            means, seed = means if is_fitted else for_new_sequences(means), seed_of(means)
+            return likelihood.probabilities(self.model, corpus, means, filtered, particles, seed)
 
         if self.pool.chains:
-            return given(self.means)
+            # Chains number their subjects differently, so only their results can be averaged.
+            sets = [c.parameters for c in self.pooled] if self.model.subjects else [self.means]
+            return reduce(iadd, on_threads(given, sets)) / len(sets)
         # A run's stray state abstains, unless no run has another for that document.
         weights = self.pooled[0].has + 1e-9
         total = reduce(iadd, map(imul, self.under_each_run(given), weights))
@@ -161,22 +209,47 @@ class Posterior:
         return total
 
     @cached_property
-    def topics(self) -> AlignedTopics:
-        return self.stored[self.leader].topics(TOPIC_DRAWS)
+    def topics(self) -> list[AlignedTopics]:
+        """The leader's topics in each channel."""
+        return [self.stored[self.leader].topics(TOPIC_DRAWS, *x.tables) for x in self.model.texts]
 
     @cached_property
-    def state_topics(self) -> Floats:
+    def subjects(self) -> AlignedTopics:
+        """The leader's subjects."""
+        if not (part := self.model.subjects):
+            raise InputError("This fit has no subjects. Fit sttm.STTM(..., num_subjects=...).")
+        return self.stored[self.leader].topics(TOPIC_DRAWS, part.mixtures, *part.words)
+
+    @cached_property
+    def subject_wording(self) -> Wording:
+        return Wording.of_topics(self.corpus, self.subjects, None)
+
+    @cached_property
+    def subject_means(self) -> Arrays:
+        """chi, omega and kappa, with the subjects numbered as in the tables."""
+        if not (part := self.model.subjects):
+            return {}
+        chi, found = self.subject_wording.probabilities, self.subjects
+        pairs = zip(part.words, part.texts, strict=True)
+        return {table.parameter: chi[:, text.words(self.corpus)] for table, text in pairs} | {
+            "omega": normalised(found.mixtures + found.alpha[:, None, None]).mean(axis=0),
+            "kappa": found.alpha.mean(),
+        }
+
+    def state_topics(self, channel: int) -> Floats:
         """(draws, S, K) counts of the leader's topics in the pool's states.
 
         Where a short run's state overlaps one of the leader's, it takes that one's mixture.
         """
-        leader, topics, sizes = self.stored[self.leader], self.topics, self.corpus.document_lengths
+        leader, topics, corpus = self.stored[self.leader], self.topics[channel], self.corpus
+        documents = corpus.token_documents[corpus.token_channels == channel]
+        sizes = np.bincount(documents, minlength=corpus.num_documents)
         shape, counts, first = (self.num_states, self.model.num_states), [], self.pooled[0]
         own = topics.rows if self.pool.chains else np.arange(len(topics.rows)) % len(first.labels)
         for draw, row in enumerate(topics.rows):
             pooled = first.states(own[draw])
             shared = sparse.coo_array((sizes, (pooled, leader.states[row])), shape).toarray()
-            counts.append(shared / np.maximum(shared.sum(axis=0), 1) @ topics.state_topics[draw])
+            counts.append(shared / np.maximum(shared.sum(axis=0), 1) @ topics.mixtures[draw])
         return first.where_had(np.array(counts), 1, own)
 
     @cached_property
@@ -201,9 +274,16 @@ class Posterior:
         return np.argsort(-self.transitions.sum(axis=0)[:-1].ravel(), kind="stable")[:most]
 
     @cached_property
+    def wording(self) -> Wording:
+        return Wording.of_states(self.pooled)
+
+    @cached_property
     def state_tokens(self) -> Floats:
-        """(S,) mean numbers of tokens."""
-        return self._mean_counts("state_topics").sum(axis=1)
+        """(S,) mean numbers of tokens, wherever they came from."""
+        own = self.wording.tokens.sum(axis=1)
+        if not (part := self.model.subjects):
+            return own
+        return own + self._mean_counts(part.sources.name)[:, FROM_SUBJECT]
 
     @cached_property
     def share_draws(self) -> Floats:
@@ -217,8 +297,26 @@ class Posterior:
         return interval_draws(np.concatenate([c.concentrations(TRANSITIONS) for c in self.pooled]))
 
 
+def for_new_sequences(parameters: Arrays) -> Arrays:
+    """Without the fitted sequences' mixtures, so that the likelihood integrates over them."""
+    return {name: values for name, values in parameters.items() if name != "omega"}
+
+
+def seed_of(parameters: Arrays) -> int:
+    """A seed that differs from run to run, so that the errors of their estimates average out."""
+    return zlib.crc32(parameters["pi"].tobytes())
+
+
+def interval(draws: Floats, prob: float) -> dict[str, Floats]:
+    """The central interval of each cell, flattened."""
+    if not isinstance(prob, Real) or not 0 < prob < 1:
+        raise InputError(f"prob must lie between 0 and 1, not {prob!r}.")
+    lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0, method="nearest")
+    return {"lower": lower.ravel(), "upper": upper.ravel()}
+
+
 def num_interval_draws(cells: int) -> int:
-    return int(np.clip(2**23 // cells, 40, _INTERVAL_DRAWS))
+    return int(np.clip(2**23 // cells, 40, INTERVAL_DRAWS))
 
 
 def interval_draws(concentrations: Floats) -> Floats:

@@ -9,11 +9,9 @@ from numpy.typing import NDArray
 from sttm.model.corpus import Corpus
 from sttm.model.counts import count_transitions
 from sttm.model.errors import require_count
-from sttm.model.parameters import Parameters
-from sttm.model.simulation import generate
+from sttm.model.simulation import generate_from
 
-from .posterior import Posterior
-from .tables import interval
+from .posterior import Posterior, interval
 
 _WORDS = 10
 _TRANSITIONS = 10
@@ -31,8 +29,7 @@ def predictive_check(posterior: Posterior, num_replicates: int, prob: float) -> 
         chain = posterior.pooled[replicate % len(posterior.pooled)]
         row = replicate * len(chain.labels) // num_replicates
         drawn = chain.draw_parameters(row, generator)
-        plain = Parameters(*(drawn[name] for name in Parameters._fields))
-        copy, simulated, _ = generate(plain, corpus, generator)
+        copy, simulated, _ = generate_from(posterior.model, drawn, corpus, generator)
         actual = chain.states(row)
         observed.append(_of_states(corpus, actual, states, common) | _of_words(corpus, frequent))
         replicated.append(_of_states(copy, simulated, states, common) | _of_words(copy, frequent))
@@ -66,7 +63,7 @@ def _of_words(corpus: Corpus, frequent: NDArray[Any]) -> dict[tuple[str, str], A
     sequences = corpus.document_sequences[corpus.token_documents].astype(np.int64)
     pairs = np.sort(sequences * corpus.num_words + corpus.words)
     distinct = np.count_nonzero(np.diff(pairs, prepend=-1))
-    return {("word", corpus.vocabulary[word]): counts[word] for word in frequent} | {
+    return {("word", corpus.word_keys[word]): counts[word] for word in frequent} | {
         ("vocabulary", "words used"): np.count_nonzero(counts),
         ("vocabulary", "words used once"): np.count_nonzero(counts == 1),
         ("vocabulary", "different words in a sequence"): distinct / corpus.num_sequences,

@@ -10,7 +10,7 @@ from sttm.model.corpus import Corpus
 from sttm.model.errors import require_count
 from sttm.validation.agreement.alignment import evenly_spaced
 
-from .posterior import Floats
+from .chains import Floats
 
 _CANDIDATES = 2000
 _WEIGHT_ONCE_SHOWN = 0.4
@@ -52,7 +52,12 @@ def typical(
 
 
 def text_of(corpus: Corpus, document: int) -> str:
-    if corpus.texts is not None:
-        return str(corpus.texts[document])
+    """A document as written. A step has the text of each of its rows."""
+    rows = corpus.source_rows
+    if rows.texts is not None:
+        own = range(*np.searchsorted(rows.documents, [document, document + 1]))
+        if rows.channels is None:
+            return " | ".join(str(rows.texts[row]) for row in own)
+        return " | ".join(f"{corpus.channel_names[rows.channels[n]]}: {rows.texts[n]}" for n in own)
     words, _ = corpus.words_of(np.array([document]))
     return " ".join(corpus.vocabulary[word] for word in words)

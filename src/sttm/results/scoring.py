@@ -1,24 +1,25 @@
 """What a fit says about new data, whose words are matched to its own by spelling."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import logsumexp
 
+from sttm.model import likelihood
 from sttm.model.corpus import Corpus
 from sttm.model.errors import InputError, require_count
-from sttm.model.hmm.forward import log_likelihoods
-from sttm.model.hmm.viterbi import best_paths
 from sttm.model.parts.part import Arrays
 
+from ..reading.form import without_position
 from .endings import IfNoEnd, end_shares, with_endings
-from .posterior import Floats, Posterior
-from .tables import likeliest_states, listed_contexts, sequence_index, transition_table
+from .matching import draws_by_document, matched, unknown_counts
+from .posterior import FEW_PARTICLES, Floats, Posterior, for_new_sequences, seed_of
+from .rows import by_row, likeliest_states, sequence_index
+from .tables import transition_table
 
 _TRANSITION_FEATURES = 400
 # Rounding grows with the power, and the rows would no longer sum to 1.
@@ -41,7 +42,9 @@ class Score:
 
     Attributes:
         sequences: Each sequence's log likelihood, known tokens, unknown tokens and perplexity.
-        unknown_words: How often each word outside the fit's vocabulary occurs.
+            If the fit has observations, `observed` counts their known values. Those are scored
+            too, and so count as tokens in the perplexity, and unseen ones count as unknown.
+        unknown_words: How often each word outside the fit's vocabulary occurs, and each such level.
     """
 
     sequences: pd.DataFrame
@@ -57,22 +60,30 @@ class Score:
         return int(self.sequences["tokens"].sum())
 
     @property
+    def num_scored(self) -> int:
+        """Those, and the observed values that were scored."""
+        return int(self.sequences.filter(["tokens", "observed"]).to_numpy().sum())
+
+    @property
     def num_unknown(self) -> int:
         return int(self.sequences["unknown"].sum())
 
     @property
     def perplexity(self) -> float:
         """exp(-log likelihood a token). NaN, with a warning, if most tokens are unknown."""
-        if self.num_unknown > self.num_tokens:
+        if self.num_unknown > self.num_scored:
             warnings.warn(repr(self), stacklevel=2)
-        return float(perplexities(self.log_likelihood, self.num_tokens, self.num_unknown))
+        return float(perplexities(self.log_likelihood, self.num_scored, self.num_unknown))
 
     def __repr__(self) -> str:
-        reason = f" {MOSTLY_UNKNOWN}" if self.num_unknown > self.num_tokens else ""
-        perplexity = "undefined" if reason or not self.num_tokens else f"{self.perplexity:,.2f}"
+        reason = f" {MOSTLY_UNKNOWN}" if self.num_unknown > self.num_scored else ""
+        perplexity = "undefined" if reason or not self.num_scored else f"{self.perplexity:,.2f}"
+        values = self.num_scored - self.num_tokens
+        observed = f" and {values:,} observed values" * bool(values)
         return (
             f"Perplexity {perplexity}: log likelihood {self.log_likelihood:,.1f} over "
-            f"{self.num_tokens:,} tokens. Unknown tokens, left out: {self.num_unknown:,}.{reason}"
+            f"{self.num_tokens:,} tokens{observed}. "
+            f"Unknown tokens, left out: {self.num_unknown:,}.{reason}"
         )
 
 
@@ -88,44 +99,62 @@ class NewData:
         With "mean", a sequence's likelihood under each chain's posterior-mean pi and theta @ phi
         is averaged over the chains and any short runs. With "draws" it is averaged over the chains'
         draws of the parameters, which converges to the exact predictive likelihood, but only on
-        very small problems.
+        very small problems. A sequence's subjects are integrated out, even if it was fitted.
         """
         given = self.corpus if corpus is None else corpus
         known = self._match(given)
         if method == "mean":
 
-            def under(means: Arrays) -> Floats:
-                return log_likelihoods(self.posterior.hmm(known, means))
+            def under(means: Arrays, particles: int = FEW_PARTICLES) -> Floats:
+                return _log_likelihoods(self.posterior, known, means, particles)
 
-            of_chains = [under(chain.means) for chain in self.posterior.chains]
+            chains = self.posterior.chains
+            of_chains = [under(chain.parameters, likelihood.NUM_PARTICLES) for chain in chains]
             # The few chains fit far better one by one, so they count as much as all short runs.
             sets = of_chains, list(self.posterior.under_each_run(under))
             logs = np.array([_log_mean(np.array(each)) for each in sets if each])
         elif method == "draws":
-            logs = np.concatenate(log_likelihood_draws(self.posterior, known))
+            logs = np.concatenate(log_likelihood_draws(self.posterior, known, FEW_PARTICLES))
         else:
             raise InputError(f"method must be 'mean' or 'draws', not {method!r}.")
-        tokens = _tokens_by_sequence(known)
+        tokens, scored, written = (
+            np.add.reduceat(sizes, known.sequence_offsets[:-1])
+            for sizes in (known.document_lengths, *draws_by_document(known, given))
+        )
         columns = {
-            "log_likelihood": np.where(tokens, _log_mean(logs), 0.0),
+            "log_likelihood": np.where(scored, _log_mean(logs), 0.0),
             "tokens": tokens,
-            "unknown": _tokens_by_sequence(given) - tokens,
+            **({"observed": scored - tokens} if known.observations else {}),
+            "unknown": written - scored,
         }
-        columns["perplexity"] = perplexities(*columns.values())
-        counts = pd.Series(given.word_counts, given.vocabulary, name="count").rename_axis("word")
-        unknown = counts[(counts > 0) & ~counts.index.isin(known.vocabulary)]
-        sequences = pd.DataFrame(columns, sequence_index(given))
-        return Score(sequences, unknown.sort_values(ascending=False, kind="stable"))
+        columns["perplexity"] = perplexities(columns["log_likelihood"], scored, written - scored)
+        return Score(pd.DataFrame(columns, sequence_index(given)), unknown_counts(known, given))
 
     def predict(self, corpus: Corpus, filtered: bool = False) -> pd.DataFrame:
-        """Each document's state, given its whole sequence or, if `filtered`, no later document."""
+        """Each document's state, given its whole sequence or, if `filtered`, no later document.
+
+        With time steps, a document has the state of its step, and a step's first document carries
+        its count of `unknown` tokens. Filtering ignores `position`, which would tell of later ones.
+        """
         known = self._match(corpus)
-        probabilities = self.posterior.probabilities(known, filtered)
+        probabilities = self._filtered(known) if filtered else self.posterior.probabilities(known)
         table = likeliest_states(corpus, probabilities)
         if not filtered:
-            table["path"] = best_paths(self.posterior.hmm(known))
-        table["unknown"] = corpus.document_lengths - known.document_lengths
-        return table.join(pd.DataFrame(probabilities).add_prefix("p_"))
+            table["path"] = self.posterior.best_paths(known)
+        scored, written = draws_by_document(known, corpus)
+        table = by_row(corpus, table.assign(unknown=written - scored))
+        documents = corpus.source_rows.documents
+        table["unknown"] *= np.diff(documents, prepend=-1) > 0
+        return table.join(pd.DataFrame(probabilities[documents]).add_prefix("p_"))
+
+    def sequence_subjects(self, corpus: Corpus | None = None) -> pd.DataFrame:
+        """A row for each sequence, with its mean mixture of the best chain's subjects."""
+        known, posterior = self._match(corpus), self.posterior
+        subjects = pd.RangeIndex(len(posterior.subjects.shares), name="subject")
+        means = posterior.chains[posterior.leader].means | posterior.subject_means
+        means = means if known is self.corpus else for_new_sequences(means)
+        mixtures = likelihood.subject_mixtures(posterior.model, known, means)
+        return pd.DataFrame(mixtures, sequence_index(known), subjects, copy=True)
 
     def forecast(
         self,
@@ -135,7 +164,7 @@ class NewData:
         *,
         endings: bool = False,
     ) -> pd.DataFrame:
-        """The probabilities of the state `steps` documents after each sequence's last.
+        """The probabilities of the state `steps` documents, or time steps, after each sequence's last.
 
         They suppose that the sequence goes on. With `endings` they do not, and the last column,
         `end`, is the chance that it ends sooner, if states end sequences as they did in training.
@@ -145,8 +174,7 @@ class NewData:
         """
         known, matrix = self._match(corpus), transition_table(self.posterior, context)[:-1]
         require_count("steps", steps, most=_MAX_STEPS)
-        filtered = self.posterior.probabilities(known, filtered=True)
-        last, states = filtered[known.sequence_offsets[1:] - 1], len(matrix)
+        last, states = self._filtered(known)[known.sequence_offsets[1:] - 1], len(matrix)
         # The end is one more state, which is never left.
         ending = np.eye(states + 1)
         ending[:-1] = with_endings(matrix, end_shares(self.posterior))
@@ -180,7 +208,7 @@ class NewData:
         return pd.concat(frames, axis=1).set_index(sequence_index(known))
 
     def _step_shares(self, known: Corpus) -> pd.DataFrame:
-        path = best_paths(self.posterior.hmm(known))
+        path = self.posterior.best_paths(known)
         states = self.posterior.num_states
         cells = np.sort(self.posterior.frequent_transitions(_TRANSITION_FEATURES))
         later = np.flatnonzero(~known.is_first)
@@ -190,52 +218,29 @@ class NewData:
         names = [f"transition_{cell // states}_{cell % states}" for cell in cells]
         return pd.DataFrame(table[:, cells].toarray(), columns=names, copy=False)
 
+    def _filtered(self, known: Corpus) -> Floats:
+        return self.posterior.probabilities(without_position(known), filtered=True)
+
     def _match(self, corpus: Corpus | None) -> Corpus:
-        """The corpus in the fit's own word ids and contexts."""
-        if corpus is None or corpus is self.corpus:
-            return self.corpus
-        if not isinstance(corpus, Corpus):
-            raise InputError(
-                f"Expected a Corpus, not {type(corpus).__name__}. "
-                "Build one with sttm.read_corpus(..., like=fit.corpus)."
-            )
-        names, contexts = self.corpus.context_names, np.zeros_like(corpus.contexts)
-        if names and not corpus.context_names:
-            raise InputError("The fit has contexts, so the new data needs its context column too.")
-        if names:
-            own = pd.Index(names).get_indexer(list(corpus.context_names))
-            contexts = own.astype(np.int32)[corpus.contexts]
-            if len(unseen := np.flatnonzero(contexts < 0)):
-                raise _unseen_context(corpus, unseen, self.corpus)
-        matched = corpus.with_vocabulary(self.corpus.vocabulary)
-        return replace(matched, contexts=contexts, context_names=names)
+        return self.corpus if corpus is None else matched(corpus, self.corpus)
 
 
-def log_likelihood_draws(posterior: Posterior, corpus: Corpus) -> Floats:
+def log_likelihood_draws(posterior: Posterior, corpus: Corpus, particles: int) -> Floats:
     """(chains, full draws, M) each sequence's log likelihood under draws of the parameters."""
     generator = np.random.default_rng(posterior.recorder.plan.seed)
     logs = np.empty((len(posterior.stored), len(posterior.stored[0].draws), corpus.num_sequences))
     for chain, row in np.ndindex(logs.shape[:2]):
         drawn = posterior.chains[chain].draw_parameters(row, generator)
-        logs[chain, row] = log_likelihoods(posterior.hmm(corpus, drawn))
+        logs[chain, row] = _log_likelihoods(posterior, corpus, drawn, particles)
     return logs
+
+
+def _log_likelihoods(posterior: Posterior, corpus: Corpus, given: Arrays, particles: int) -> Floats:
+    parameters = for_new_sequences(given)
+    return likelihood.log_likelihoods(
+        posterior.model, corpus, parameters, particles, seed_of(given)
+    )
 
 
 def _log_mean(logs: Floats) -> Floats:
     return logsumexp(logs, axis=0) - np.log(len(logs))
-
-
-def _unseen_context(corpus: Corpus, documents: NDArray[np.int64], fitted: Corpus) -> InputError:
-    first = documents[0]
-    sequence = str(corpus.sequence_ids[corpus.document_sequences[first]])
-    time = pd.Index(corpus.times)[first]  # pandas prints a date as people write it.
-    return InputError(
-        f"Sequence {sequence!r}, time {time}: the fit has no context "
-        f"{corpus.context_names[corpus.contexts[first]]!r:.60}. Its contexts: "
-        f"{listed_contexts(fitted)}. Documents with any other: {len(documents):,}. "
-        "Give them one of these, or fit again on data that has their values."
-    )
-
-
-def _tokens_by_sequence(corpus: Corpus) -> NDArray[np.int64]:
-    return np.diff(corpus.document_offsets[corpus.sequence_offsets])

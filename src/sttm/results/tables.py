@@ -1,8 +1,6 @@
 """The findings of a fit, as tables under the user's own ids."""
 
 from functools import cached_property
-from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,19 +9,25 @@ from numpy.typing import NDArray
 from sttm.model.corpus import Corpus
 from sttm.model.counts import normalised
 from sttm.model.errors import InputError, require_count
-from sttm.model.hmm.viterbi import best_paths
 from sttm.validation.convergence.diagnosis import Diagnosis, diagnose
 
 from ..defaults import INTERVAL
+from ..reading.form import as_written
+from . import part_tables
 from .documents import document_probabilities
 from .endings import IfNoEnd, end_shares, with_endings
 from .findings import findings
-from .posterior import Floats, Posterior, interval_draws
-from .ranking import distinctive, text_of, typical
+from .posterior import Floats, Posterior, interval, interval_draws
+from .ranking import text_of, typical
+from .rows import by_row, document_ids, likeliest_states, places_in_sequence
+from .wording import Wording
 
 
 class FitTables:
-    """States and topics are numbered from 0 by falling share. `prob` is an interval's mass."""
+    """States, topics and subjects are numbered from 0 by falling share.
+
+    Each channel's topics follow those of the channel before. `prob` is an interval's mass.
+    """
 
     corpus: Corpus
     posterior: Posterior
@@ -38,13 +42,34 @@ class FitTables:
 
     def state_probabilities(self) -> pd.DataFrame:
         """A row for each document in order, and a column for each state."""
-        index = pd.MultiIndex.from_frame(pd.DataFrame(document_ids(self.corpus)))
-        return pd.DataFrame(self._probabilities, index, self._states, copy=True)
+        rows = self.corpus.source_rows
+        ids = document_ids(self.corpus)["sequence"][rows.documents], rows.times
+        index = pd.MultiIndex.from_arrays(ids, names=["sequence", "time"])
+        return pd.DataFrame(self._probabilities[rows.documents], index, self._states, copy=False)
 
     def states(self) -> pd.DataFrame:
-        """Each document's most probable state, and its state on the most probable whole path."""
+        """Each document's most probable state, and its state on the most probable whole path.
+
+        `row` is the document's position among the source's, from 0. With time steps, a document has
+        the state of its `step`.
+        """
+        return by_row(self.corpus, self._likeliest())
+
+    def steps(self) -> pd.DataFrame:
+        """The same for each time step, empty or not, with the probability of every state.
+
+        `time` is when the step begins. In a corpus without steps, each document is one.
+        """
+        table = self._likeliest()
+        table.insert(1, "step", places_in_sequence(self.corpus))
+        table.insert(
+            3, "documents", np.bincount(self.corpus.source_rows.documents, minlength=len(table))
+        )
+        return table.join(pd.DataFrame(self._probabilities).add_prefix("p_"))
+
+    def _likeliest(self) -> pd.DataFrame:
         table = likeliest_states(self.corpus, self._probabilities)
-        return table.assign(path=best_paths(self.posterior.hmm(self.corpus)))
+        return table.assign(path=self.posterior.best_paths(self.corpus, is_fitted=True))
 
     def state_summary(self, num_words: int = 8, prob: float = INTERVAL) -> pd.DataFrame:
         """A row for each state. `agreed` says whether another seed should find it again."""
@@ -65,7 +90,8 @@ class FitTables:
             "dwell": dwell["median"].to_numpy(),
             "agreed": self._states.isin(diagnosis.agreed_states),
             "support": diagnosis.state_support,
-            "words": _joined(self.state_words(num_words), "state"),
+            **part_tables.subject_shares(self.posterior, prob),
+            "words": self.posterior.wording.joined(num_words),
         }
         return pd.DataFrame(columns, self._states)
 
@@ -126,46 +152,76 @@ class FitTables:
         )
 
     def state_topics(self, prob: float = INTERVAL) -> pd.DataFrame:
-        """Each state's mixture of the best chain's topics, with intervals."""
-        concentrations = self.posterior.state_topics + self.posterior.topics.alpha[:, None, None]
-        mean = normalised(concentrations).mean(axis=0)
-        return _intervals(["state", "topic"], mean, interval_draws(concentrations), prob)
+        """Each state's mixture of the best chain's topics, in each channel, with intervals."""
+        tables = []
+        for channel, topics in enumerate(self.posterior.topics):
+            concentrations = self.posterior.state_topics(channel) + topics.alpha[:, None, None]
+            mean = normalised(concentrations).mean(axis=0)
+            table = _intervals(["state", "topic"], mean, interval_draws(concentrations), prob)
+            if self.corpus.channel_names:
+                table.insert(1, "channel", self.corpus.channel_names[channel])
+            tables.append(table)
+        return self._through_channels(tables)
 
     def state_words(self, n: int = 10) -> pd.DataFrame:
-        """Each state's distinctive words. `lift` is the probability over that in the corpus."""
-        emissions = self.posterior.mean.emissions
-        return self._distinctive("state", emissions, self.posterior.state_tokens, n)
+        """Each state's distinctive words, in each channel.
+
+        `lift` is the probability over that in all states. Subjects' words are left out.
+        """
+        return self.posterior.wording.table("state", n)
+
+    def state_observations(self, n: int = 10, prob: float = INTERVAL) -> pd.DataFrame:
+        """The probability that each state gives the levels of each observation, with intervals.
+
+        A variable with more than `n` levels shows each state's `n` most distinctive.
+        """
+        return part_tables.state_observations(self.posterior, n, prob)
 
     def topic_words(self, n: int = 10) -> pd.DataFrame:
         """Each topic's distinctive words in the best chain."""
-        topics = self.posterior.topics
-        phi = normalised(topics.topic_words + topics.beta)
-        return self._distinctive("topic", phi, topics.topic_words.sum(axis=1), n)
+        return self._through_channels([each.table("topic", n) for each in self._topic_wordings])
 
     def topic_summary(self, num_words: int = 8) -> pd.DataFrame:
         """A row for each topic. `identified` says whether every chain found it."""
-        shares, diagnosis = self.posterior.topics.shares, self.diagnose()
-        index = pd.RangeIndex(len(shares), name="topic")
+        shares = np.concatenate([topics.shares for topics in self.posterior.topics])
+        index, diagnosis = pd.RangeIndex(len(shares), name="topic"), self.diagnose()
+        channels = np.repeat(self.corpus.channel_names, self.posterior.model.num_topics)
         columns = {
+            **({"channel": channels} if len(channels) else {}),
             "share": shares,
             "identified": index.isin(diagnosis.agreed_topics),
             "agreement": diagnosis.topic_agreement,
-            "words": _joined(self.topic_words(num_words), "topic"),
+            "words": [words for each in self._topic_wordings for words in each.joined(num_words)],
+        }
+        return pd.DataFrame(columns, index)
+
+    def subject_words(self, n: int = 10) -> pd.DataFrame:
+        """Each subject's distinctive words in the best chain, in each channel."""
+        return self.posterior.subject_wording.table("subject", n)
+
+    def subject_summary(self, num_words: int = 8) -> pd.DataFrame:
+        """A row for each subject, with its share of all subjects' tokens."""
+        shares, diagnosis = self.posterior.subjects.shares, self.diagnose()
+        index = pd.RangeIndex(len(shares), name="subject")
+        columns = {
+            "share": shares,
+            "identified": index.isin(diagnosis.agreed_subjects),
+            "agreement": diagnosis.subject_agreement,
+            "words": self.posterior.subject_wording.joined(num_words),
         }
         return pd.DataFrame(columns, index)
 
     def typical_documents(self, n: int = 3) -> pd.DataFrame:
         """Documents that are surely in each state, and between them show its usual wording."""
         require_count("n", n)
-        corpus, probabilities = self.corpus, self._probabilities
+        corpus, probabilities = as_written(self.corpus), self._probabilities
         usual, sureness = probabilities.argmax(axis=1), probabilities.max(axis=1)
-        emissions, has_words = self.posterior.mean.emissions, corpus.document_lengths > 0
-        lifts = emissions / _overall(emissions, self.posterior.state_tokens)
+        wording, has_words = self.posterior.wording, corpus.document_lengths > 0
         rows = []
         for state in np.unique(usual[has_words]):
             members = np.flatnonzero((usual == state) & has_words)
             sure = members[sureness[members] >= min(np.median(sureness[members]), 0.9)]
-            chosen = typical(corpus, sure, emissions[state], lifts[state], n)
+            chosen = typical(corpus, sure, wording.overall[state], wording.lifts[state], n)
             rows += [(state, rank, d, text_of(corpus, d)) for rank, d in enumerate(chosen, 1)]
         table = pd.DataFrame(rows, columns=["state", "rank", "document", "text"])
         chosen = table.pop("document").to_numpy(int)
@@ -193,32 +249,15 @@ class FitTables:
             return table.assign(context=[names[context] for context in table["context"]])
         return table.drop(columns="context")
 
-    def _distinctive(self, owner: str, rows: Floats, tokens: Floats, n: int) -> pd.DataFrame:
-        lift = rows / _overall(rows, tokens)
-        best = [distinctive(*pair, n) for pair in zip(rows, lift, strict=True)]
-        owners, words = np.repeat(np.arange(len(best)), list(map(len, best))), np.concatenate(best)
-        return pd.DataFrame(
-            {
-                owner: owners,
-                "rank": np.arange(len(words)) - np.searchsorted(owners, owners) + 1,
-                "word": [self.corpus.vocabulary[word] for word in words],
-                "probability": rows[owners, words],
-                "lift": lift[owners, words],
-            }
-        )
+    @cached_property
+    def _topic_wordings(self) -> list[Wording]:
+        return [Wording.of_topics(self.corpus, x, n) for n, x in enumerate(self.posterior.topics)]
 
-
-def document_ids(corpus: Corpus) -> dict[str, NDArray[Any]]:
-    return {"sequence": corpus.sequence_ids[corpus.document_sequences], "time": corpus.times}
-
-
-def sequence_index(corpus: Corpus) -> pd.Index:
-    return pd.Index(corpus.sequence_ids, name="sequence")
-
-
-def likeliest_states(corpus: Corpus, probabilities: Floats) -> pd.DataFrame:
-    likeliest = {"state": probabilities.argmax(axis=1), "probability": probabilities.max(axis=1)}
-    return pd.DataFrame(document_ids(corpus) | likeliest)
+    def _through_channels(self, tables: list[pd.DataFrame]) -> pd.DataFrame:
+        """One table from each channel's, with the topics numbered through them all."""
+        size = self.posterior.model.num_topics
+        shifted = [x.assign(topic=x["topic"] + n * size) for n, x in enumerate(tables)]
+        return pd.concat(shifted, ignore_index=True)
 
 
 def transition_table(posterior: Posterior, context: object = None) -> Floats:
@@ -244,22 +283,6 @@ def context_weights(posterior: Posterior) -> Floats:
     return uses / uses.sum(axis=0)
 
 
-def interval(draws: Floats, prob: float) -> dict[str, Floats]:
-    """The central interval of each cell, flattened."""
-    if not isinstance(prob, Real) or not 0 < prob < 1:
-        raise InputError(f"prob must lie between 0 and 1, not {prob!r}.")
-    lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0, method="nearest")
-    return {"lower": lower.ravel(), "upper": upper.ravel()}
-
-
 def _intervals(axes: list[str], mean: Floats, draws: Floats, prob: float) -> pd.DataFrame:
     cells = dict(zip(axes, np.indices(mean.shape).reshape(len(axes), -1), strict=True))
     return pd.DataFrame(cells | {"mean": mean.ravel()} | interval(draws, prob))
-
-
-def _overall(rows: Floats, tokens: Floats) -> Floats:
-    return np.average(rows, axis=0, weights=tokens + 1e-9)
-
-
-def _joined(words: pd.DataFrame, owner: str) -> NDArray[Any]:
-    return words.groupby(owner)["word"].agg(" ".join).to_numpy()

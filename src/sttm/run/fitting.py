@@ -60,7 +60,7 @@ def fit(
     """Sample the posterior with independent chains and, if they differ, pool many short runs.
 
     Args:
-        model: The numbers of states and topics, and any fixed priors.
+        model: The numbers of states, topics and subjects, and any fixed priors.
         corpus: The data.
         sampler: "blocked", "collapsed", "uncollapsed" or "reference".
         num_chains: A verdict needs at least 2.
@@ -71,7 +71,8 @@ def fit(
             up to a multiple of 16. The default is 320, in proportion to the chains and their
             warm-up, and 0 for one chain or another sampler.
         seed: With the arguments above, this decides every draw.
-        keep: Sites to store at every draw, from s, z, pi, theta, phi and log_phi.
+        keep: Sites to store at every draw, from s, z, pi, theta, phi and log_phi, and those that
+            further parts add.
         max_samples: The budget of draws a chain, in place of `num_samples`. The default
             falls from 32,000 for up to 62,500 tokens to 1,000 for more than a million.
         max_seconds: Begin no doubling or pool that would be expected to end after this long. It too

@@ -4,9 +4,9 @@ from sttm.model.errors import InputError
 from sttm.model.numerics.simd import padded
 from sttm.samplers.warmup.state_search import MOST_SPARE_STATES
 
-from ..results.posterior import num_interval_draws
+from ..results.posterior import TOPIC_DRAWS, num_interval_draws
 from ..system.free_memory import available
-from .recording import Recorder
+from .recording import WATCHED_WORDS, Recorder
 
 
 def estimate(recorder: Recorder, workers: int, runs: Recorder | None = None) -> dict[str, int]:
@@ -33,8 +33,10 @@ def estimate(recorder: Recorder, workers: int, runs: Recorder | None = None) -> 
 def _tables(recorder: Recorder) -> int:
     """One set of counts and parameters, and the room to draw them."""
     states, topics = padded(recorder.model.num_states), padded(recorder.model.num_topics)
-    corpus = recorder.corpus
-    return 32 * (topics + states) * corpus.num_words + 48 * corpus.num_contexts * states**2
+    corpus, subjects = recorder.corpus, padded(recorder.model.num_subjects)
+    levels = sum(len(observation.levels) for observation in corpus.observations)
+    cells = (topics + states + subjects) * corpus.num_words + states * levels
+    return 32 * (cells + subjects * corpus.num_sequences) + 48 * corpus.num_contexts * states**2
 
 
 def _live_chain(recorder: Recorder) -> int:
@@ -46,19 +48,23 @@ def _live_chain(recorder: Recorder) -> int:
         # The warm-up's search filters a whole sequence, with spare states.
         working = 8 * padded(states + MOST_SPARE_STATES) * longest
         working += 40 * (corpus.num_words + states) * padded(model.num_topics)  # A glide's tables.
-    return 32 * corpus.num_tokens + _tables(recorder) + working
+    draws = corpus.num_tokens + sum(len(observation.values) for observation in corpus.observations)
+    return (48 if model.subjects else 32) * draws + _tables(recorder) + working
 
 
 def _summaries(recorder: Recorder, rows: dict[str, int]) -> int:
     corpus, chains = recorder.corpus, recorder.plan.num_chains
-    states, topics = recorder.model.num_states, recorder.model.num_topics
+    states, topics = recorder.model.num_states, corpus.num_channels * recorder.model.num_topics
     cells = corpus.num_contexts * (states + 1) * states + states * topics
     compared = 32 * len(recorder.watchlist.documents) * states + 8 * chains * states**2
     # The verdict, and then the intervals, hold a few float copies of the stored count tables.
-    verdict = 16 * rows["watched"] * states * (states + topics)
+    verdict = (
+        16 * rows["watched"] * states * (states + topics + WATCHED_WORDS * len(corpus.observations))
+    )
     intervals = (24 * rows["full"] + 32 * num_interval_draws(cells)) * cells
     return (
         16 * corpus.num_documents * states
+        + 24 * TOPIC_DRAWS * corpus.num_sequences * recorder.model.num_subjects
         + chains * (_tables(recorder) // 2 + compared)
         + max(verdict, intervals)
     )
@@ -71,6 +77,8 @@ def require_memory(recorder: Recorder, workers: int, runs: Recorder | None) -> N
         return
     largest, plan = max(needs, key=lambda purpose: needs[purpose]), recorder.plan
     remedy = "Use fewer states, topics or chains, or a smaller vocabulary."
+    remedy += " Or use fewer subjects." * bool(recorder.model.subjects)
+    remedy += " Or use a longer step." * recorder.corpus.has_steps
     if largest == "kept draws":
         remedy = f"Ask for fewer than {plan.max_draws or plan.num_draws:,} samples"
         remedy += f", or leave some of {', '.join(plan.keep)} out of keep." if plan.keep else "."

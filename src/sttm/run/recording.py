@@ -10,15 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sttm.model.corpus import Corpus
-from sttm.model.counts import PLAIN_TABLES, log_dirichlet, log_joint, mean_parameters
+from sttm.model.counts import log_dirichlet, log_joint, mean_parameters
 from sttm.model.declaration import STTM
 from sttm.model.errors import InputError
-from sttm.model.hmm.forward import log_likelihoods
-from sttm.model.likelihood import under_parameters
+from sttm.model.likelihood import log_likelihoods
 from sttm.model.numerics.compiling import compiled
 from sttm.model.numerics.dirichlet import log_hyperprior
-from sttm.model.parts.part import Arrays, CountTable
-from sttm.model.parts.text import STATE_TOPICS, TOPIC_WORDS, emission_weights
+from sttm.model.parts.part import Arrays, CountTable, unnumbered
+from sttm.model.parts.text import emission_weights
+from sttm.model.parts.transitions import TRANSITIONS
 from sttm.samplers.chain import TabledChain
 
 from .plan import Plan, ShortRunPlan
@@ -36,8 +36,8 @@ class Watchlist:
     """The bounded parts of a corpus that are watched at every draw.
 
     Attributes:
-        documents: The documents whose states are kept.
-        words: The frequent words whose counts are kept.
+        documents: The documents whose states are kept. None is an empty step.
+        words: The frequent words of each channel, whose counts are kept.
         excerpt: The documents whose likelihood is taken, which are the openings of some sequences.
     """
 
@@ -48,9 +48,11 @@ class Watchlist:
     @classmethod
     def of(cls, corpus: Corpus, num_states: int) -> "Watchlist":
         generator = np.random.default_rng(0)
-        documents = generator.permutation(corpus.num_documents)
+        documents = generator.permutation(corpus.filled_documents)
         documents = np.sort(documents[: max(WATCHED_DOCUMENTS, 40 * num_states)])
         words = np.argsort(-corpus.word_counts, kind="stable")
+        channels = corpus.word_channels[words]
+        frequent = [words[channels == n][:WATCHED_WORDS] for n in range(corpus.num_channels)]
         openings = [
             np.arange(*corpus.sequence_offsets[sequence : sequence + 2])[:EXCERPT_SEQUENCE_LENGTH]
             for sequence in generator.permutation(corpus.num_sequences)[: EXCERPT_TOKENS // 4]
@@ -58,7 +60,7 @@ class Watchlist:
         excerpt = np.concatenate(openings)
         costs = corpus.document_lengths[excerpt] + 4  # A transition costs as much as a few tokens.
         excerpt = excerpt[np.cumsum(costs) - costs < EXCERPT_TOKENS]
-        return cls(documents, words[:WATCHED_WORDS], np.sort(excerpt))
+        return cls(documents, np.concatenate(frequent), np.sort(excerpt))
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,7 @@ class Recorder:
     watchlist: Watchlist
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "model", self.model.on(self.corpus))
         for site in self.plan.keep:
             if site not in self._site_axes:
                 raise InputError(f"keep can list {', '.join(self._site_axes)}, but not {site!r}.")
@@ -78,13 +81,36 @@ class Recorder:
     @property
     def _site_axes(self) -> dict[str, tuple[str, ...]]:
         axes = self.model.site_axes(self.corpus)
-        return axes | {"log_phi": axes["phi"]}
+        return axes | {f"log_{site}": axes[site] for site in axes if unnumbered(site) == "phi"}
+
+    @cached_property
+    def stored_tables(self) -> tuple[CountTable, ...]:
+        """All but the tables of observations, which a draw's states give again."""
+        recounted = {part.table for part in self.model.observations}
+        return tuple(table for table in self.model.tables if table not in recounted)
+
+    @cached_property
+    def watched_columns(self) -> dict[CountTable, NDArray[np.int64] | None]:
+        """The tables that the verdict sees, each with the outcomes kept, or None for all.
+
+        An observation's table has one more column, for all its other levels.
+        """
+        model, words = self.model, self.watchlist.words
+        columns: dict[CountTable, NDArray[np.int64] | None] = {TRANSITIONS: None}
+        for channel, text in enumerate(model.texts):
+            own = words[self.corpus.word_channels[words] == channel] - text.words(self.corpus).start
+            columns |= {text.state_topics: None, text.topic_words: own}
+        for part, observation in zip(model.observations, self.corpus.observations, strict=True):
+            columns[part.table] = np.argsort(-observation.level_counts, kind="stable")[
+                :WATCHED_WORDS
+            ]
+        return columns | ({model.subjects.sources: None} if model.subjects else {})
 
     @cached_property
     def fields(self) -> dict[str, dict[str, Field]]:
         """What each series holds of a draw."""
         model, sizes = self.model, self.model.sizes(self.corpus)
-        few = {"document": len(self.watchlist.documents), "word": len(self.watchlist.words)}
+        few = {"document": len(self.watchlist.documents)}
 
         def field(axes: Iterable[str], dtype: Any, sizes: dict[str, int] = sizes) -> Field:
             return Field(tuple(axes), tuple(sizes[axis] for axis in axes), dtype)
@@ -96,12 +122,13 @@ class Recorder:
             # Labels are signed, and wide enough that a user's arithmetic does not wrap round.
             trace[site] = field(self._site_axes[site], np.int32 if site in ("s", "z") else float)
         watched = {"states": field(["document"], state_type, sizes | few)}
-        for table in PLAIN_TABLES:
+        for table, columns in self.watched_columns.items():
             axes = [axis for axis in table.axes if axis != "context"]
-            watched[table.name] = field(axes, np.int32, sizes | few)
+            kept = {} if columns is None else {axes[-1]: len(columns) + (not table.is_sparse)}
+            watched[table.name] = field(axes, np.int32, sizes | kept)
         full = {"states": field(["document"], state_type)}
-        for table in model.tables:
-            full[table.name] = field(table.axes, np.int32)._replace(is_sparse="word" in table.axes)
+        for table in self.stored_tables:
+            full[table.name] = field(table.axes, np.int32)._replace(is_sparse=table.is_sparse)
         if isinstance(self.plan, ShortRunPlan):  # No verdict is passed on them.
             return {"trace": trace, "full": full}
         return {"trace": trace, "watched": watched, "full": full}
@@ -110,10 +137,12 @@ class Recorder:
     def bytes_each(self) -> dict[str, int]:
         """The most that one draw takes in each series."""
 
+        words = {text.topic_words.axes[-1]: text.words(self.corpus) for text in self.model.texts}
+
         def most(field: Field) -> int:
             if field.is_sparse:
-                rows = math.prod(field.shape[:-1])
-                return 8 * int(np.minimum(self.corpus.word_counts, rows).sum())
+                counts = self.corpus.word_counts[words[field.axes[-1]]]
+                return 8 * int(np.minimum(counts, math.prod(field.shape[:-1])).sum())
             return math.prod(field.shape) * np.dtype(field.dtype).itemsize
 
         return {name: sum(map(most, fields.values())) for name, fields in self.fields.items()}
@@ -164,43 +193,59 @@ class Recorder:
                 trace.put(draw, {site: self._draw_parameter(site, counts, priors, number, draw)})
         if (watched := record.series.get("watched")) and draw % watched.stride == 0:
             watched.put(draw, {"states": states[self.watchlist.documents]})
-            watched.put(draw, {t.name: self._watched(t, counts[t.name]) for t in PLAIN_TABLES})
+            watched.put(
+                draw, {t.name: self._watched(t, counts[t.name]) for t in self.watched_columns}
+            )
         if draw % full.stride == 0:
-            for name, values in (counts | {"states": states}).items():
-                is_sparse = self.fields["full"][name].is_sparse
-                full.put(draw, {name: SparseCounts.of(values) if is_sparse else values})
+            full.put(draw, {"states": states})
+            for table in self.stored_tables:
+                values = counts[table.name]
+                full.put(draw, {table.name: SparseCounts.of(values) if table.is_sparse else values})
 
     def _watched(self, table: CountTable, counts: NDArray[Any]) -> NDArray[Any]:
-        """A table over all contexts together, and for the watched words alone."""
+        """A table over all contexts together, and for the watched words or levels alone."""
         counts = counts.sum(axis=0) if "context" in table.axes else counts
-        return counts[..., self.watchlist.words] if "word" in table.axes else counts
+        if (columns := self.watched_columns[table]) is None:
+            return counts
+        kept = counts[:, columns]
+        return kept if table.is_sparse else np.c_[kept, counts.sum(axis=1) - kept.sum(axis=1)]
 
     def _excerpt_log_likelihood(self, counts: Arrays, priors: dict[str, float]) -> float:
         """Under the posterior means of the parameters, given these counts."""
-        (words, excerpt), model = self._excerpt, self.model
-        means = mean_parameters(set(model.tables) - {STATE_TOPICS, TOPIC_WORDS}, counts, priors)
-        alpha, beta = priors["alpha"], priors["beta"]
-        weights = emission_weights(counts["state_topics"], alpha, beta, self.corpus.num_words)
-        means["emissions"] = _emissions(weights.T.copy(), counts["topic_words"].T, beta, words).T
-        return log_likelihoods(under_parameters(model, excerpt, means)).sum()
+        (excerpt, sequences, words, levels), model = self._excerpt, self.model
+        means, emissions = {}, []
+        for text, used in zip(model.texts, words, strict=True):
+            mixtures, topics = (counts[table.name] for table in text.tables)
+            alpha, beta = (priors[table.prior] for table in text.tables)
+            weights = emission_weights(mixtures, alpha, beta, topics.shape[1])
+            emissions.append(_emissions(weights.T.copy(), topics.T, beta, used))
+        columns = dict(zip((part.table for part in model.observations), levels, strict=True))
+        if subjects := model.subjects:
+            columns |= zip(subjects.words, words, strict=True)
+            counts = counts | {subjects.mixtures.name: counts[subjects.mixtures.name][sequences]}
+        for table, used in columns.items():
+            whole, prior = counts[table.name], priors[table.prior]
+            totals = whole.sum(axis=1, keepdims=True) + whole.shape[1] * prior
+            means[table.parameter] = (whole[:, used] + prior) / totals
+        others = set(model.tables).difference(columns, *(text.tables for text in model.texts))
+        means |= mean_parameters(others, counts, priors) | {"emissions": np.vstack(emissions).T}
+        return log_likelihoods(model, excerpt, means).sum()
 
     @cached_property
-    def _excerpt(self) -> tuple[NDArray[np.int64], Corpus]:
-        """The words in the excerpt, and the excerpt as a corpus over those alone."""
+    def _excerpt(self) -> tuple[Corpus, Any, list[Any], list[Any]]:
+        """The excerpt over just its words and levels, and which sequences, words and levels."""
         corpus, documents = self.corpus, self.watchlist.excerpt
-        tokens, offsets = corpus.words_of(documents)
-        words = np.union1d(tokens, [0]).astype(np.int64)
-        excerpt = Corpus(
-            words=np.searchsorted(words, tokens).astype(np.int32),
-            document_offsets=offsets,
-            sequence_offsets=np.flatnonzero(np.append(corpus.is_first[documents], True)),
-            vocabulary=tuple(corpus.vocabulary[word] for word in words),
-            sequence_ids=documents[corpus.is_first[documents]],
-            times=documents,
-            contexts=corpus.contexts[documents],
-            context_names=corpus.context_names,
+        excerpt = corpus.openings(documents)
+        used = excerpt.word_counts > 0
+        used[corpus.channel_offsets[:-1]] = True
+        words = [np.flatnonzero(used[text.words(corpus)]) for text in self.model.texts]
+        levels = [np.union1d(observation.values, [0]) for observation in excerpt.observations]
+        observations = tuple(
+            observation.with_levels(tuple(observation.levels[level] for level in seen))
+            for observation, seen in zip(excerpt.observations, levels, strict=True)
         )
-        return words, excerpt
+        excerpt = replace(excerpt.keep_words(used), observations=observations)
+        return excerpt, np.unique(corpus.document_sequences[documents]), words, levels
 
     def _draw_parameter(
         self, site: str, counts: Arrays, priors: dict[str, float], number: int, draw: int

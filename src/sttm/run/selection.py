@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Iterable
-from itertools import product
+from dataclasses import replace
+from itertools import compress, product
 from numbers import Real
 from typing import Any
 
@@ -17,12 +18,15 @@ from .. import defaults
 from ..results.scoring import MOSTLY_UNKNOWN, perplexities
 from .fitting import fit, progress_bar
 
+SIZES = ("num_states", "num_topics", "num_subjects")
+
 
 def select(
     corpus: Corpus,
     num_states: int | Iterable[int],
     num_topics: int | Iterable[int],
     *,
+    num_subjects: int | Iterable[int] = 0,
     held_out: float = 0.2,
     alpha: float | None = None,
     beta: float | None = None,
@@ -35,25 +39,25 @@ def select(
     workers: int | None = None,
     progress: bool | None = None,
 ) -> pd.DataFrame:
-    """Fit each pair of sizes to the same sequences, and score it on the share `held_out` of them.
+    """Fit each set of sizes to the same sequences, and score it on the share `held_out` of them.
 
     Returns:
-        A row for each pair. `log_likelihood` is for a token, and `difference` is its distance
+        A row for each set. `log_likelihood` is for a token, and `difference` is its distance
         from the `best` row's. Standard errors are over held-out sequences, and that of the
         difference is paired. `recommended` marks the smallest model within one of them of the
         best. `status` is the fit's verdict. If most held-out tokens are unknown to the other
         sequences, `perplexity` is NaN, and a warning says so.
     """
     models = [
-        STTM(*sizes, alpha, beta, gamma)
-        for sizes in product(_sizes(num_states), _sizes(num_topics))
+        STTM(*sizes, alpha, beta, gamma, num_subjects=subjects)
+        for *sizes, subjects in product(*map(_sizes, (num_states, num_topics, num_subjects)))
     ]
     if not models:
-        raise InputError("Give at least one number of states and one number of topics.")
+        raise InputError("Give at least one number of states, one of topics and one of subjects.")
     models[0].check(corpus)
     training, test = split(corpus, held_out, seed)
-    unknown = corpus.num_tokens - training.num_tokens - test.num_tokens
-    if unknown > test.num_tokens:
+    unknown = _size(corpus) - _size(training) - _size(test)
+    if unknown > _size(test):
         advice = "The comparison rests on them alone. Use more sequences, or drop rare words."
         warnings.warn(f"No held-out perplexity is given. {MOSTLY_UNKNOWN} {advice}", stacklevel=2)
     rows, logs = [], []
@@ -73,9 +77,12 @@ def select(
             )
             sequences = result.score(test).sequences
             logs.append(sequences["log_likelihood"].to_numpy())
-            rows.append((model.num_states, model.num_topics, result.diagnose().status))
-    table = pd.DataFrame(rows, columns=["num_states", "num_topics", "status"])
-    return _compare(table, np.array(logs), sequences["tokens"].to_numpy(), unknown)
+            rows.append([*(getattr(model, size) for size in SIZES), result.diagnose().status])
+    table = pd.DataFrame(rows, columns=[*SIZES, "status"])
+    if not table["num_subjects"].any():
+        del table["num_subjects"]
+    tokens = sequences.filter(["tokens", "observed"]).sum(axis=1).to_numpy()
+    return _compare(table, np.array(logs), tokens, unknown)
 
 
 def split(corpus: Corpus, held_out: float, seed: int) -> tuple[Corpus, Corpus]:
@@ -87,11 +94,24 @@ def split(corpus: Corpus, held_out: float, seed: int) -> tuple[Corpus, Corpus]:
     order = np.random.default_rng(require_count("seed", seed, 0)).permutation(size)
     tested = order < np.clip(round(held_out * size), 2, size - 1)
     training = corpus.select(~tested)
-    seen = [corpus.vocabulary[word] for word in np.unique(training.words)]
-    test = corpus.select(tested).with_vocabulary(seen)
-    if test.num_tokens == 0:
+    seen = training.word_counts > 0
+    # A channel that only held-out sequences use still needs a word, for the model to be declared.
+    starts = corpus.channel_offsets[:-1]
+    seen[starts] |= bool(corpus.channel_names) & ~np.logical_or.reduceat(seen, starts)
+    observations = tuple(
+        x.with_levels(tuple(compress(x.levels, x.level_counts)))
+        for x in training.observations
+        if len(x.values)
+    )
+    training = replace(training.keep_words(seen), observations=observations)
+    test = corpus.select(tested).matched_to(training)
+    if _size(test) == 0:
         raise InputError("The held-out sequences have no word in common with the others.")
-    return training.with_vocabulary(seen), test
+    return training, test
+
+
+def _size(corpus: Corpus) -> int:
+    return corpus.num_tokens + sum(len(observation.values) for observation in corpus.observations)
 
 
 def _compare(table: pd.DataFrame, logs: Any, tokens: Any, unknown: int) -> pd.DataFrame:
@@ -107,7 +127,7 @@ def _compare(table: pd.DataFrame, logs: Any, tokens: Any, unknown: int) -> pd.Da
         difference_se=difference_error,
         status=table["status"],
         best=table.index == rate.argmax(),
-        recommended=table.index == close.sort_values(["num_states", "num_topics"]).index[0],
+        recommended=table.index == close.sort_values(list(table.filter(SIZES))).index[0],
     )
 
 

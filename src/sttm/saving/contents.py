@@ -8,6 +8,7 @@ import numpy as np
 
 from sttm.model.corpus import Corpus
 from sttm.model.declaration import STTM
+from sttm.model.members import Observation, Rows
 from sttm.model.parts.part import Arrays
 
 from ..results.fit import Fit
@@ -27,9 +28,17 @@ _CORPUS_AXES = {
     "context_names": "context",
     "texts": "document",
     "notes": "note",
+    "channel_names": "channel",
+    "channel_offsets": "channel_bound",
 }
-_TUPLES = ("vocabulary", "context_names", "notes")
-_SNAPSHOT_AXES = {"s": "document", "z": "token", "grouped_z": "token", "priors": "prior"}
+_TUPLES = ("vocabulary", "context_names", "notes", "channel_names")
+_SNAPSHOT_AXES = {
+    "s": "document",
+    "z": "token",
+    "y": "token",
+    "grouped_z": "token",
+    "priors": "prior",
+}
 
 
 def variables(fit: Fit) -> Iterator[tuple[str, Variable]]:
@@ -41,6 +50,13 @@ def variables(fit: Fit) -> Iterator[tuple[str, Variable]]:
                 f"corpus/{name}",
                 ((axis,), np.asarray(values, object if name in _TUPLES else None)),
             )
+    for name, values in (fit.corpus.rows._asdict() if fit.corpus.rows else {}).items():
+        if values is not None:
+            yield f"rows/{name}", (("row",), values)
+    for number, (_, levels, documents, values) in enumerate(fit.corpus.observations):
+        yield f"observation_{number}/levels", (("level",), np.array(levels, object))
+        yield f"observation_{number}/documents", (("value",), documents)
+        yield f"observation_{number}/values", (("value",), values)
     for name, values in asdict(recorder.watchlist).items():
         yield f"watchlist/{name}", ((f"{name}_entry",), values)
     yield from _of_run(Run(recorder, fit.records), "chain")
@@ -71,6 +87,7 @@ def details(fit: Fit) -> dict[str, Any]:
     return of_run(fit.recorder, fit.records) | {
         "model": asdict(fit.model),
         "reading": dict(fit.corpus.settings),
+        "observations": [observation.name for observation in fit.corpus.observations],
         "short_runs": fit.short_runs and of_run(*fit.short_runs),
     }
 
@@ -81,8 +98,13 @@ def to_fit(arrays: Arrays, details: dict[str, Any]) -> Fit:
         return {key.removeprefix(start): x for key, x in arrays.items() if key.startswith(start)}
 
     stored = folder("corpus")
-    stored |= {name: tuple(stored[name]) for name in _TUPLES}
-    corpus = Corpus(**stored, settings=details["reading"])
+    stored |= {name: tuple(stored.get(name, ())) for name in _TUPLES}
+    observations = tuple(
+        Observation(name, **folder(f"observation_{number}"))
+        for number, name in enumerate(details.get("observations", ()))
+    )
+    rows = Rows(**folder("rows")) if folder("rows") else None
+    corpus = Corpus(**stored, settings=details["reading"], observations=observations, rows=rows)
     watchlist = Watchlist(**folder("watchlist"))
 
     def run(plan: Plan, chains: list[dict[str, Any]], noun: str) -> Run:

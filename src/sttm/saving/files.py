@@ -22,7 +22,7 @@ from ..results.inference_data import posterior_variables
 from ..system.writing import PathLike, atomic
 from . import contents, format_1, netcdf
 
-FORMAT = 3
+FORMAT = 4
 # What a damaged file makes h5py, NumPy or our own checks raise.
 _DAMAGE = (
     OSError,
