@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sttm.model.corpus import Corpus
 from sttm.model.counts import Counts, log_joint
 from sttm.model.errors import InputError
-from sttm.model.parameters import Priors
+from sttm.model.parameters import Priors, named
 from sttm.model.parts.part import Arrays
 
 if TYPE_CHECKING:
@@ -20,10 +20,19 @@ Snapshot = dict[str, NDArray[Any]]
 # From random states, learned priors grow until no state differs from another, and stay there.
 # So they are held at values that suit text until the states have taken shape.
 STARTING_PRIORS = Priors(alpha=0.1, beta=0.02, gamma=0.3)
+STARTING_CONCENTRATIONS = STARTING_PRIORS._asdict() | {
+    "eta": 0.1,
+    "mu": 1.0,
+    "kappa": 0.1,
+    "delta": 0.02,
+}
 
 
 class Configuration(NamedTuple):
-    """A place to start a chain from. Priors that the model fixes keep the model's values."""
+    """A place to start a chain from. Priors that the model fixes keep the model's values.
+
+    A token that a subject has is given z = K + that subject. `priors` may name those of any part.
+    """
 
     s: NDArray[Any]
     z: NDArray[Any]
@@ -75,11 +84,10 @@ class TabledChain(Chain):
         """The counts. These are no copies, and hold only until the next move."""
 
     def priors(self) -> Priors:
-        return Priors(*(self.concentrations[name] for name in Priors._fields))
+        return named(Priors, self.concentrations)
 
     def counts(self) -> Counts:
-        tables = self.tables()
-        return Counts(*(np.array(tables[name]) for name in Counts._fields))
+        return named(Counts, {name: np.array(counts) for name, counts in self.tables().items()})
 
     def log_joint(self) -> float:
         """log p(s, z, w | priors)."""

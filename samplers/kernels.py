@@ -48,4 +48,4 @@ class BlockedGibbs(CountedKernel):
     """
 
     moves = (search_in_warmup, draw_block, glide_now_and_then, update_topics, update_priors)
-    takes_added_parts = True
+    takes_all_parts = True

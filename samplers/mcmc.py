@@ -29,25 +29,37 @@ class GibbsKernel(MCMCKernel):
 
     Args:
         model: The model to sample.
-        keep: The sites that MCMC stores, from s, z, pi, theta and phi. Learned priors are always
-            stored.
+        keep: The sites that MCMC stores, from s, z, pi, theta and phi, and the parameters of any
+            other parts. Learned priors are always stored.
     """
 
     sample_field = "sites"
     default_fields = ("sites",)
-    takes_added_parts = False
+    takes_all_parts = False
 
     def __init__(self, model: STTM, keep: Iterable[str] = ("s",)) -> None:
         if not isinstance(model, STTM):
             raise InputError(f"{type(self).__name__} takes an STTM, not {type(model).__name__}.")
-        if not self.takes_added_parts:
+        if not self.takes_all_parts:
             model.require_plain(type(self).__name__)
         self.model = model
         self.keep = (keep,) if isinstance(keep, str) else tuple(keep)
-        sites = ("s", "z", *(table.parameter for table in model.tables))
-        if unknown := set(self.keep) - set(sites):
-            raise InputError(f"Cannot keep {sorted(unknown)}: choose from {', '.join(sites)}.")
+        # Which numbered sites there are depends on the corpus, so `bind` checks those.
+        self._check_keep(model, [name for name in self.keep if not str(name)[-1:].isdigit()])
         _restore_lost_submodule()
+
+    def _check_keep(self, model: STTM, names: Iterable[str]) -> None:
+        sites = ("s", "z", *(table.parameter for table in model.tables))
+        if unknown := set(names) - set(sites):
+            raise InputError(f"Cannot keep {sorted(unknown)}: choose from {', '.join(sites)}.")
+
+    def bind(self, corpus: Corpus) -> STTM:
+        """The model with this corpus's parts, unless this kernel lacks one of them."""
+        model = self.model.on(corpus)
+        if not self.takes_all_parts:
+            model.require_plain(type(self).__name__)
+        self._check_keep(model, self.keep)
+        return model
 
     def init(
         self, rng_key: Any, num_warmup: int, init_params: Any, model_args: Any, model_kwargs: Any
@@ -66,7 +78,7 @@ class GibbsKernel(MCMCKernel):
         given = [*model_args, *(model_kwargs or {}).values()]
         if len(given) != 1:
             raise InputError("The model takes one argument, the corpus: mcmc.run(key, corpus).")
-        self.model.check(given[0])
+        self.bind(given[0])
         return given[0]
 
     def check_state(self, state: GibbsState, corpus: Corpus, snapshot_fits: bool) -> None:

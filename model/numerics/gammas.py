@@ -64,6 +64,33 @@ def normaliser(draws: NDArray[np.float64], total: float, prior: float, stream: S
     return draws.sum()
 
 
+@compiled
+def normalise_rows(draws: NDArray[np.float64], columns: int, prior: float, stream: Stream) -> None:
+    """Turn each row of Gamma draws into a Dirichlet draw."""
+    for row in range(len(draws)):
+        own = draws[row, :columns]
+        scale = 1 / normaliser(own, own.sum(), prior, stream)
+        for column in range(columns):
+            own[column] *= scale
+
+
+@compiled
+def column_normalisers(
+    draws: NDArray[np.float64], columns: int, prior: float, stream: Stream
+) -> NDArray[np.float64]:
+    """[0, column] the `normaliser` of each column of a padded table. The padding's is 1."""
+    sums = table(1, columns, np.float64)
+    for row in range(len(draws)):
+        for first in range(0, columns, WIDTH):
+            store(sums, 0, first, load(sums, 0, first) + load(draws, row, first))
+    for column in range(sums.shape[1]):
+        is_used = column < columns
+        sums[0, column] = (
+            normaliser(draws[:, column], sums[0, column], prior, stream) if is_used else 1
+        )
+    return sums
+
+
 @inlined
 def _propose(shape: float, batch: NDArray[np.float64], stream: Stream) -> None:
     """Fill a batch with the first tries of `_small_gamma`."""

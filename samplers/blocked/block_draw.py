@@ -1,7 +1,8 @@
 """The blocked move: draw the parameters, then whole paths with z summed out, then z afresh.
 
 Each step is an exact conditional draw in the uncollapsed model. Dropping the parameters afterwards
-leaves a draw from the collapsed posterior.
+leaves a draw from the collapsed posterior. With subjects, paths are drawn with each token's source
+and subject summed out too, and those are drawn between the paths and z.
 """
 
 from typing import NamedTuple
@@ -12,33 +13,49 @@ from numpy.typing import NDArray
 from sttm.model.counts import draw_parameters
 from sttm.model.hmm.arrays import Floats, HiddenMarkovModel
 from sttm.model.hmm.backward import draw_paths
-from sttm.model.likelihood import on_corpus, with_parts
+from sttm.model.likelihood import fill_backgrounds, on_corpus, with_parts
 from sttm.model.numerics.compiling import compiled
-from sttm.model.numerics.gammas import draw_gammas, normaliser
+from sttm.model.numerics.gammas import column_normalisers, draw_gammas, normalise_rows, normaliser
 from sttm.model.numerics.simd import WIDTH, load, repeated, store, table
 from sttm.model.numerics.variates import Stream, accumulate, pick, running_sums, spawn_generator
 from sttm.model.parameters import Priors
+from sttm.model.parts.subjects import FROM_STATE, FROM_SUBJECT
 
 from ..counted.chain import CountedChain
 from ..counted.groups import Groups, recount
+from ..counted.subjects import recount_subjects
 from ..counted.topic_counts import TopicCounts
+from .subject_draw import draw_subjects, pass_over_subjects
+
+# Draws of omega for sequences that the source of the parameters does not have.
+_FOLDING_DRAWS = 6
 
 
 class Drawn(NamedTuple):
     """Room for one draw of the parameters. theta[c, j] * phi[j, w] is the product of two cells."""
 
     hmm: HiddenMarkovModel
-    state_topics: Floats  # [state, topic]: theta, over the sum of the topic's word weights
+    state_topics: list[Floats]  # [channel][state, topic]: theta, over the sum of the topic's words
     word_topics: Floats  # [word, topic]: phi, not normalised
+    mixtures: Floats  # [sequence, subject]: omega
+    word_subjects: Floats  # [word, subject]: chi
 
     @classmethod
     def empty(cls, chain: CountedChain) -> "Drawn":
-        states, topics, corpus = chain.model.num_states, chain.model.num_topics, chain.corpus
+        model, corpus, levels = chain.model, chain.corpus, chain.levels
+        states, topics, subjects = model.num_states, model.num_topics, model.num_subjects
         emissions = table(corpus.num_words, states, np.float64)
+        hmm = on_corpus(corpus, np.zeros(chain.transitions.shape), emissions)
+        hmm = hmm.with_levels(levels.values, levels.offsets, table(levels.size, states, np.float64))
+        if subjects:
+            shares = table(1, states, np.float64)
+            hmm = hmm._replace(backgrounds=np.empty(corpus.num_tokens), shares=shares)
         return cls(
-            on_corpus(corpus, np.zeros(chain.transitions.shape), emissions),
-            table(states, topics, np.float64),
+            hmm,
+            [table(states, topics, np.float64) for _ in chain.channels],
             table(corpus.num_words, topics, np.float64),
+            table(corpus.num_sequences, subjects, np.float64),
+            table(corpus.num_words, subjects, np.float64),
         )
 
 
@@ -50,69 +67,128 @@ def draw_block(chain: CountedChain, source: CountedChain | None = None) -> float
     source, stream = source or chain, chain.stream
     drawn = chain.scratch = chain.scratch or Drawn.empty(chain)
     chain.concentrations |= source.concentrations
-    _draw_plain_parameters(source.transitions, source.topic_counts, chain.priors(), drawn, stream)
-    hmm = drawn.hmm
-    if parts := chain.model.added_parts:
-        tables = [table for part in parts for table in part.tables]
-        counts, generator = source.added_counts, spawn_generator(stream)
-        parameters = draw_parameters(tables, counts, chain.concentrations, generator)
-        hmm = with_parts(hmm, parts, chain.corpus, parameters)
+    hmm = _draw_parameters(chain, source, drawn)
+    if chain.subjects:
+        _draw_mixtures(chain, source, drawn, hmm)
     log_likelihood = draw_paths(hmm, chain.s, chain.transitions, stream)
+    if subjects := chain.subjects:
+        _draw_subjects(chain, drawn)
+        given = chain.tokens, chain.s, hmm.emissions, hmm.shares
+        pass_over_subjects(*given, subjects, *chain.subject_priors(), stream)
     chain.follow_states()
-    draw_topics(chain.groups, drawn.state_topics, drawn.word_topics, chain.model.num_topics, stream)
-    recount(chain.groups, chain.topic_counts)
+    for channel, state_topics in zip(chain.channels, drawn.state_topics, strict=True):
+        word_topics = drawn.word_topics[channel.words]
+        draw_topics(channel.groups, state_topics, word_topics, chain.model.num_topics, stream)
+        recount(channel.groups, channel.counts)
     return log_likelihood
 
 
+def _draw_parameters(chain: CountedChain, source: CountedChain, drawn: Drawn) -> HiddenMarkovModel:
+    """Draw all but omega, and sum z out into the emissions."""
+    model, priors, stream, hmm = chain.model, chain.concentrations, chain.stream, drawn.hmm
+    states = model.num_states
+    _draw_transitions(source.transitions, priors["gamma"], hmm, stream)
+    for channel, state_topics in zip(source.channels, drawn.state_topics, strict=True):
+        room = state_topics, drawn.word_topics[channel.words], hmm.emissions[channel.words]
+        _draw_text(channel.counts, channel.priors(priors), *room, stream)
+    for part, levels in zip(model.observations, chain.levels.ranges, strict=True):
+        counts, psi = source.level_states[levels], hmm.level_emissions[levels]
+        _draw_columns(counts, states, priors[part.table.prior], psi, stream)
+    if subjects := source.subjects:
+        for channel, delta in zip(chain.channels, chain.subject_priors()[1], strict=True):
+            counts, chi = subjects.word_subjects[channel.words], drawn.word_subjects[channel.words]
+            _draw_columns(counts, model.num_subjects, delta, chi, stream)
+        rho = table(2, states, np.float64)
+        _draw_columns(subjects.state_sources.T.copy(), states, priors["mu"], rho, stream)
+        hmm.emissions[:] *= rho[FROM_STATE]
+        hmm.shares[0] = rho[FROM_SUBJECT]
+    if parts := model.added_parts:
+        tables = [table for part in parts for table in part.tables]
+        parameters = draw_parameters(tables, source.added_counts, priors, spawn_generator(stream))
+        return with_parts(hmm, parts, chain.corpus, parameters)
+    return hmm
+
+
+def _draw_mixtures(
+    chain: CountedChain, source: CountedChain, drawn: Drawn, hmm: HiddenMarkovModel
+) -> None:
+    """Draw omega, and from it each token's background."""
+    assert chain.subjects and source.subjects
+    size, kappa, stream = chain.model.num_subjects, chain.concentrations["kappa"], chain.stream
+
+    def draw(counts: NDArray[np.int32]) -> None:
+        draw_gammas(counts, size, kappa, drawn.mixtures, stream)
+        normalise_rows(drawn.mixtures, size, kappa, stream)
+        fill_backgrounds(hmm, drawn.mixtures, drawn.word_subjects)
+
+    if source.corpus.num_sequences == chain.corpus.num_sequences:
+        return draw(source.subjects.sequence_subjects)
+    # Only warm-up takes its parameters from a sample. The mixtures then start even.
+    drawn.mixtures[:, :size] = 1 / size
+    fill_backgrounds(hmm, drawn.mixtures, drawn.word_subjects)
+    draw_paths(hmm, chain.s, chain.transitions, stream)
+    for _ in range(_FOLDING_DRAWS):
+        _draw_subjects(chain, drawn)
+        draw(chain.subjects.sequence_subjects)
+
+
+def _draw_subjects(chain: CountedChain, drawn: Drawn) -> None:
+    assert chain.subjects
+    given = chain.tokens, chain.s, drawn.hmm, drawn.mixtures, drawn.word_subjects
+    draw_subjects(*given, chain.subjects, chain.stream)
+    recount_subjects(chain.tokens, chain.s, chain.subjects)
+
+
+def _draw_columns(
+    counts: NDArray[np.int32], columns: int, prior: float, out: Floats, stream: Stream
+) -> None:
+    """A Dirichlet draw down each column."""
+    draw_gammas(counts, columns, prior, out, stream)
+    out *= 1 / column_normalisers(out, columns, prior, stream)
+
+
 @compiled
-def _draw_plain_parameters(
-    transitions: NDArray[np.int32],
+def _draw_transitions(
+    transitions: NDArray[np.int32], gamma: float, hmm: HiddenMarkovModel, stream: Stream
+) -> None:
+    states = hmm.num_states
+    draw_gammas(transitions.reshape(-1, states), states, gamma, hmm.outgoing, stream)
+    normalise_rows(hmm.outgoing, states, gamma, stream)
+    for context in range(len(transitions)):
+        for previous in range(states):
+            for state in range(states):
+                step = hmm.outgoing[context * (states + 1) + previous, state]
+                hmm.incoming[context * states + state, previous] = step
+
+
+@compiled
+def _draw_text(
     tables: TopicCounts,
     priors: Priors,
-    drawn: Drawn,
+    state_topics: Floats,
+    word_topics: Floats,
+    emissions: Floats,
     stream: Stream,
 ) -> None:
-    """Draw pi, theta and phi given the counts, and sum z out into the emissions."""
-    hmm, states, topics = drawn.hmm, drawn.hmm.num_states, tables.num_topics
-    draw_gammas(transitions.reshape(-1, states), states, priors.gamma, hmm.outgoing, stream)
-    draw_gammas(tables.state_topics, topics, priors.alpha, drawn.state_topics, stream)
-    draw_gammas(tables.word_topics, topics, priors.beta, drawn.word_topics, stream)
-
-    for row in range(len(hmm.outgoing)):
-        context, previous = divmod(row, states + 1)
-        draws = hmm.outgoing[row, :states]
-        scale = 1 / normaliser(draws, draws.sum(), priors.gamma, stream)
-        for state in range(states):
-            hmm.outgoing[row, state] *= scale
-            if previous < states:
-                hmm.incoming[context * states + state, previous] = hmm.outgoing[row, state]
-
-    topic_sums = table(1, topics, np.float64)
-    for word in range(len(drawn.word_topics)):
-        for first in range(0, topics, WIDTH):
-            store(
-                topic_sums,
-                0,
-                first,
-                load(topic_sums, 0, first) + load(drawn.word_topics, word, first),
-            )
-    for topic in range(topics):
-        column = drawn.word_topics[:, topic]
-        topic_sums[0, topic] = normaliser(column, topic_sums[0, topic], priors.beta, stream)
+    """Draw one channel's theta and phi, and their product."""
+    states, topics = len(state_topics), tables.num_topics
+    draw_gammas(tables.state_topics, topics, priors.alpha, state_topics, stream)
+    draw_gammas(tables.word_topics, topics, priors.beta, word_topics, stream)
+    topic_sums = column_normalisers(word_topics, topics, priors.beta, stream)
     topic_states = table(topics, states, np.float64)
     for state in range(states):
-        draws = drawn.state_topics[state, :topics]
+        draws = state_topics[state, :topics]
         scale = 1 / normaliser(draws, draws.sum(), priors.alpha, stream)
         for topic in range(topics):
-            drawn.state_topics[state, topic] *= scale / topic_sums[0, topic]
-            topic_states[topic, state] = drawn.state_topics[state, topic]
+            state_topics[state, topic] *= scale / topic_sums[0, topic]
+            topic_states[topic, state] = state_topics[state, topic]
 
-    for word in range(len(drawn.word_topics)):
+    for word in range(len(word_topics)):
         for first in range(0, states, WIDTH):
             emission = repeated(0.0)
             for topic in range(topics):
-                emission += load(topic_states, topic, first) * drawn.word_topics[word, topic]
-            store(hmm.emissions, word, first, emission)
+                emission += load(topic_states, topic, first) * word_topics[word, topic]
+            store(emissions, word, first, emission)
 
 
 @compiled

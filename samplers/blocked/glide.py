@@ -16,6 +16,7 @@ from sttm.model.numerics.variates import Stream, uniform
 from sttm.model.parameters import Priors
 
 from ..counted.chain import CountedChain
+from ..counted.channel import Channel
 from ..counted.groups import Groups, recount
 from .block_draw import draw_topics
 from .masses import Masses, draw_masses, evaluate
@@ -29,36 +30,45 @@ _LONGEST_WAIT = 60
 
 def glide_now_and_then(chain: CountedChain) -> None:
     """Glide at intervals, from the middle of warm-up on."""
-    is_due = chain.iteration % sweeps_between_glides(chain) == 0
-    if is_due and chain.iteration >= chain.num_warmup // 2:
-        glide(chain)
+    for channel in chain.channels:
+        is_due = chain.iteration % sweeps_between_glides(channel) == 0
+        if is_due and chain.iteration >= chain.num_warmup // 2:
+            glide(chain, channel=channel)
 
 
-def sweeps_between_glides(chain: CountedChain) -> int:
+def sweeps_between_glides(channel: Channel) -> int:
     """So many that glides add about a third to the time. It depends on s, and never on z."""
-    corpus = chain.corpus
-    cells = (int(chain.groups.size[0]) + 2 * corpus.num_words) * padded(chain.model.num_topics)
-    return math.ceil(_LONGEST_WAIT * cells / (cells + _CELLS_PER_TOKEN * corpus.num_tokens))
+    cells = (int(channel.groups.size[0]) + 2 * channel.num_words) * padded(channel.part.num_topics)
+    return math.ceil(_LONGEST_WAIT * cells / (cells + _CELLS_PER_TOKEN * len(channel.bag.words)))
 
 
-def glide(chain: CountedChain, steps: int = STEPS, step_size: float | None = None) -> bool:
-    """Draw theta and phi, and move them. If that is accepted, draw z afresh and return True."""
+def glide(
+    chain: CountedChain,
+    steps: int = STEPS,
+    step_size: float | None = None,
+    channel: Channel | None = None,
+) -> bool:
+    """Draw theta and phi, and move them. If that is accepted, draw z afresh and return True.
+
+    It moves one channel, by default the first, and leaves alone the tokens that subjects have.
+    """
     states, topics, stream = chain.model.num_states, chain.model.num_topics, chain.stream
-    masses = Masses.empty(states, topics, chain.corpus.num_words)
-    draw_masses(chain.topic_counts, chain.priors(), masses, stream)
-    step_size = step_size or _step_size(chain)
-    accepted = _leapfrog(masses, chain.groups, chain.priors(), steps, step_size, stream)
+    channel = channel or chain.channels[0]
+    groups, priors = channel.groups, channel.priors(chain.concentrations)
+    masses = Masses.empty(states, topics, channel.num_words)
+    draw_masses(channel.counts, priors, masses, stream)
+    step_size = step_size or _step_size(channel, states, priors)
+    accepted = _leapfrog(masses, groups, priors, steps, step_size, stream)
     if accepted:
-        draw_topics(chain.groups, masses.state_weights, masses.values[states:], topics, stream)
-        recount(chain.groups, chain.topic_counts)
+        draw_topics(groups, masses.state_weights, masses.values[states:], topics, stream)
+        recount(groups, channel.counts)
     return accepted
 
 
-def _step_size(chain: CountedChain) -> float:
+def _step_size(channel: Channel, states: int, priors: Priors) -> float:
     """About three glides in four are accepted. It may depend on s and the priors, but not on z."""
-    model, (alpha, beta, _) = chain.model, chain.priors()
-    by_prior = model.num_states * min(alpha, 1) + chain.corpus.num_words * min(beta, 1)
-    moving = chain.groups.size[0] + model.num_topics * by_prior
+    by_prior = states * min(priors.alpha, 1) + channel.num_words * min(priors.beta, 1)
+    moving = channel.groups.size[0] + channel.part.num_topics * by_prior
     return float(3 / (moving + 1000) ** 0.25)
 
 

@@ -58,7 +58,7 @@ def topic_conditional(
 def _configure(
     model: STTM, values: Mapping[str, Any], corpus: Corpus
 ) -> tuple[NDArray[np.int32], TopicLabels, Counts, Priors]:
-    model.require_plain("A collapsed conditional")
+    model.on(corpus).require_plain("A collapsed conditional")
     if model.learned_priors:
         raise InputError(f"A conditional needs fixed priors: give {model.learned_priors[0]}.")
     s, z = np.array(values["s"], np.int32), np.array(values.get("z", ()), np.uint16)

@@ -51,10 +51,11 @@ class Place(NamedTuple):
 def update_states(chain: CountedChain) -> None:
     """Draw each s given all else. Tokens keep their topics, and follow their documents."""
     (_, z, priors), tokens = chain.configuration(), chain.tokens
-    tables = chain.transitions, chain.topic_counts.state_topics
+    (text,) = chain.channels
+    tables = chain.transitions, text.counts.state_topics
     _pass_over_states(tokens, chain.s, z, *tables, chain.model.num_topics, priors, chain.stream)
     chain.follow_states()
-    copy_topics(tokens, chain.s, chain.groups, z, True)
+    copy_topics(text.bag, chain.s, text.groups, z, True)
 
 
 @compiled

@@ -49,7 +49,9 @@ class _Scratch(NamedTuple):
 
 def update_topics(chain: CountedChain, large_group: int = LARGE_GROUP) -> None:
     """Draw each z given all else."""
-    pass_over_topics(chain.groups, chain.topic_counts, chain.priors(), large_group, chain.stream)
+    for channel in chain.channels:
+        priors = channel.priors(chain.concentrations)
+        pass_over_topics(channel.groups, channel.counts, priors, large_group, chain.stream)
 
 
 @compiled

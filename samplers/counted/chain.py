@@ -12,11 +12,20 @@ from sttm.model.counts import count_parts, count_transitions
 from sttm.model.errors import InputError
 from sttm.model.numerics.variates import Stream, spawn_generator
 from sttm.model.parameters import HYPERPRIOR_LOCATION
-from sttm.model.parts.part import Arrays
+from sttm.model.parts.observations import levels_of
+from sttm.model.parts.part import Arrays, unnumbered
 
-from ..chain import STARTING_PRIORS, Configuration, Snapshot, TabledChain, checked
-from .groups import Groups, Tokens, copy_topics, recount, regroup
-from .topic_counts import TopicCounts
+from ..chain import (
+    STARTING_CONCENTRATIONS,
+    STARTING_PRIORS,
+    Configuration,
+    Snapshot,
+    TabledChain,
+    checked,
+)
+from .channel import Channel
+from .groups import Bag, Tokens, count_state_words, recount
+from .subjects import NO_SUBJECT, Subjects, recount_subjects
 
 if TYPE_CHECKING:
     from sttm.model.declaration import STTM
@@ -26,7 +35,7 @@ Move = Callable[["CountedChain"], object]
 
 
 class CountedChain(TabledChain):
-    """A sweep applies each of `moves` in turn. z lives in `groups.topics`."""
+    """A sweep applies each of `moves` in turn. z lives in `channels`, and in `subjects`."""
 
     def __init__(
         self,
@@ -36,13 +45,27 @@ class CountedChain(TabledChain):
         stream: Stream,
         num_warmup: int = 0,
     ) -> None:
-        model.check(corpus)
-        self.model, self.corpus, self.tokens = model, corpus, Tokens.of(corpus)
+        self.model = model = model.on(corpus)
+        self.corpus, self.tokens, states = corpus, Tokens.of(corpus), model.num_states
         self.moves, self.stream, self.iteration, self.num_warmup = moves, stream, 0, num_warmup
-        self.groups = Groups.empty(corpus.num_tokens, corpus.num_words, model.num_states)
-        self.topic_counts = TopicCounts.empty(model.num_states, model.num_topics, corpus.num_words)
-        self.concentrations = dict.fromkeys(model.prior_names, math.exp(HYPERPRIOR_LOCATION))
+        self.channels = [Channel(text, corpus, states) for text in model.texts]
+        self.levels = levels_of(corpus)
+        self.level_states = np.zeros((self.levels.size, states), np.int32)
+        self.subjects = (
+            Subjects.empty(corpus, states, model.num_subjects) if model.subjects else None
+        )
+        self.reset_priors()
         self.scratch: Any = None  # Room that a move keeps between sweeps.
+
+    def reset_priors(self) -> None:
+        self.concentrations = dict.fromkeys(self.model.prior_names, math.exp(HYPERPRIOR_LOCATION))
+        self._set_priors(STARTING_CONCENTRATIONS)
+
+    def subject_priors(self) -> tuple[float, NDArray[np.float64]]:
+        """kappa, and each channel's delta."""
+        assert self.model.subjects
+        deltas = [self.concentrations[table.prior] for table in self.model.subjects.words]
+        return self.concentrations["kappa"], np.array(deltas)
 
     def sweep(self) -> None:
         for move in self.moves:
@@ -56,39 +79,57 @@ class CountedChain(TabledChain):
         return self.configuration().z.astype(np.int32)
 
     def tables(self) -> Arrays:
-        topics = self.model.num_topics
-        return self.added_counts | {
-            "transitions": self.transitions,
-            "state_topics": self.topic_counts.state_topics[:, :topics],
-            "topic_words": self.topic_counts.word_topics[:, :topics].T,
-        }
+        tables = self.added_counts | {"transitions": self.transitions}
+        for channel in self.channels:
+            tables |= channel.tables()
+        for part, levels in zip(self.model.observations, self.levels.ranges, strict=True):
+            tables[part.table.name] = self.level_states[levels].T
+        if self.subjects and self.model.subjects:
+            tables |= self.subjects.tables(self.model.subjects, self.corpus)
+        return tables
 
     def configuration(self) -> Configuration:
         """Where the chain is, as `move_to` takes it."""
-        z = np.empty(self.corpus.num_tokens, np.uint16)
-        copy_topics(self.tokens, self.s, self.groups, z, False)
+        topics, z = self.model.num_topics, np.zeros(self.corpus.num_tokens, np.uint16)
+        if self.subjects:
+            z[:] = topics + self.subjects.y
+        for channel in self.channels:
+            labels = z[channel.places]
+            labels[labels < topics if self.subjects else ...] = channel.topics(self.s)
+            z[channel.places] = labels
         return Configuration(self.states(), z, self.priors())
 
     def move_to(self, configuration: Configuration) -> None:
         """Put the chain at any s and z."""
-        self._set_states(configuration.s, configuration.priors._asdict())
-        copy_topics(self.tokens, self.s, self.groups, self._checked_topics(configuration.z), True)
-        recount(self.groups, self.topic_counts)
+        topics = self.model.num_topics
+        z = self._checked_labels("z", configuration.z, topics + self.model.num_subjects)
+        self._set_priors(configuration.priors._asdict())
+        self._set_states(configuration.s, z.astype(np.int16) - topics)
+        for channel in self.channels:
+            labels = z[channel.places]
+            channel.set_topics(self.s, labels[labels < topics] if self.subjects else labels)
 
     def scattered(self) -> Configuration:
         """Uniformly random s and z."""
-        generator, corpus = spawn_generator(self.stream), self.corpus
+        generator, corpus, model = spawn_generator(self.stream), self.corpus, self.model
+        labels = model.num_topics + model.num_subjects
         return Configuration(
-            generator.integers(self.model.num_states, size=corpus.num_documents, dtype=np.int32),
-            generator.integers(self.model.num_topics, size=corpus.num_tokens, dtype=np.uint16),
+            generator.integers(model.num_states, size=corpus.num_documents, dtype=np.int32),
+            generator.integers(labels, size=corpus.num_tokens, dtype=np.uint16),
             STARTING_PRIORS,
         )
 
     def follow_states(self) -> None:
-        """After a change of s, count the added parts again and regroup. The caller fills z."""
-        model, corpus = self.model, self.corpus
-        self.added_counts = count_parts(model.added_parts, model.sizes(corpus), corpus, self.s)
-        regroup(self.tokens, self.s, self.groups)
+        """After a change of s or y, count what states emit again and regroup. The caller fills z."""
+        model, corpus, levels = self.model, self.corpus, self.levels
+        self.added_counts = {}
+        if model.added_parts:
+            self.added_counts = count_parts(model.added_parts, model.sizes(corpus), corpus, self.s)
+        if model.observations:
+            values = Bag.of(levels.values, levels.documents)
+            count_state_words(values, self.s, self.level_states.view(np.uint32))
+        for channel in self.channels:
+            channel.follow(self.s, self.subjects.y if self.subjects else None)
 
     def snapshot(self) -> Snapshot:
         return {
@@ -96,28 +137,40 @@ class CountedChain(TabledChain):
             "progress": np.array([self.iteration, self.num_warmup], np.int64),
             "priors": np.array(list(self.concentrations.values())),
             "s": self.s.copy(),
-            "grouped_z": self.groups.topics.copy(),
-        }
+            "grouped_z": np.concatenate([channel.groups.topics for channel in self.channels]),
+        } | ({"y": self.subjects.y.copy()} if self.subjects else {})
 
     def restore(self, snapshot: Snapshot) -> None:
         self.stream[:] = snapshot["stream"]
         self.iteration, self.num_warmup = snapshot["progress"].tolist()
-        priors = zip(self.model.prior_names, snapshot["priors"], strict=True)
-        self._set_states(snapshot["s"], dict(priors))
-        self.groups.topics[:] = self._checked_topics(snapshot["grouped_z"])
-        recount(self.groups, self.topic_counts)
+        self._set_priors(dict(zip(self.model.prior_names, snapshot["priors"], strict=True)))
+        if self.subjects:
+            self._checked_labels("y + 1", snapshot["y"] + 1, self.model.num_subjects + 1)
+        self._set_states(snapshot["s"], snapshot.get("y"))
+        z = self._checked_labels("z", snapshot["grouped_z"], self.model.num_topics)
+        for channel in self.channels:
+            channel.groups.topics[:], z = np.split(z, [len(channel.groups.topics)])
+            recount(channel.groups, channel.counts)
 
-    def _set_states(self, s: NDArray[Any], priors: Mapping[str, float]) -> None:
+    def _set_priors(self, priors: Mapping[str, float]) -> None:
+        """A prior with no number stands for that of every channel or observation."""
+        for name, value in self.concentrations.items():
+            self.concentrations[name] = float(priors.get(name, priors.get(unnumbered(name), value)))
+        self.concentrations |= self.model.fixed_priors
+        if not all(0 < prior < math.inf for prior in self.concentrations.values()):
+            raise InputError(f"A chain needs positive priors, not {self.concentrations}.")
+
+    def _set_states(self, s: NDArray[Any], y: Any) -> None:
         model, corpus = self.model, self.corpus
         self.s = checked("s", s, corpus.num_documents, model.num_states).astype(np.int32)
         self.transitions = count_transitions(corpus, self.s, model.num_states)
-        self.concentrations |= {name: float(x) for name, x in priors.items()} | model.fixed_priors
-        if not all(0 < prior < math.inf for prior in self.concentrations.values()):
-            raise InputError(f"A chain needs positive priors, not {self.concentrations}.")
+        if self.subjects:
+            self.subjects.y[:] = np.maximum(y, NO_SUBJECT)
+            recount_subjects(self.tokens, self.s, self.subjects)
         self.follow_states()
 
-    def _checked_topics(self, z: NDArray[Any]) -> NDArray[np.uint16]:
-        return checked("z", z, self.corpus.num_tokens, self.model.num_topics).astype(np.uint16)
+    def _checked_labels(self, name: str, labels: NDArray[Any], size: int) -> NDArray[np.uint16]:
+        return checked(name, labels, self.corpus.num_tokens, size).astype(np.uint16)
 
 
 def snapshot_dtype(model: "STTM", corpus: Corpus) -> np.dtype[np.void]:
@@ -126,8 +179,9 @@ def snapshot_dtype(model: "STTM", corpus: Corpus) -> np.dtype[np.void]:
         [
             ("stream", np.uint64, (1,)),
             ("progress", np.int64, (2,)),
-            ("priors", np.float64, (len(model.prior_names),)),
+            ("priors", np.float64, (len(model.on(corpus).prior_names),)),
             ("s", np.int32, (corpus.num_documents,)),
             ("grouped_z", np.uint16, (corpus.num_tokens,)),
+            *([("y", np.int16, (corpus.num_tokens,))] if model.num_subjects else []),
         ]
     )

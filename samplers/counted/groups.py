@@ -38,6 +38,17 @@ class Tokens(NamedTuple):
         )
 
 
+class Bag(NamedTuple):
+    """Some tokens, in the corpus's order."""
+
+    words: NDArray[np.uint32]
+    documents: NDArray[np.uint32]
+
+    @classmethod
+    def of(cls, words: NDArray[np.int32], documents: NDArray[np.int32]) -> "Bag":
+        return cls(words.view(np.uint32), documents.view(np.uint32))
+
+
 class Groups(NamedTuple):
     """The groups that have tokens, by word and then by state. A group keeps the corpus's order."""
 
@@ -62,7 +73,7 @@ class Groups(NamedTuple):
 
 
 @compiled
-def count_state_words(tokens: Tokens, s: NDArray[np.int32], counts: NDArray[np.uint32]) -> None:
+def count_state_words(tokens: Bag, s: NDArray[np.int32], counts: NDArray[np.uint32]) -> None:
     """Fill counts[word, state]."""
     counts[:] = 0
     for token in range(len(tokens.words)):
@@ -70,7 +81,7 @@ def count_state_words(tokens: Tokens, s: NDArray[np.int32], counts: NDArray[np.u
 
 
 @compiled
-def regroup(tokens: Tokens, s: NDArray[np.int32], groups: Groups) -> None:
+def regroup(tokens: Bag, s: NDArray[np.int32], groups: Groups) -> None:
     """Find the groups of s. Their topics are left for the caller to fill."""
     count_state_words(tokens, s, groups.cursors)
     group, offset = np.uint64(0), np.uint32(0)
@@ -84,7 +95,7 @@ def regroup(tokens: Tokens, s: NDArray[np.int32], groups: Groups) -> None:
 
 @compiled
 def copy_topics(
-    tokens: Tokens, s: NDArray[np.int32], groups: Groups, z: TopicLabels, to_groups: bool
+    tokens: Bag, s: NDArray[np.int32], groups: Groups, z: TopicLabels, to_groups: bool
 ) -> None:
     """Copy z from the corpus's order to the groups', or back."""
     for group in range(groups.size[0]):
@@ -115,6 +126,6 @@ def recount(groups: Groups, tables: TopicCounts) -> None:
 
 
 @inlined
-def _cell(tokens: Tokens, s: NDArray[np.int32], token: int) -> tuple[np.uint32, np.uint64]:
+def _cell(tokens: Bag, s: NDArray[np.int32], token: int) -> tuple[np.uint32, np.uint64]:
     """A token's word and state. A loop over documents would mispredict the end of each."""
     return tokens.words[token], np.uint64(s[tokens.documents[token]])

@@ -33,12 +33,12 @@ class CountedKernel(GibbsKernel):
     def start(
         self, corpus: Corpus, seed: Any, num_warmup: int, initial: Configuration | None = None
     ) -> CountedChain:
-        chain = CountedChain(self.model, corpus, self.moves, new_stream(seed), num_warmup)
+        chain = CountedChain(self.bind(corpus), corpus, self.moves, new_stream(seed), num_warmup)
         chain.move_to(chain.scattered() if initial is None else initial)
         return chain
 
     def restore(self, corpus: Corpus, snapshot: Snapshot) -> CountedChain:
-        chain = CountedChain(self.model, corpus, self.moves, new_stream(0))
+        chain = CountedChain(self.bind(corpus), corpus, self.moves, new_stream(0))
         chain.restore(snapshot)
         return chain
 
@@ -72,7 +72,7 @@ class CountedKernel(GibbsKernel):
         self, step: Callable[..., CountedChain], corpus: Corpus, key: jax.Array, *rest: Any
     ) -> GibbsState:
         key, used = jax.random.split(key)
-        model, real = self.model, jnp.result_type(float)
+        model, real = self.bind(corpus), jnp.result_type(float)
         shapes = model.site_shapes(corpus)
         shapes = {
             name: shapes.get(name, ()) for name in (*self.keep, *model.learned_priors, "joint")
@@ -111,7 +111,7 @@ class CountedKernel(GibbsKernel):
         values: dict[str, Any] = {"s": chain.s, "joint": chain.log_joint(), **chain.concentrations}
         if "z" in self.keep:
             values["z"] = chain.topics()
-        if kept := [table for table in self.model.tables if table.parameter in self.keep]:
+        if kept := [table for table in chain.model.tables if table.parameter in self.keep]:
             # The stream is only read, so what is kept does not change the chain.
             generator = np.random.default_rng(chain.stream)
             drawn = draw_parameters(kept, chain.tables(), chain.concentrations, generator)

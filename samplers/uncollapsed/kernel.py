@@ -53,7 +53,7 @@ class UncollapsedGibbs(GibbsKernel):
     def start(
         self, corpus: Corpus, seed: int, num_warmup: int, initial: Configuration | None = None
     ) -> UncollapsedChain:
-        self.model.check(corpus)
+        self.bind(corpus)
         generator = np.random.default_rng(seed)
         key = generator.integers(2**32, size=2, dtype=np.uint32)
         if initial is None:
@@ -67,6 +67,7 @@ class UncollapsedGibbs(GibbsKernel):
         return self.restore(corpus, snapshot)
 
     def restore(self, corpus: Corpus, snapshot: Snapshot) -> UncollapsedChain:
+        self.bind(corpus)
         checked("s", snapshot["s"], corpus.num_documents, self.model.num_states)
         checked("z", snapshot["z"], corpus.num_tokens, self.model.num_topics)
         priors = np.array(self.model.with_fixed_priors(Priors(*snapshot["priors"])))

@@ -8,8 +8,9 @@ from sttm.model.numerics.variates import spawn_generator
 
 from ..blocked.block_draw import draw_topics
 from ..blocked.glide import glide, sweeps_between_glides
-from ..collapsed.topic_pass import update_topics
+from ..collapsed.topic_pass import LARGE_GROUP, pass_over_topics
 from ..counted.chain import CountedChain
+from ..counted.channel import Channel
 from ..counted.groups import recount
 
 # The two halves start alike, and get the glides of this many sweeps to part in.
@@ -18,9 +19,14 @@ PARTING_SWEEPS, MOST_GLIDES = 200, 40
 
 def reseat_topic(trial: CountedChain) -> None:
     """Hold the states, scatter the smallest topic, and give it half of a broad topic's words."""
-    counts, topics, (alpha, beta, _) = trial.topic_counts, trial.model.num_topics, trial.priors()
-    if topics == 1:
-        return
+    if trial.model.num_topics > 1:
+        for channel in trial.channels:
+            _reseat(trial, channel)
+
+
+def _reseat(trial: CountedChain, channel: Channel) -> None:
+    counts, topics = channel.counts, trial.model.num_topics
+    alpha, beta, _ = priors = channel.priors(trial.concentrations)
     generator, words = spawn_generator(trial.stream), counts.word_topics[:, :topics]
 
     def evidence(prior: float) -> NDArray[np.float64]:
@@ -38,9 +44,9 @@ def reseat_topic(trial: CountedChain) -> None:
     of_states[:, spare] = of_states[:, broad]
     of_words[:, spare] = of_words[:, broad] * shares
     of_words[:, broad] *= 1 - shares
-    draw_topics(trial.groups, of_states, of_words, topics, trial.stream)
-    recount(trial.groups, counts)
-    for _ in range(min(PARTING_SWEEPS // sweeps_between_glides(trial), MOST_GLIDES)):
-        update_topics(trial)
-        update_topics(trial)
-        glide(trial)
+    draw_topics(channel.groups, of_states, of_words, topics, trial.stream)
+    recount(channel.groups, counts)
+    for _ in range(min(PARTING_SWEEPS // sweeps_between_glides(channel), MOST_GLIDES)):
+        for _ in range(2):
+            pass_over_topics(channel.groups, counts, priors, LARGE_GROUP, trial.stream)
+        glide(trial, channel=channel)

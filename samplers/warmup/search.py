@@ -16,12 +16,14 @@ from ..blocked.block_draw import draw_block
 from ..chain import Configuration
 from ..collapsed.topic_pass import LARGE_GROUP, pass_over_topics, update_topics
 from ..counted.chain import CountedChain
+from ..counted.channel import Channel
 from ..counted.groups import recount
 from ..counted.prior_update import update_priors
 from ..counted.topic_counts import TopicCounts
 from .merging import Merges
 from .reseating import reseat_topic
 from .state_search import SETTLING_SWEEPS, StateSearch
+from .subject_start import left_to_states, start_subjects
 from .topic_free import States
 
 # With fewer, the sweeps cross between modes by themselves.
@@ -62,7 +64,7 @@ def run_round(chain: CountedChain, number: int) -> None:
     elif number % 2 == 1:
         reseat_topic(trial)
     elif number % 4 == 2:
-        _cross_states(trial, trial.corpus, generations=1)
+        _cross_states(trial, left_to_states(trial), generations=1)
     else:
         _cross_states(trial, _with_topics_as_words(trial), generations=1)
     if _score(trial) > incumbent:
@@ -82,7 +84,6 @@ def on_sample(chain: CountedChain) -> CountedChain:
     chosen[order[: last + 1]] = True
     s, z, priors = chain.configuration()
     trial = CountedChain(chain.model, corpus.select(chosen), (), chain.stream)
-    trial.concentrations |= chain.concentrations
     trial.move_to(
         Configuration(s[chosen[corpus.document_sequences]], z[np.repeat(chosen, tokens)], priors)
     )
@@ -100,7 +101,8 @@ def _score(trial: CountedChain) -> float:
 
 
 def _start_afresh(trial: CountedChain, generations: int) -> None:
-    s = StateSearch(trial.corpus, trial.model.num_states, trial.stream).bred(generations)
+    start_subjects(trial)
+    s = StateSearch(left_to_states(trial), trial.model.num_states, trial.stream).bred(generations)
     start_from_states(trial, s, SETTLING_SWEEPS)
 
 
@@ -110,6 +112,8 @@ def start_from_states(trial: CountedChain, s: States, passes: int) -> None:
     generator = spawn_generator(trial.stream)
     z = generator.integers(topics, size=corpus.num_tokens)
     z = np.where(generator.random(len(z)) < 0.5, s[corpus.token_documents] % topics, z)
+    if trial.subjects:
+        z = np.where(trial.subjects.y < 0, z, topics + trial.subjects.y)
     trial.move_to(Configuration(s, z, trial.priors()))
     for _ in range(passes):
         update_topics(trial)
@@ -123,17 +127,29 @@ def _cross_states(trial: CountedChain, corpus: Corpus, generations: int) -> None
 
 def _with_topics_as_words(trial: CountedChain) -> Corpus:
     """States that mix a few topics in similar shares are too close to tell apart word by word."""
-    words = trial.topic_counts.word_topics.argmax(axis=1).astype(np.int32)[trial.corpus.words]
-    return replace(trial.corpus, words=words, vocabulary=numbered_words(trial.model.num_topics))
+    corpus, topics, channels = left_to_states(trial), trial.model.num_topics, trial.channels
+    offsets = topics * np.arange(len(channels) + 1)
+    likeliest = np.concatenate([channel.counts.word_topics.argmax(axis=1) for channel in channels])
+    words = (offsets[corpus.word_channels] + likeliest)[corpus.words]
+    vocabulary = numbered_words(offsets[-1])
+    return replace(corpus, words=words, vocabulary=vocabulary, channel_offsets=offsets)
 
 
 def restart_topics(trial: CountedChain) -> None:
     """Hold the states, scatter z over more topics than there are, and merge down."""
-    groups, priors, topics = trial.groups, trial.priors(), trial.model.num_topics
+    for channel in trial.channels:
+        _restart_topics(trial, channel)
+    for _ in range(SETTLING_SWEEPS):
+        update_topics(trial)
+
+
+def _restart_topics(trial: CountedChain, channel: Channel) -> None:
+    groups, topics = channel.groups, trial.model.num_topics
+    priors = channel.priors(trial.concentrations)
     size, passes = topics + topics // 3 + 3, SCATTERED_PASSES
     groups.topics[:] = spawn_generator(trial.stream).integers(size, size=len(groups.topics))
     while size > topics:
-        wider = TopicCounts.empty(trial.model.num_states, size, trial.corpus.num_words)
+        wider = TopicCounts.empty(trial.model.num_states, size, channel.num_words)
         recount(groups, wider)
         for _ in range(passes):
             pass_over_topics(groups, wider, priors, LARGE_GROUP, trial.stream)
@@ -143,6 +159,4 @@ def restart_topics(trial: CountedChain) -> None:
         labels = merges.choose(topics)
         groups.topics[:] = labels[groups.topics]
         size, passes = int(labels.max()) + 1, SETTLING_SWEEPS
-    recount(groups, trial.topic_counts)
-    for _ in range(SETTLING_SWEEPS):
-        update_topics(trial)
+    recount(groups, channel.counts)

@@ -7,13 +7,13 @@ common comes from the data.
 from sttm.model.numerics.variates import spawn_generator
 
 from ..blocked.block_draw import draw_block
-from ..chain import STARTING_PRIORS
 from ..collapsed.topic_pass import update_topics
 from ..counted.chain import CountedChain
 from ..counted.kernel import CountedKernel
 from ..counted.prior_update import update_priors
 from .search import on_sample, start_from_states
 from .state_search import spare_states
+from .subject_start import left_to_states, start_subjects
 from .topic_free import TopicFreeModel
 
 # Topic-free sweeps from random states, and the share of the states that a batch merges away.
@@ -24,11 +24,12 @@ EXACT_SWEEPS = 6
 
 def run_afresh(chain: CountedChain) -> None:
     """Forget where the chain is, and end where a new short run ends."""
-    chain.concentrations |= STARTING_PRIORS._asdict() | chain.model.fixed_priors
+    chain.reset_priors()
     trial, states = on_sample(chain), chain.model.num_states
+    start_subjects(trial)
     size = states + spare_states(states)
     scattered = spawn_generator(chain.stream).integers(size, size=trial.corpus.num_documents)
-    model = TopicFreeModel(trial.corpus, scattered, size, chain.stream)
+    model = TopicFreeModel(left_to_states(trial), scattered, size, chain.stream)
     model.settle(SCATTERED_SWEEPS)
     model.shrink(states, MERGED_SHARE)
     start_from_states(trial, model.usual_states(1), EXACT_SWEEPS)
@@ -42,4 +43,4 @@ class ShortRuns(CountedKernel):
     """A "chain" in which each sweep is a new short run, so that its draws are independent."""
 
     moves = (run_afresh,)
-    takes_added_parts = True
+    takes_all_parts = True

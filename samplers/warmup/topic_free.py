@@ -4,6 +4,7 @@ With no z to hold documents in place it settles in a few sweeps, and the evidenc
 states has a closed form. It only proposes starting points: no draw that is kept comes from it.
 """
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,10 @@ from sttm.model.likelihood import on_corpus
 from sttm.model.numerics.compiling import compiled
 from sttm.model.numerics.simd import table
 from sttm.model.numerics.variates import Stream
+from sttm.model.parts.observations import levels_of
 
 from ..chain import STARTING_PRIORS
-from ..counted.groups import Tokens, count_state_words
+from ..counted.groups import Bag, count_state_words
 from .merging import MERGED_SHARE, Merges
 
 States = NDArray[np.int32]
@@ -30,28 +32,45 @@ MERGED_SWEEPS = 2
 
 
 class TopicFreeModel:
-    """States for a corpus's documents, and the counts that follow from them."""
+    """States for a corpus's documents, and the counts that follow from them.
+
+    Levels of observations are numbered after the words. Each channel and observation is a range.
+    """
 
     def __init__(self, corpus: Corpus, s: NDArray[Any], num_states: int, stream: Stream) -> None:
-        self.corpus, self.tokens, self.stream = corpus, Tokens.of(corpus), stream
-        weights = (corpus.word_counts + 1.0) ** _FREQUENCY_POWER
-        self.word_prior = weights * (_MEAN_WORD_PRIOR / weights.mean())
+        self.corpus, self.levels, self.stream = corpus, levels_of(corpus), stream
+        counts = [corpus.word_counts, *(each.level_counts for each in corpus.observations)]
+        bounds = [*corpus.channel_offsets[:-1], *np.cumsum(list(map(len, counts)))]
+        self.ranges = [slice(*pair) for pair in pairwise(bounds)]
+        self.word_prior = (np.concatenate(counts) + 1.0) ** _FREQUENCY_POWER
+        for words in self.ranges:
+            self.word_prior[words] *= _MEAN_WORD_PRIOR / self.word_prior[words].mean()
         self._assign(s, num_states)
 
     def _assign(self, s: NDArray[Any], num_states: int) -> None:
         self.s, self.num_states = s.astype(np.int32), num_states
         self.transitions = count_transitions(self.corpus, self.s, num_states)
-        self.word_states = np.empty((self.corpus.num_words, num_states), np.uint32)
-        count_state_words(self.tokens, self.s, self.word_states)
+        self.word_states = np.empty((len(self.word_prior), num_states), np.uint32)
+        self._count()
+
+    def _count(self) -> None:
+        corpus, levels = self.corpus, self.levels
+        of_words, of_levels = np.split(self.word_states, [corpus.num_words])
+        count_state_words(Bag.of(corpus.words, corpus.token_documents), self.s, of_words)
+        count_state_words(Bag.of(levels.values, levels.documents), self.s, of_levels)
 
     def settle(self, sweeps: int) -> None:
         """Stochastic EM: draw paths under the posterior mean of the parameters, and count again."""
-        emissions = table(self.corpus.num_words, self.num_states, np.float64)
+        emissions, levels = table(len(self.word_prior), self.num_states, np.float64), self.levels
+        of_words, of_levels = np.split(emissions, [self.corpus.num_words])
         for _ in range(sweeps):
-            _mean_emissions(self.word_states, self.word_prior, emissions)
+            for words in self.ranges:
+                _mean_emissions(self.word_states[words], self.word_prior[words], emissions[words])
             pi = normalised(self.transitions + STARTING_PRIORS.gamma)
-            draw_paths(on_corpus(self.corpus, pi, emissions), self.s, self.transitions, self.stream)
-            count_state_words(self.tokens, self.s, self.word_states)
+            hmm = on_corpus(self.corpus, pi, of_words)
+            hmm = hmm.with_levels(levels.values, levels.offsets, of_levels)
+            draw_paths(hmm, self.s, self.transitions, self.stream)
+            self._count()
 
     def usual_states(self, sweeps: int) -> States:
         """Each document's commonest state over more sweeps, which is less noisy than one draw."""
@@ -71,7 +90,8 @@ class TopicFreeModel:
 
     def _merges(self) -> Merges:
         merges, departures = Merges(self.num_states), self.transitions[:, : self.num_states]
-        merges.pool_rows(self.word_states, self.word_prior)
+        for words in self.ranges:
+            merges.pool_rows(self.word_states[words], self.word_prior[words])
         merges.pool_rows(departures.transpose(0, 2, 1), STARTING_PRIORS.gamma)
         merges.pool_cells(self.transitions, STARTING_PRIORS.gamma)
         return merges

@@ -24,13 +24,13 @@ def at_the_truth(model, words, documents, length, seed=0):
 def anywhere(chain, generator):
     states, topics = chain.model.num_states, chain.model.num_topics
     masses = Masses.empty(states, topics, chain.corpus.num_words)
-    draw_masses(chain.topic_counts, chain.priors(), masses, chain.stream)
+    draw_masses(chain.channels[0].counts, chain.priors(), masses, chain.stream)
     masses.positions[:, :topics] = generator.normal(1, 3, (len(masses.positions), topics))
     return masses
 
 
 def density(chain, masses):
-    return evaluate(masses, chain.groups, chain.priors(), True)
+    return evaluate(masses, chain.channels[0].groups, chain.priors(), True)
 
 
 def plain_density(chain, positions):

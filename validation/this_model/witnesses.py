@@ -1,7 +1,7 @@
 """Samplers of this model against independent witnesses: enumeration, or the model's own draws."""
 
+from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -10,12 +10,15 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from sttm.model.corpus import Corpus
-from sttm.model.counts import count, log_dirichlet
+from sttm.model.counts import count_parts, log_joint
 from sttm.model.declaration import STTM
-from sttm.model.simulation import draw_from_rows, simulate_like
+from sttm.model.parts.part import numbered
+from sttm.model.simulation import draw_data, draw_from_priors, simulate_like
 from sttm.samplers.chain import Configuration, Sampler
 
-from ..exact.enumeration import ExactPosterior, exact_posterior
+from ..exact.enumeration import DiscreteDistribution, ExactPosterior, exact_posterior
+from ..exact.sites import Unknown
+from ..exact.space import Space
 from ..sampler_tests.means import MeansReport, judge_means
 from ..sampler_tests.rounds import SamplerUnderTest
 
@@ -34,10 +37,10 @@ def draw_chains(
     num_draws: int = 2_500,
     seed: int = 0,
 ) -> Arrays:
-    """s, z, alpha, beta and gamma after each sweep, with leading axes (chain, draw)."""
+    """s, z and each prior after each sweep, with leading axes (chain, draw)."""
     s = np.empty((num_chains, num_draws, corpus.num_documents), np.int32)
     z = np.empty((num_chains, num_draws, corpus.num_tokens), np.int32)
-    priors = np.empty((num_chains, num_draws, 3))
+    priors: defaultdict[str, Any] = defaultdict(lambda: np.empty((num_chains, num_draws)))
     seeds = np.random.default_rng(seed).integers(2**63, size=num_chains).tolist()
     for number, chain_seed in enumerate(seeds):
         chain = sampler.start(corpus, chain_seed, num_warmup)
@@ -46,9 +49,9 @@ def draw_chains(
         for draw in range(num_draws):
             chain.sweep()
             s[number, draw], z[number, draw] = chain.states(), chain.topics()
-            priors[number, draw] = chain.priors()
-    alpha, beta, gamma = np.moveaxis(priors, -1, 0)
-    return {"s": s, "z": z, "alpha": alpha, "beta": beta, "gamma": gamma}
+            for name, value in chain.priors()._asdict().items():
+                priors[name][number, draw] = value
+    return {"s": s, "z": z, **priors}
 
 
 def label_free(values: Mapping[str, Any]) -> Arrays:
@@ -69,7 +72,7 @@ def label_free(values: Mapping[str, Any]) -> Arrays:
 
 
 def judge_draws(
-    posterior: ExactPosterior, draws: Mapping[str, Any], false_alarm_rate: float = 1e-5
+    posterior: DiscreteDistribution, draws: Mapping[str, Any], false_alarm_rate: float = 1e-5
 ) -> MeansReport:
     """Judge (chain, draw, ...) arrays of s, z or both against the exact posterior."""
     sites = [name for name in posterior.space.sites if name in draws]
@@ -105,19 +108,38 @@ def check_against_enumeration(
     """Run any `Sampler` on a tiny corpus with fixed priors, and judge it against enumeration."""
     posterior = exact_posterior(model, corpus)
     draws = draw_chains(sampler, corpus, num_chains=num_chains, num_draws=num_draws, seed=seed)
-    return judge_draws(posterior, draws, false_alarm_rate)
+    return judge_draws(as_chains_label(posterior, model, corpus), draws, false_alarm_rate)
+
+
+def as_chains_label(posterior: ExactPosterior, model: STTM, corpus: Corpus) -> DiscreteDistribution:
+    """The distribution of s and z as a chain has them: one z for all channels, with subjects in it.
+
+    The label that a token does not use is summed out.
+    """
+    if not (corpus.channel_names or model.num_subjects):
+        return posterior
+    sites, topics = posterior.configurations(), model.num_topics
+    z = np.empty((posterior.num_configurations, corpus.num_tokens), int)
+    for text in model.on(corpus).texts:
+        if len(tokens := text.tokens(corpus)):
+            x, y, own = (sites.get(numbered(name, text.channel), 0) for name in "xyz")
+            z[:, tokens] = np.where(x, topics + y, own)
+    labels = Unknown((corpus.num_tokens,), "discrete", topics + model.num_subjects, False)
+    space = Space({"s": posterior.space.sites["s"], "z": labels}, {})
+    places = space.flatten({"s": sites["s"], "z": z}) @ space.strides
+    return DiscreteDistribution(space, np.bincount(places, posterior.probabilities, space.size))
 
 
 def sttm_under_test(
     sampler: Sampler, model: STTM, layout: Corpus | None = None
 ) -> SamplerUnderTest:
-    """Any `Sampler` of `model`, on corpora with the lengths and contexts of `layout`.
+    """Any `Sampler` of `model`, on corpora with the lengths, contexts and parts of `layout`.
 
     The default layout is tiny, and has first, last, lone and empty documents.
     """
     if layout is None:
         layout = Corpus.from_ids([[[0, 0, 0], [0], [], [0, 0], [0, 0]], [[0, 0]], [[0], [0]]], 3)
-    model.check(layout)
+    model, sizes = model.on(layout), model.sizes(layout)
 
     def simulate(generator: Generator) -> tuple[Configuration, Corpus]:
         truth = simulate_like(model, layout, generator)
@@ -133,26 +155,24 @@ def sttm_under_test(
         return Configuration(chain.states(), chain.topics(), chain.priors())
 
     def resimulate(latent: Configuration, corpus: Corpus, generator: Generator) -> Corpus:
-        # phi is independent of s and z until words are seen, so it comes from its prior.
-        concentration = np.full((model.num_topics, corpus.num_words), latent.priors.beta)
-        phi = np.exp(log_dirichlet(concentration, generator))
-        return replace(corpus, words=draw_from_rows(phi, latent.z, generator))
+        # What emits the data is independent of s and z until data are seen: it has its prior.
+        parameters = draw_from_priors(model, corpus, latent.priors._asdict(), generator)
+        return draw_data(model, parameters, corpus, latent.s, latent.z, generator)
 
     def statistics(latent: Configuration, corpus: Corpus) -> dict[str, float]:
-        s, z, priors = latent
-        counts = count(corpus, s, z, model.num_states, model.num_topics)
-        transitions, state_topics, topic_words = (np.sum(t * (t - 1.0)) / 2 for t in counts)
+        s, z, priors = latent.s, latent.z, latent.priors._asdict()
+        counts = count_parts(model.parts, sizes, corpus, s, z)
         same_document = np.diff(corpus.token_documents) == 0
         return {
-            "log joint": counts.log_joint(priors),
+            "log joint": log_joint(model.tables, counts, priors),
             "first state": s[0],
             "states used": len(np.unique(s)),
             "topics used": len(np.unique(z)),
-            "self-transitions": np.trace(counts.transitions.sum(axis=0)),
+            "self-transitions": np.trace(counts["transitions"].sum(axis=0)),
             "neighbouring tokens in one topic": np.sum((z[1:] == z[:-1]) & same_document),
-            "pairs of like transitions": transitions,
-            "pairs in one state and topic": state_topics,
-            "pairs in one topic and word": topic_words,
-        } | {name: getattr(priors, name) for name in model.learned_priors}
+            "tokens from subjects": np.sum(z >= model.num_topics),
+            **{f"like pairs in {name}": np.sum(t * (t - 1.0)) / 2 for name, t in counts.items()},
+            **{name: priors[name] for name in model.learned_priors},
+        }
 
     return SamplerUnderTest(simulate, advance, statistics, resimulate)
