@@ -72,12 +72,13 @@ class Findings(NamedTuple):
 
 
 def layers_of(findings: Findings, converged: bool) -> dict[str, Layer]:
+    names = "states", "transitions", "words", "topics", *["subjects"] * bool(findings.subjects)
     if findings.is_blank:
         nothing = UNSETTLED, "Report none: no state differs from another."
-        return dict.fromkeys(("states", "transitions", "words", "topics"), nothing)
+        return dict.fromkeys(names, nothing)
     if np.isnan(findings.support).all():
         unknown = UNSETTLED, "One chain cannot show whether any finding repeats."
-        return dict.fromkeys(("states", "transitions", "words", "topics"), unknown)
+        return dict.fromkeys(names, unknown)
     whole = CONVERGED if converged else REPEATABLE
     steady_steps = converged | (findings.step_gaps <= LARGEST_STEP_GAP)
     steady_words = converged | (findings.words_shared >= LEAST_WORDS_SHARED)

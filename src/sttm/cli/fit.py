@@ -22,6 +22,7 @@ from .printing import print_fit
 @click.argument("file", type=options.PATH)
 @click.option("--states", type=options.COUNT, default=12, help="Hidden states.  [default: 12]")
 @click.option("--topics", type=options.COUNT, default=20, help="Topics.  [default: 20]")
+@click.option("--subjects", type=options.NATURAL, help="Topics of whole sequences.  [default: 0]")
 @click.option("--out", type=options.PATH, metavar="DIR", required=True, help="Where results go.")
 @options.columns
 @options.words
@@ -38,9 +39,10 @@ def command(file: Path, states: int, topics: int, out: Path, **given: Any) -> No
     options name others, the columns sequence, text and (optionally) time. `sttm select` helps to
     choose the numbers of states and topics.
     """
-    with folder.claim(out, folder.FILES), folder.resumable(out):
+    with folder.claim(out, folder.POSSIBLE_FILES), folder.resumable(out):
         corpus = options.read(file, given)
-        model = sttm.STTM(states, topics, **options.take(given, "alpha", "beta", "gamma"))
+        priors = options.take(given, "alpha", "beta", "gamma")
+        model = sttm.STTM(states, topics, num_subjects=given.pop("subjects") or 0, **priors)
         result = sttm.fit(model, corpus, checkpoint=out / folder.FIT, **options.take(given))
         folder.write_results(result, out)
     print_fit(result)

@@ -40,6 +40,10 @@ TABLES = (
     "topic_words",
 )
 FILES = (FIT, REPORT, "diagnostics.csv", *(f"{name}.csv" for name in TABLES))
+# These are written only for a fit that has the part.
+OF_STEPS, OF_OBSERVATIONS = ("steps",), ("state_observations",)
+OF_SUBJECTS = "subject_summary", "subject_words", "sequence_subjects"
+POSSIBLE_FILES = (*FILES, *(f"{name}.csv" for name in OF_STEPS + OF_OBSERVATIONS + OF_SUBJECTS))
 
 
 @contextmanager
@@ -106,14 +110,21 @@ def load_finished(place: Path, out: Path | None, overwrite: bool) -> "sttm.Fit":
 
 
 def read_like(fit: "sttm.Fit", file: Path, given: dict[str, Any]) -> "sttm.Corpus":
-    if given["context"] is not None and not fit.corpus.context_names:
-        raise InputError("The fit has no contexts, so --context does not apply. Leave it out.")
+    parts = {
+        "context": ("contexts", fit.corpus.context_names),
+        "channel": ("channels", fit.corpus.channel_names),
+        "observed": ("observations", fit.corpus.observations),
+    }
+    for flag, (noun, has) in parts.items():
+        if given[flag] and not has:
+            raise InputError(f"The fit has no {noun}, so --{flag} does not apply. Leave it out.")
     return options.read(file, given, like=fit.corpus)
 
 
 def write_results(fit: "sttm.Fit", folder: Path) -> None:
     """Write the tables and the report, replacing those of the same fit when it was shorter."""
-    for name in TABLES:
+    names = TABLES + OF_STEPS * fit.corpus.has_steps + OF_SUBJECTS * bool(fit.model.subjects)
+    for name in names + OF_OBSERVATIONS * bool(fit.corpus.observations):
         write_csv(getattr(fit, name)(), folder / f"{name}.csv", overwrite=True)
     write_csv(fit.diagnose().table, folder / "diagnostics.csv", overwrite=True)
     sttm.write_report(fit, folder / REPORT, overwrite=True)

@@ -62,7 +62,9 @@ def command(
         table.insert(0, "state", table.to_numpy().argmax(axis=1))
         table["end"] = fit.forecast(corpus, forecast, next_context, endings=True)["end"]
 
-    if unknown := corpus.num_tokens - corpus.with_vocabulary(fit.corpus.vocabulary).num_tokens:
+    from ..results.matching import matched, unknown_counts
+
+    if unknown := unknown_counts(matched(corpus, fit.corpus), corpus).sum():
         click.echo(f"  Tokens unknown to the fit, and left out: {unknown:,}.", err=True)
     if not (diagnosis := fit.diagnose()).converged:
         kind = "Note" if diagnosis.status == "repeatable" else "Warning"

@@ -47,6 +47,7 @@ def print_verdict(fit: "sttm.Fit") -> None:
 
 def print_fit(fit: "sttm.Fit") -> None:
     """The overview and, if there are states, those, the topics, ArviZ's summary and the verdict."""
+    from ..plots.parts import telling_levels, with_channel
     from ..plots.picture import percent, shorten, with_range
 
     print_overview(fit)
@@ -62,10 +63,18 @@ def print_fit(fit: "sttm.Fit") -> None:
             f"{percent(row.support):>7}  {likeliest:14}  {percent(row.end):>4}  "
             f"{shorten(row.words, 54)}"
         )
-    heading("Topic  Share  Identified  Distinctive words")
-    for row in fit.topic_summary().itertuples():
-        found = "yes" if row.identified else "no"
-        say(f"{row.Index:5}  {percent(row.share):>5}  {found:10}  {shorten(row.words, 70)}")
+    if fit.corpus.observations:
+        heading("State  Most telling of what is observed")
+        for state, levels in telling_levels(fit).items():
+            shown = (f"{x.variable} = {x.level} ({percent(x.probability)})" for x in levels)
+            say(f"{state:5}  {shorten(', '.join(shown), 92)}")
+    summaries = {"Topic": fit.topic_summary()}
+    summaries |= {"Subject": fit.subject_summary()} if fit.model.subjects else {}
+    for noun, summary in summaries.items():
+        heading(f"{noun}  Share  Identified  Distinctive words")
+        for row in summary.itertuples():
+            found, words = "yes" if row.identified else "no", shorten(with_channel(row), 70)
+            say(f"{row.Index:{len(noun)}}  {percent(row.share):>5}  {found:10}  {words}")
     print_convergence(fit)
     print_verdict(fit)
 

@@ -25,7 +25,7 @@ def command(place: Path, samples: int | None, workers: int | None) -> None:
     with folder.resumable(place):
         fit = sttm.load(file).resume(samples, workers=workers, checkpoint=file, overwrite=True)
         if place.is_dir():
-            for name in folder.FILES:
+            for name in folder.POSSIBLE_FILES:
                 clear_drafts(place / name)
             folder.write_results(fit, place)
     print_fit(fit)

@@ -26,7 +26,8 @@ def command(place: Path, file: Path, out: Path | None, overwrite: bool, **given:
         from ..results.scoring import MOSTLY_UNKNOWN
 
         table = score.sequences
-        notes = (table["unknown"] > table["tokens"]).map({True: MOSTLY_UNKNOWN, False: None})
+        scored = table.filter(["tokens", "observed"]).sum(axis=1)
+        notes = (table["unknown"] > scored).map({True: MOSTLY_UNKNOWN, False: None})
         write_csv(table.assign(note=notes), out, overwrite=overwrite)
     click.echo(score)
     if score.num_unknown:

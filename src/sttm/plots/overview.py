@@ -18,6 +18,7 @@ from sttm.validation.convergence.verdict import (
 
 from ..results.fit import Fit
 from .moves import move_table
+from .parts import unit
 from .picture import percent, shorten, with_range
 from .stages import is_checked
 
@@ -44,9 +45,14 @@ class Overview(NamedTuple):
 def overview(fit: Fit, quotes: dict[int, str] | None = None) -> Overview:
     """A state is described by its entry in `quotes`, or else by its distinctive words."""
     diagnosis, corpus = fit.diagnose(), fit.corpus
-    documents = plural(corpus.num_documents, "document")
+    documents = plural(corpus.num_documents, unit(fit))
     text = f"{documents} in {plural(corpus.num_sequences, 'sequence')}"
     meaning = "A state is a kind of document with wording of its own, such as a greeting."
+    if corpus.has_steps:
+        meaning = (
+            f"A step is what a sequence holds in one interval of {corpus.settings.get('step')}. "
+            "A state is a kind of step with wording of its own, such as a phase of an illness."
+        )
     if not fit.has_states:
         outlook = "A longer run will not help."
         if diagnosis.status != NO_STATES:
@@ -68,6 +74,12 @@ def overview(fit: Fit, quotes: dict[int, str] | None = None) -> Overview:
         f"{meaning} The {text} were sorted into {kinds}{fewer}.",
         *_highlights(fit, quotes or {}),
     ]
+    if diagnosis.follows_sequences:
+        found.append(
+            "The documents of a sequence mostly share one state, so the states may show what "
+            "sequences are about, and not what each document does. To tell those apart, fit again "
+            "with subjects: num_subjects=40, or --subjects 40."
+        )
     return Overview(_headline(fit), found, _trust(fit), diagnosis.status in (CONVERGED, REPEATABLE))
 
 
@@ -83,7 +95,7 @@ def _headline(fit: Fit) -> str:
     else:
         repeating = (
             f"{found}, of which {agreed} {'come' if agreed > 1 else 'comes'} back in independent "
-            f"runs. That covers {percent(diagnosis.agreed_share)} of the documents."
+            f"runs. That covers {percent(diagnosis.agreed_share)} of the {unit(fit)}s."
         )
     is_usable = diagnosis.status in (CONVERGED, REPEATABLE)
     return repeating if is_usable else f"{repeating} The figures are provisional."
@@ -105,7 +117,7 @@ def _highlights(fit: Fit, quotes: dict[int, str]) -> list[str]:
     largest = chosen["share"].nlargest(3).items()
     which = "largest" if len(chosen) == len(summary) else "largest of those that repeat"
     sizes = [f"{named(state)} has {percent(share)}" for state, share in largest]
-    sizes[0] += " of the documents"
+    sizes[0] += f" of the {unit(fit)}s"
     sentences = [f"The {which}: {'; '.join(sizes)}."]
     if fit.corpus.num_documents == fit.corpus.num_sequences:
         return sentences
@@ -155,11 +167,14 @@ def _trust(fit: Fit) -> dict[str, str]:
     if diagnosis.agreed_states:
         layers = diagnosis.layers["report"]
         trust |= {"What follows what": layers["transitions"], "Words": layers["words"]}
-    topics = "These are groups of words that states share. "
-    return trust | {
-        "Topics": topics
-        + {
+        if "observations" in layers:
+            trust["Observations"] = layers["observations"]
+    groups = {"Topics": ("states share", diagnosis.agreed_topics)}
+    if fit.model.subjects:
+        groups["Subjects"] = "run through whole sequences", diagnosis.agreed_subjects
+    for noun, (what, agreed) in groups.items():
+        trust[noun] = f"These are groups of words that {what}. " + {
             UNSETTLED: "They differ from run to run, so report none.",
-            PARTLY: f"Report only the {len(diagnosis.agreed_topics)} marked as identified.",
-        }.get(diagnosis.layers.at["topics", "trust"], "All those in use were found every time.")
-    }
+            PARTLY: f"Report only the {len(agreed)} marked as identified.",
+        }.get(diagnosis.layers.at[noun.lower(), "trust"], "All those in use were found every time.")
+    return trust

@@ -14,9 +14,10 @@ from ..system.writing import PathLike, write_text
 from .charts import LEAST_DRAWS_PLOTTED, plot_rank, plot_trace
 from .moves import move_table
 from .overview import overview
+from .parts import telling_levels, unit
 from .picture import Picture, render
 from .stages import MOST_SHOWN, is_checked, stages
-from .states import plot_states, plot_timeline, plot_topics, plot_transitions
+from .states import largest_topics, plot_states, plot_timeline, plot_topics, plot_transitions
 
 MOST_CONTEXTS_SHOWN = 6
 
@@ -58,7 +59,10 @@ def _findings(fit: Fit, examples: list[Any]) -> dict[str, Any]:
         "diagnosis": fit.diagnose(),
         "is_checked": is_checked(fit),
         "cards": _state_cards(fit, examples),
-        "topics": list(fit.topic_summary(num_words=12).head(MOST_SHOWN).itertuples()),
+        "topics": list(largest_topics(fit, 12).itertuples()),
+        "subjects": fit.model.subjects
+        and list(fit.subject_summary(12).head(MOST_SHOWN).itertuples()),
+        "unit": unit(fit),
         "quantities": list(fit.diagnose().summary().itertuples()),
         "diagram": plot_states(fit),
         "transitions": plot_transitions(fit),
@@ -80,7 +84,12 @@ def _state_cards(fit: Fit, examples: list[Any]) -> list[dict[str, Any]]:
     contexts = pd.crosstab(fit.steps()["state"].to_numpy(), fit.corpus.contexts).reindex(
         summary.index
     )
-    moves = move_table(fit)
+    moves, observed = move_table(fit), telling_levels(fit)
+    words = (
+        fit.state_words(8).groupby(["state", "channel"])["word"].agg(" ".join)
+        if fit.corpus.channel_names
+        else {}
+    )
 
     def commonest_contexts(state: int) -> list[tuple[str, float]]:
         shares = (contexts.loc[state] / contexts.loc[state].sum()).nlargest(3)
@@ -94,6 +103,8 @@ def _state_cards(fit: Fit, examples: list[Any]) -> list[dict[str, Any]]:
             "moves": list(
                 moves.loc[[stage.state]].nlargest(4, "mean").query("mean >= 0.005").itertuples()
             ),
+            "observed": observed.get(stage.state, []),
+            "channels": [(name, x) for (state, name), x in words.items() if state == stage.state],
             "contexts": commonest_contexts(stage.state),
         }
         for stage in stages(fit)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..results.fit import Fit
+from ..results.rows import places_in_sequence
 from .picture import colours
 
 MOST_SHOWN = 50
@@ -44,7 +45,7 @@ def _arrange(fit: Fit) -> list[Stage]:
     corpus, probabilities = fit.corpus, fit.steps().filter(like="p_").to_numpy()
     summary = fit.state_summary().head(MOST_SHOWN)
     sequences = corpus.document_sequences
-    steps = np.arange(corpus.num_documents) - corpus.sequence_offsets[sequences]
+    steps = places_in_sequence(corpus)
     lengths = corpus.sequence_lengths[sequences]
 
     # A document covers an interval of its sequence, so short sequences leave no tenth empty.
@@ -68,6 +69,6 @@ def _arrange(fit: Fit) -> list[Stage]:
     ]
 
 
-def shown_note(number: int, noun: str) -> str:
+def shown_note(number: int, noun: str, shown: int = MOST_SHOWN) -> str:
     """A sentence for a picture that has had to leave some out."""
-    return f" The {MOST_SHOWN} largest of {number} {noun} are shown." if number > MOST_SHOWN else ""
+    return f" The {shown} largest of {number} {noun} are shown." if number > shown else ""

@@ -5,6 +5,7 @@ from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from sttm.model.errors import InputError
@@ -13,6 +14,7 @@ from sttm.validation.agreement.support import LEAST_SUPPORT
 from ..results.endings import end_shares, with_endings
 from ..results.fit import Fit
 from ..results.tables import transition_table
+from .parts import unit, with_channel
 from .picture import Picture, draw
 from .stages import MOST_SHOWN, is_checked, shown_note, stages
 
@@ -76,17 +78,25 @@ def plot_transitions(fit: Fit, context: str | None = None) -> Picture:
     )
 
 
+def largest_topics(fit: Fit, num_words: int = 8) -> pd.DataFrame:
+    """The summary of the topics that there is room to show, with as many from each channel."""
+    summary, each = fit.topic_summary(num_words), max(MOST_SHOWN // fit.corpus.num_channels, 1)
+    summary["words"] = list(map(with_channel, summary.itertuples()))
+    return summary[summary.index % fit.model.num_topics < each]
+
+
 def plot_topics(fit: Fit) -> Picture:
     """A heat map of each state's mixture of topics."""
-    shown, topics = stages(fit), fit.topic_summary().head(MOST_SHOWN)
+    shown, topics = stages(fit), largest_topics(fit)
     mixtures = fit.state_topics().pivot(index="topic", columns="state", values="mean")
     table = mixtures.loc[topics.index, [stage.state for stage in shown]].to_numpy()
-    order = np.argsort(table.argmax(axis=1), kind="stable")
+    order = np.lexsort((table.argmax(axis=1), topics.index // fit.model.num_topics))
+    within = " in a channel" * bool(fit.corpus.channel_names)
     return draw(
         "heat_map.svg",
-        "The share, in percent, of a state's words that come from each topic."
+        f"The share, in percent, of a state's words{within} that come from each topic."
         + shown_note(fit.num_states, "states")
-        + shown_note(fit.corpus.num_channels * fit.model.num_topics, "topics"),
+        + shown_note(fit.corpus.num_channels * fit.model.num_topics, "topics", len(topics)),
         corner=("Topic", "State"),
         key=[
             *_key(fit, topics["identified"], "Topic", _GREY),
@@ -129,7 +139,7 @@ def plot_timeline(fit: Fit, sequences: Iterable[Any] | None = None) -> Picture:
             )
     return draw(
         "timeline.svg",
-        f"The likeliest state of each document, in {len(chosen):,} of "
+        f"The likeliest state of each {unit(fit)}, in {len(chosen):,} of "
         f"{corpus.num_sequences:,} sequences.",
         key=_state_key(fit),
         agreed=fit.diagnose().agreed_states,

@@ -42,7 +42,7 @@ def with_channels(corpus: Corpus, table: Table, order: NDArray[Any]) -> Corpus:
     )
     return replace(
         corpus,
-        words=words,
+        words=words.astype(np.int32),
         vocabulary=tuple(corpus.vocabulary[word] for word in pairs % size),
         channel_names=tuple(names),
         channel_offsets=np.searchsorted(pairs, np.arange(len(names) + 1) * size),

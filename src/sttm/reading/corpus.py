@@ -161,11 +161,10 @@ def _settings(like: Corpus | None, given: Options) -> Options:
     if like is not None and not isinstance(like, Corpus):
         raise InputError(f"like must be a Corpus, such as fit.corpus, not {type(like).__name__}.")
     earlier = {"word_rules": 1, **like.settings} if like is not None and like.settings else {}
-    settings = {
+    settings: Options = {
         name: given.get(name, earlier.get(name, usual)) for name, usual in _DEFAULTS.items()
     }
-    for name in ("observed", "form"):
-        settings[name] = _names(name, settings[name])
+    settings |= {option: _names(option, settings[option]) for option in ("observed", "form")}
     if unknown := [name for name in settings["form"] if name not in FORMS]:
         raise InputError(f"form (--form) can list {', '.join(FORMS)}, but not {unknown[0]!r:.40}.")
     settings["form"] = [name for name in FORMS if name in settings["form"]]

@@ -107,4 +107,6 @@ def _by_channel(
         chosen = slice(None) if channels is None else channels[documents] == number
         seen, codes = np.unique(values[chosen], return_inverse=True)
         if len(seen):
-            yield Observation(_title(name, channel), tuple(spelt[seen]), documents[chosen], codes)
+            yield Observation(
+                _title(name, channel), tuple(spelt[seen]), documents[chosen], codes.astype(np.int32)
+            )

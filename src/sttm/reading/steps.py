@@ -60,7 +60,7 @@ def join_steps(
     origins = moments[corpus.sequence_offsets[:-1]]
     places = _places(moments, origins[sequences], length)
     sizes = places[corpus.sequence_offsets[1:] - 1] + 1
-    filled = np.count_nonzero(corpus.is_first | (places != np.roll(places, 1)))
+    filled = int((corpus.is_first | (places != np.roll(places, 1))).sum())
     total = sizes.sum()
     is_sparse = filled < (1 - MOST_EMPTY) * total
     if total > MAX_DOCUMENTS or is_sparse and (not is_new_data or total > MOST_SPARSE_STEPS):
@@ -109,7 +109,7 @@ def _in_units_of(moments: NDArray[Any], step: Any, source: str) -> Any:
     )
 
 
-def _places(moments: NDArray[Any], origins: NDArray[Any], length: Any) -> NDArray[np.float64]:
+def _places(moments: NDArray[Any], origins: NDArray[Any], length: Any) -> NDArray[Any]:
     """Each row's step in its sequence, as a float, since a tiny step would overflow an integer."""
     if moments.dtype.kind in "mM" or moments.dtype.kind == "i" and isinstance(length, int):
         return ((moments - origins) // length).astype(float)
@@ -124,7 +124,7 @@ def _too_small(
 ) -> InputError:
     gaps = np.diff(moments)[~corpus.is_first[1:]]
     gap, longest = np.median(gaps[gaps.astype(bool)]), int(sizes.argmax())
-    first, last = pd.Index(moments[corpus.sequence_offsets[longest : longest + 2] - [0, 1]])
+    first, last = pd.Index(moments[corpus.document_sequences == longest][[0, -1]])
     usual = _spelt(pd.Timedelta(gap)) if gaps.dtype.kind == "m" else f"{gap:g}"
     return InputError(
         f"{source}: step {step!r} is too small. It makes {sizes.sum():,.15g} steps, and all but "

@@ -193,8 +193,8 @@ class AlignedChain:
 
     def mean_over(self, rows: slice) -> Arrays:
         """The average over draws of what states emit and do, with `emissions` for theta and phi."""
-        model, had = self.stored.model, self.has[rows] + 1e-12
-        had /= had.sum(axis=0)  # A draw that lacks a state has no say in what it emits.
+        # A draw that lacks a state has no say in what it emits.
+        model, had = self.stored.model, normalised(self.has[rows].T + 1e-12).T
         of_texts = {table for text in model.texts for table in text.tables}
         means = {
             table.parameter: normalised(self.concentrations(table, rows)).mean(axis=0)

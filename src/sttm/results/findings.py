@@ -37,8 +37,9 @@ def findings(posterior: Posterior) -> Findings:
         words_shared=_words_shared(halves, posterior.wording) if halves else unknown,
         level_gaps=_level_gaps(halves, len(documents)) if halves and model.observations else None,
         topics=Topics(*map(np.concatenate, zip(*topics, strict=True))),
-        subjects=subjects
-        and _topics(posterior, posterior.subjects, subjects.mixtures, *subjects.words),
+        subjects=_topics(posterior, posterior.subjects, subjects.mixtures, *subjects.words)
+        if subjects
+        else None,
         sequence_loyalty=sequence_loyalty(usual, sequences),
         summary_chains=pool.chains or tuple(sorted(range(len(found)), key=lambda n: n != leader)),
         is_blank=pool.is_blank or len(documents) == 1 < posterior.model.num_states,

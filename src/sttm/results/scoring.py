@@ -164,7 +164,7 @@ class NewData:
         *,
         endings: bool = False,
     ) -> pd.DataFrame:
-        """The probabilities of the state `steps` documents, or time steps, after each sequence's last.
+        """The probabilities of the state `steps` documents or time steps after a sequence's last.
 
         They suppose that the sequence goes on. With `endings` they do not, and the last column,
         `end`, is the chance that it ends sooner, if states end sequences as they did in training.

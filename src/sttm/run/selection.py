@@ -49,8 +49,10 @@ def select(
         sequences, `perplexity` is NaN, and a warning says so.
     """
     models = [
-        STTM(*sizes, alpha, beta, gamma, num_subjects=subjects)
-        for *sizes, subjects in product(*map(_sizes, (num_states, num_topics, num_subjects)))
+        STTM(states, topics, alpha, beta, gamma, num_subjects=subjects)
+        for states, topics, subjects in product(
+            *map(_sizes, (num_states, num_topics, num_subjects))
+        )
     ]
     if not models:
         raise InputError("Give at least one number of states, one of topics and one of subjects.")
