@@ -85,7 +85,9 @@ def print_convergence(fit: "sttm.Fit") -> None:
 
     diagnosis = fit.diagnose()
     table, families = diagnosis.table, diagnosis.summary()
-    scalars = table[table.index.isin(["log_joint", "log_likelihood", *fit.model.learned_priors])]
+    # The many priors of further parts are left to their families.
+    priors = fit.model.learned_priors if len(fit.model.prior_names) == 3 else ["gamma"]
+    scalars = table[table.index.isin(["log_joint", "log_likelihood", *priors])]
     families = families.drop(scalars["family"].unique())
     families.index = [f"{name} (worst of {n})" for name, n in families["quantities"].items()]
     rows = pd.concat([scalars, families]).rename_axis(None)

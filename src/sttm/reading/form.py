@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sttm.model.corpus import Corpus
+from sttm.model.errors import plural
 from sttm.model.members import Observation, places
 
 # Saved fits match new data to their levels by name, so other bins need other names.
@@ -33,7 +34,10 @@ def with_form(corpus: Corpus, form: Collection[str], kept: NDArray[np.bool_]) ->
         found += _by_channel(corpus, name, documents, words, corpus.vocabulary)
     if "length" in form:
         found += _by_channel(corpus, "length", np.arange(len(lengths)), *_length_bins(lengths))
-    return replace(corpus.keep_tokens(in_bag), observations=tuple(found))
+    taken = int(kept[corpus.words[~in_bag]].sum())
+    note = f"Observed as first or last, and so not counted again: {plural(taken, 'token')}."
+    notes = (*corpus.notes, note) if taken else corpus.notes
+    return replace(corpus.keep_tokens(in_bag), observations=tuple(found), notes=notes)
 
 
 def with_position(corpus: Corpus) -> Corpus:
