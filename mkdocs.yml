@@ -62,6 +62,7 @@ nav:
   - Start: index.md
   - Fitting:
       - fitting.md
+      - options.md
       - reading.md
       - diagnostics.md
       - results.md

@@ -127,7 +127,8 @@ def _of_states(findings: Findings, steady: Mask, whole: str, what: str, how: str
 def _topics(findings: Findings, topics: Topics, noun: str, explained: str) -> Layer:
     agreed, used = findings.identified(topics).sum(), topics.used.sum()
     if agreed == used:
-        return REPEATABLE, f"Report all {used} in use. Every chain found them."
+        found = f"Report all {used} in use. Every chain found them."
+        return REPEATABLE, found if used else "There are none to report: no token comes from one."
     return PARTLY if agreed else UNSETTLED, (
         f"{noun} are not identified: the chains agree on {agreed} of the {used} in use. Read the "
         f"others as one of several ways to explain {explained}."

@@ -113,7 +113,7 @@ def plot_timeline(fit: Fit, sequences: Iterable[Any] | None = None) -> Picture:
 
     By default the sequences are spread evenly through the corpus, and very long ones are cut.
     """
-    corpus, states = fit.corpus, fit.steps()["state"].to_numpy()
+    corpus, states = fit.corpus, fit.steps()[["state", "documents"]].to_numpy()
     if sequences is None:
         lines_each = min(ceil(corpus.sequence_lengths.mean() / STEPS_PER_LINE), MOST_LINES_EACH)
         number = min(TIMELINE_LINES // lines_each, corpus.num_sequences)
@@ -128,7 +128,7 @@ def plot_timeline(fit: Fit, sequences: Iterable[Any] | None = None) -> Picture:
             raise InputError(f"The fitted corpus has no sequence {error}.") from None
         most_steps = corpus.num_documents
 
-    lines = []
+    lines, has_gaps = [], not states[:, 1].all()
     for place in chosen:
         path = states[corpus.sequence_offsets[place] : corpus.sequence_offsets[place + 1]]
         for start in range(0, min(len(path), most_steps), STEPS_PER_LINE):
@@ -140,7 +140,9 @@ def plot_timeline(fit: Fit, sequences: Iterable[Any] | None = None) -> Picture:
     return draw(
         "timeline.svg",
         f"The likeliest state of each {unit(fit)}, in {len(chosen):,} of "
-        f"{corpus.num_sequences:,} sequences.",
+        f"{corpus.num_sequences:,} sequences."
+        + " A thin bar is an empty step, whose state is inferred from its neighbours."
+        * has_gaps,
         key=_state_key(fit),
         agreed=fit.diagnose().agreed_states,
         lines=lines,

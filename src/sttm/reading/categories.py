@@ -1,5 +1,6 @@
 """Columns of categories: contexts, channels and observations."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,9 @@ from sttm.model.errors import InputError, plural
 
 from .columns import Table, cell_text
 from .order import natural
+
+_WITH_POINT = re.compile(r"-?\d+\.0")
+_MAY_BE_MISSING = {"na", "n/a", "nan", "null"}
 
 # The most values that each kind of column may have, and why.
 _LIMITS = {
@@ -58,9 +62,10 @@ def with_observed(
     for document, position in enumerate(order.tolist()):
         cell = table.cells[role][position]
         for value in cell if isinstance(cell, list | tuple | np.ndarray) else [cell]:
-            if cell_text(value):
+            if typed := cell_text(value):
                 documents.append(document)
-                cells.append(value)
+                # One gap in a column makes pandas write 1 as 1.0, which new data must still match.
+                cells.append(typed[:-2] if _WITH_POINT.fullmatch(typed) else typed)
     if not cells:
         table.notes.append(f"The observed column {name!r} is empty, so it is not used.")
         return corpus
@@ -68,6 +73,8 @@ def with_observed(
     codes, levels = _categories(replace(table, cells={role: cells}, rows=rows), role)
     if blank := len(order) - len(set(documents)):
         table.notes.append(f"{name!r} is not observed in {plural(blank, 'document')}.")
+    for level in (level for level in levels if level.lower() in _MAY_BE_MISSING):
+        table.notes.append(f"{level!r} is a value of {name!r}. If it means none, empty its cells.")
     if len(levels) > max(len(cells) / 4, 20):
         table.notes.append(
             f"{name!r} has {len(levels):,} different values in {len(cells):,}, so it can say "

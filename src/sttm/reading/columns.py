@@ -265,6 +265,7 @@ def _holds_days(rows: Sequence[Sequence[object]], place: int) -> bool:
 def _spelling(value: str, role: str) -> str:
     """What 1 and 1.0 share, and Agent and agent. In an id such as aX3, case counts."""
     value = re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", unicodedata.normalize("NFKC", value))
+    value = value if role in ("sequence", "context") else value.removesuffix(".")
     return value.casefold() if role != "sequence" or _WORD_ID.fullmatch(value) else value
 
 

@@ -101,7 +101,8 @@ def _in_units_of(moments: NDArray[Any], step: Any, source: str) -> Any:
     if isinstance(length, pd.Timedelta):
         raise InputError(
             f"{source}: the times are plain numbers, so step (--step) must be a number in their "
-            f"unit, not {step!r}. If they are seconds, that is {length.total_seconds():.12g}."
+            f"unit, not {step!r}: {length.total_seconds():.12g} if they count seconds, or "
+            f"{length / pd.Timedelta(days=1):g} if they count days, as a spreadsheet's dates do."
         )
     raise InputError(
         f"{source}: the times are dates or clock times, so step (--step) needs a unit, such as "
