@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from sttm.model.corpus import Corpus
 from sttm.model.errors import InputError
+from sttm.model.members import Observation
 
+from ..reading.form import observed_words
 from ..reading.steps import length_of
 from .tables import listed_contexts
 
@@ -58,13 +60,12 @@ def _require_same_reading(corpus: Corpus, fitted: Corpus) -> None:
 
 def draws_by_document(known: Corpus, given: Corpus) -> list[NDArray[np.int64]]:
     """(D,) the tokens and observed values that were matched, and those that were offered."""
-    used, size = {x.name for x in known.observations}, known.num_documents
     return [
-        sum(
-            (np.bincount(x.documents, minlength=size) for x in each.observations if x.name in used),
-            each.document_lengths,
+        sum((np.bincount(x.documents, minlength=len(tokens)) for x in observations), tokens)
+        for tokens, observations in (
+            (known.document_lengths, known.observations),
+            (given.document_lengths, _offered(known, given)),
         )
-        for each in (known, given)
     ]
 
 
@@ -73,11 +74,17 @@ def unknown_counts(known: Corpus, given: Corpus) -> pd.Series:
     levels = {x.name: set(x.levels) for x in known.observations}
     words = zip(given.word_keys, given.word_counts, strict=True)
     counts = {word: count for word, count in words if word not in known.word_ids}
-    for x in (x for x in given.observations if x.name in levels):
-        pairs = zip(x.levels, x.level_counts, strict=True)
-        counts |= {f"{x.name} = {level}": n for level, n in pairs if level not in levels[x.name]}
+    for x in _offered(known, given):
+        pairs, seen = zip(x.levels, x.level_counts, strict=True), levels.get(x.name, ())
+        counts |= {f"{x.name} = {level}": count for level, count in pairs if level not in seen}
     table = pd.Series(counts, dtype=np.int64, name="count").rename_axis("word")
     return table[table > 0].sort_values(ascending=False, kind="stable")
+
+
+def _offered(known: Corpus, given: Corpus) -> list[Observation]:
+    """The observations that the fit has, and any others that are tokens."""
+    names, of_tokens = {x.name for x in known.observations}, observed_words(given)
+    return [x for n, x in enumerate(given.observations) if x.name in names or n in of_tokens]
 
 
 def _unseen_context(corpus: Corpus, documents: NDArray[np.int64], fitted: Corpus) -> InputError:

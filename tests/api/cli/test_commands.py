@@ -65,6 +65,21 @@ def in_a_copy(first_run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def test_every_part_goes_from_the_options_to_the_files(ward_notes):
+    notes = ward_notes(12, seed=0)
+    notes.to_csv("notes.csv", index=False)
+    parts = "--step 7D --channel kind --observed place --form first,length --form last --states 2"
+    quick = "--topics 2 --chains 2 --warmup 100 --samples 9 --runs 0"
+    output = run(f"fit notes.csv {parts} {quick} --subjects 2 --out parts").output
+    assert "Subject  Share" in output and "place = home" in output and "7 observations" in output
+    assert set(contents("parts")) == set(folder.POSSIBLE_FILES)
+    predicted = table(io.StringIO(run("predict parts notes.csv").stdout))
+    for states in (table("parts/states.csv"), predicted):
+        assert (states["sequence"] == notes["sequence"].to_numpy()[states["row"]]).all()
+    assert "observed values" in run("score parts notes.csv").output
+    assert "does not apply" in run("score results notes.csv --channel kind", 2).output
+
+
 def test_fit_prints_findings_and_writes_every_file(first_run):
     output = first_run[1].output
     for part in (
