@@ -1,5 +1,6 @@
 """Options that several commands share. Those left out reach the Python function as absent."""
 
+import csv
 import re
 from collections.abc import Callable
 from functools import reduce
@@ -44,7 +45,7 @@ columns = _together(
     click.option("--context", metavar="COLUMN", help="Give each value its own transition table."),
     click.option("--channel", metavar="COLUMN", help="Give each value its own words and topics."),
     click.option(
-        "--observed", metavar="COLUMN", multiple=True, help="Categories that a state emits; repeat."
+        "--observed", metavar="COLUMN,...", multiple=True, help="Categories that a state emits."
     ),
     click.option("--time-format", metavar="FORMAT", help="Such as '%d/%m/%Y %H:%M'."),
     click.option("--encoding", metavar="NAME", help="For text that is not UTF-8."),
@@ -102,7 +103,7 @@ def read(file: Path, options: dict[str, Any], like: "sttm.Corpus | None" = None)
     """Read a corpus by the `columns` and `words` options, which this removes, and describe it."""
     given = take(options, *_READING, *_SHAPING)
     if observed := options.pop("observed"):
-        given["observed"] = observed
+        given["observed"] = [name for row in csv.reader(observed) for name in row]
     if form := options.pop("form", ()):
         given["form"] = " ".join(form).replace(",", " ").split()
     if options.pop("row_order"):

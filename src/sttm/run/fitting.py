@@ -24,7 +24,7 @@ from . import short_runs
 from .memory import require_memory
 from .plan import Plan, require_seconds
 from .recording import Recorder, Run, Watchlist
-from .running import Runner
+from .running import Runner, kernel_for
 from .storage import Record
 
 
@@ -101,6 +101,7 @@ def fit(
     plan = Plan(sampler, num_chains, num_warmup, draws, seed, sites)
     plan = replace(plan, max_seconds=max_seconds, num_runs=num_runs)
     recorder = Recorder(model, corpus, plan, Watchlist.of(corpus, model.num_states))
+    kernel_for(recorder)  # One that lacks a part refuses it here, before any file is written.
     if num_samples is None:
         budget = (
             _budget(recorder) if max_samples is None else require_count("max_samples", max_samples)

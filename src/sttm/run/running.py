@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import replace
 from threading import Event
+from typing import Any
 
 from tqdm import tqdm
 
@@ -20,6 +21,12 @@ from .storage import Record
 _REFRESH_SECONDS = 0.2
 
 
+def kernel_for(recorder: Recorder) -> Any:
+    if isinstance(recorder.plan, ShortRunPlan):
+        return ShortRuns(recorder.model)
+    return getattr(samplers, SAMPLERS[recorder.plan.sampler])(recorder.model)
+
+
 class Runner:
     """Brings records up to the planned number of sweeps, and calls `poll` where it may raise."""
 
@@ -28,8 +35,7 @@ class Runner:
     ) -> None:
         self.recorder, self.records, self.workers, self.poll = recorder, records, workers, poll
         self.is_short = isinstance(recorder.plan, ShortRunPlan)
-        kernel = ShortRuns if self.is_short else getattr(samplers, SAMPLERS[recorder.plan.sampler])
-        self.sampler = kernel(recorder.model)
+        self.sampler = kernel_for(recorder)
         self.live: dict[int, TabledChain] = {}
         self.sweeps = [record.num_sweeps for record in records]
 

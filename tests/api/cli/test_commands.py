@@ -78,6 +78,8 @@ def test_every_part_goes_from_the_options_to_the_files(ward_notes):
         assert (states["sequence"] == notes["sequence"].to_numpy()[states["row"]]).all()
     assert "observed values" in run("score parts notes.csv").output
     assert "does not apply" in run("score results notes.csv --channel kind", 2).output
+    refusal = run("fit notes.csv --observed place,kind --sampler collapsed --out other", 2)
+    assert "has observations" in refusal.output and not Path("other").exists()
 
 
 def test_fit_prints_findings_and_writes_every_file(first_run):
