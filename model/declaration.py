@@ -242,6 +242,11 @@ class STTM:
         """The shape of the site pi, which has no context axis in the plain model."""
         return self.site_shapes(corpus)["pi"]
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it has transitions and one text alone."""
+        return len(self.parts) == 2 and self.texts[0].channel is None
+
     def require_plain(self, user: str) -> None:
         """Refuse further parts by name, for code that would leave them out of the posterior."""
         has = {

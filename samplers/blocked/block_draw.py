@@ -122,7 +122,8 @@ def _draw_mixtures(
         fill_backgrounds(hmm, drawn.mixtures, drawn.word_subjects)
 
     if source.corpus.num_sequences == chain.corpus.num_sequences:
-        return draw(source.subjects.sequence_subjects)
+        draw(source.subjects.sequence_subjects)
+        return
     # Only warm-up takes its parameters from a sample. The mixtures then start even.
     drawn.mixtures[:, :size] = 1 / size
     fill_backgrounds(hmm, drawn.mixtures, drawn.word_subjects)

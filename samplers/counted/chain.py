@@ -120,7 +120,7 @@ class CountedChain(TabledChain):
         )
 
     def follow_states(self) -> None:
-        """After a change of s or y, count what states emit again and regroup. The caller fills z."""
+        """After a change of s or y, count observations again and regroup. The caller fills z."""
         model, corpus, levels = self.model, self.corpus, self.levels
         self.added_counts = {}
         if model.added_parts:

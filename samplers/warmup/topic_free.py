@@ -45,7 +45,20 @@ class TopicFreeModel:
         self.word_prior = (np.concatenate(counts) + 1.0) ** _FREQUENCY_POWER
         for words in self.ranges:
             self.word_prior[words] *= _MEAN_WORD_PRIOR / self.word_prior[words].mean()
+        self.doubt = 0.0
         self._assign(s, num_states)
+
+    def favour_common_words(self, doubt: float, shared: float) -> None:
+        """Let words say less about a state, and rare words least.
+
+        Args:
+            doubt: A count that is added both to what a state has of a word and to what it would
+                have by chance, so that their ratio stays near 1 for a rare word.
+            shared: Each state's prior becomes this share of the corpus's own counts.
+        """
+        self.doubt = doubt
+        if shared:
+            self.word_prior[: self.corpus.num_words] = shared * (self.corpus.word_counts + 1e-3)
 
     def _assign(self, s: NDArray[Any], num_states: int) -> None:
         self.s, self.num_states = s.astype(np.int32), num_states
@@ -64,8 +77,12 @@ class TopicFreeModel:
         emissions, levels = table(len(self.word_prior), self.num_states, np.float64), self.levels
         of_words, of_levels = np.split(emissions, [self.corpus.num_words])
         for _ in range(sweeps):
-            for words in self.ranges:
-                _mean_emissions(self.word_states[words], self.word_prior[words], emissions[words])
+            for number, words in enumerate(self.ranges):
+                given = self.word_states[words], self.word_prior[words], emissions[words]
+                if self.doubt and number < self.corpus.num_channels:
+                    _doubted_emissions(*given, self.doubt)
+                else:
+                    _mean_emissions(*given)
             pi = normalised(self.transitions + STARTING_PRIORS.gamma)
             hmm = on_corpus(self.corpus, pi, of_words)
             hmm = hmm.with_levels(levels.values, levels.offsets, of_levels)
@@ -109,3 +126,27 @@ def _mean_emissions(
     for word in range(words):
         for state in range(states):
             emissions[word, state] = (word_states[word, state] + word_prior[word]) / totals[state]
+
+
+@compiled
+def _doubted_emissions(
+    word_states: NDArray[np.uint32],
+    word_prior: NDArray[np.float64],
+    emissions: NDArray[np.float64],
+    doubt: float,
+) -> None:
+    words, states = word_states.shape
+    sizes, totals = np.zeros(states), np.zeros(states)
+    for word in range(words):
+        for state in range(states):
+            sizes[state] += word_states[word, state]
+    tokens = max(sizes.sum(), 1.0)
+    for word in range(words):
+        frequency, added = (word_states[word].sum() + 1e-3) / tokens, doubt + word_prior[word]
+        for state in range(states):
+            ratio = (word_states[word, state] + added) / (frequency * sizes[state] + added)
+            emissions[word, state] = frequency * ratio
+            totals[state] += frequency * ratio
+    for word in range(words):
+        for state in range(states):
+            emissions[word, state] /= totals[state]

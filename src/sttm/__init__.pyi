@@ -2,6 +2,7 @@ from . import model as model
 from . import samplers as samplers
 from . import validation as validation
 from .datasets.chats import simulate_chats as simulate_chats
+from .datasets.notes import simulate_notes as simulate_notes
 from .datasets.persuasion import load_persuasion as load_persuasion
 from .model.corpus import Corpus as Corpus
 from .model.declaration import STTM as STTM
