@@ -11,6 +11,7 @@ from numpyro.infer import MCMC
 from sttm import STTM, Corpus, InputError, simulate
 from sttm.model import marginal_model
 from sttm.model.counts import count_parts
+from sttm.model.simulation import generate_from
 from sttm.samplers import BlockedGibbs, CollapsedGibbs, ReferenceGibbs, UncollapsedGibbs
 from sttm.samplers.blocked.block_draw import draw_block
 from sttm.samplers.blocked.glide import glide
@@ -115,7 +116,11 @@ def planted():
     model = STTM(3, 3, 0.05, 0.1, 1.0, num_subjects=4, eta=1.0, mu=20.0, kappa=0.1, delta=0.1)
     sizes = {"num_sequences": 40, "sequence_length": 12, "observed": {"ward": 4}}
     lengths = {"a": np.resize([12, 0, 20], 480), "b": 8}
-    return simulate(model, num_words={"a": 60, "b": 30}, document_length=lengths, **sizes)
+    drawn = simulate(model, num_words={"a": 60, "b": 30}, document_length=lengths, **sizes)
+    # Under the prior, two states often have the same topic and cannot be told apart.
+    distinct = drawn.parameters | {"theta_0": np.eye(3), "theta_1": np.eye(3)}
+    corpus, s, _ = generate_from(model, distinct, drawn.corpus)
+    return drawn._replace(corpus=corpus, s=s)
 
 
 @pytest.mark.parametrize("sampled", [False, True])
