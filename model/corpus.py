@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .errors import InputError, plural, require_count
 from .members import Observation, Rows, gather, places
+from .nesting import as_list, flatten, place_of
 
 MAX_TOKENS = 2**31 - 1
 
@@ -110,20 +111,20 @@ class Corpus:
         The vocabulary defaults to the sorted tokens. `contexts` has a value for each document,
         nested as the documents are.
         """
-        tokens, document_offsets, sequence_offsets = _flatten(sequences)
+        tokens, document_offsets, sequence_offsets = flatten(sequences)
         for position, token in enumerate(tokens):
             if not isinstance(token, str):
-                place = _place(position, document_offsets, sequence_offsets)
+                place = place_of(position, document_offsets, sequence_offsets)
                 raise InputError(f"{place} is {token!r}, not a string. For ids, use from_ids.")
         words = tuple(
-            sorted(set(tokens)) if vocabulary is None else _items(vocabulary, "vocabulary")
+            sorted(set(tokens)) if vocabulary is None else as_list(vocabulary, "vocabulary")
         )
         index = {word: number for number, word in enumerate(words)}
         ids = [index.get(token, -1) for token in tokens]
         if -1 in ids:
             position = ids.index(-1)
             raise InputError(
-                f"{_place(position, document_offsets, sequence_offsets)} is {tokens[position]!r}, "
+                f"{place_of(position, document_offsets, sequence_offsets)} is {tokens[position]!r}, "
                 "which is not in the vocabulary. Add it, or leave the vocabulary out: "
                 "a fit matches new data to its own vocabulary by word."
             )
@@ -142,11 +143,11 @@ class Corpus:
         words = (
             tuple(vocabulary) if isinstance(vocabulary, Iterable) else numbered_words(vocabulary)
         )
-        ids, document_offsets, sequence_offsets = _flatten(sequences)
+        ids, document_offsets, sequence_offsets = flatten(sequences)
         for position, word in enumerate(ids):
             if not isinstance(word, Integral) or not 0 <= int(word) < len(words):
                 raise InputError(
-                    f"{_place(position, document_offsets, sequence_offsets)} has word id {word!r}. "
+                    f"{place_of(position, document_offsets, sequence_offsets)} has word id {word!r}. "
                     f"Ids are whole numbers from 0 to {len(words) - 1}."
                 )
         corpus = cls.from_arrays(ids, document_offsets, sequence_offsets, words)
@@ -189,7 +190,7 @@ class Corpus:
     def _with_nested_contexts(self, contexts: Iterable[Iterable[object]] | None) -> "Corpus":
         if contexts is None:
             return self
-        nested = [_items(row, f"contexts[{m}]") for m, row in enumerate(contexts)]
+        nested = [as_list(row, f"contexts[{m}]") for m, row in enumerate(contexts)]
         if [len(row) for row in nested] != self.sequence_lengths.tolist():
             raise InputError("contexts needs a list for each sequence, and a value per document.")
         return self.with_contexts(value for row in nested for value in row)
@@ -413,35 +414,6 @@ _INDEX_TYPES = {
 def numbered_words(num_words: int) -> tuple[str, ...]:
     """A vocabulary for data that has only ids."""
     return tuple(f"w{number}" for number in range(require_count("The number of words", num_words)))
-
-
-def _items(values: Any, place: str) -> list[Any]:
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
-        raise InputError(
-            f"{place} is {values!r:.60}, where a list belongs. "
-            "A corpus is a list of sequences, each a list of documents, each a list of tokens."
-        )
-    return list(values)
-
-
-def _flatten(sequences: Any) -> tuple[list[Any], list[int], list[int]]:
-    tokens: list[Any] = []
-    document_offsets, sequence_offsets = [0], [0]
-    for m, sequence in enumerate(_items(sequences, "The corpus")):
-        for t, document in enumerate(_items(sequence, f"Sequence {m}")):
-            tokens += _items(document, f"Sequence {m}, document {t}")
-            document_offsets.append(len(tokens))
-        sequence_offsets.append(len(document_offsets) - 1)
-    return tokens, document_offsets, sequence_offsets
-
-
-def _place(token: int, document_offsets: list[int], sequence_offsets: list[int]) -> str:
-    document = np.searchsorted(document_offsets, token, side="right") - 1
-    sequence = np.searchsorted(sequence_offsets, document, side="right") - 1
-    return (
-        f"Sequence {sequence}, document {document - sequence_offsets[sequence]}, "
-        f"token {token - document_offsets[document]}"
-    )
 
 
 def _indices(name: str, given: Any, dtype: Any) -> NDArray[Any]:

@@ -1,7 +1,7 @@
 """A finished run's draws, aligned, and the posterior means that follow from them."""
 
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cached_property, reduce
 from numbers import Real
 from operator import iadd, imul
@@ -18,13 +18,12 @@ from sttm.model.errors import InputError
 from sttm.model.hmm.arrays import HiddenMarkovModel
 from sttm.model.hmm.forward import log_likelihoods
 from sttm.model.hmm.viterbi import best_paths
-from sttm.model.parts.part import Arrays, CountTable
+from sttm.model.parts.part import Arrays
 from sttm.model.parts.subjects import FROM_SUBJECT
 from sttm.model.parts.transitions import TRANSITIONS
 from sttm.validation.agreement import alignment
 from sttm.validation.agreement.alignment import Reference
 from sttm.validation.agreement.states import numbered_like
-from sttm.validation.convergence.monitors import Draws, Outcomes, Text
 from sttm.validation.convergence.verdict import Mixing, judge
 
 from ..run.recording import Recorder, Run
@@ -33,6 +32,7 @@ from ..system.threads import on_threads
 from .chains import AlignedChain, AlignedTopics, StoredChain
 from .chains import Floats as Floats
 from .pooling import ChainPool, Pool, ShortRunPool
+from .watched import watched_draws
 from .wording import Wording
 
 INTERVAL_DRAWS = 400
@@ -133,44 +133,7 @@ class Posterior:
         watchlist, plan = self.recorder.watchlist, self.recorder.plan
         reference = self.reference._replace(states=self.reference.states[watchlist.documents])
         reported = self.pool.watched_in(self.pooled)
-        return judge(self._watched_draws(), self.leader, reference, reported, plan.max_draws or 0)
-
-    def _watched_draws(self) -> Draws:
-        model, corpus, columns = self.model, self.corpus, self.recorder.watched_columns
-        stride, sizes = self.records[0].series["watched"].stride, model.sizes(corpus)
-        thinned = slice(-self.recorder.plan.num_dropped % stride, None, stride)
-
-        def watched(table: CountTable, names: Sequence[str] = ()) -> Outcomes:
-            kept = columns[table]
-            return Outcomes(
-                self.series("watched", table.name),
-                self.series("trace", table.prior)[:, thinned],
-                tuple(names if kept is None else (names[column] for column in kept)),
-                sizes[table.axes[-1]],
-            )
-
-        observed = zip(model.observations, corpus.observations, strict=True)
-        emitted = {
-            "observations": [
-                watched(part.table, [f"{name} = {level}" for level in levels])
-                for part, (name, levels, *_) in observed
-            ],
-            "sources": [watched(model.subjects.sources, ["own words"])] if model.subjects else [],
-        }
-        return Draws(
-            scalars=self.scalars,
-            states=self.series("watched", "states"),
-            documents=self.recorder.watchlist.documents,
-            transitions=watched(TRANSITIONS),
-            texts=[
-                Text(
-                    watched(x.state_topics),
-                    watched(x.topic_words, corpus.word_keys[x.words(corpus)]),
-                )
-                for x in model.texts
-            ],
-            emitted=emitted,
-        )
+        return judge(watched_draws(self), self.leader, reference, reported, plan.max_draws or 0)
 
     def under_each_run(self, function: Callable[[Arrays], Floats]) -> Iterator[Floats]:
         """A function of each short run's own mean parameters, if the pool has any.
