@@ -123,8 +123,9 @@ class Corpus:
         ids = [index.get(token, -1) for token in tokens]
         if -1 in ids:
             position = ids.index(-1)
+            place = place_of(position, document_offsets, sequence_offsets)
             raise InputError(
-                f"{place_of(position, document_offsets, sequence_offsets)} is {tokens[position]!r}, "
+                f"{place} is {tokens[position]!r}, "
                 "which is not in the vocabulary. Add it, or leave the vocabulary out: "
                 "a fit matches new data to its own vocabulary by word."
             )
@@ -146,8 +147,9 @@ class Corpus:
         ids, document_offsets, sequence_offsets = flatten(sequences)
         for position, word in enumerate(ids):
             if not isinstance(word, Integral) or not 0 <= int(word) < len(words):
+                place = place_of(position, document_offsets, sequence_offsets)
                 raise InputError(
-                    f"{place_of(position, document_offsets, sequence_offsets)} has word id {word!r}. "
+                    f"{place} has word id {word!r}. "
                     f"Ids are whole numbers from 0 to {len(words) - 1}."
                 )
         corpus = cls.from_arrays(ids, document_offsets, sequence_offsets, words)

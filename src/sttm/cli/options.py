@@ -102,7 +102,7 @@ def take(options: dict[str, Any], *names: str) -> dict[str, Any]:
 def read(file: Path, options: dict[str, Any], like: "sttm.Corpus | None" = None) -> "sttm.Corpus":
     """Read a corpus by the `columns` and `words` options, which this removes, and describe it."""
     given = take(options, *_READING, *_SHAPING)
-    if observed := options.pop("observed"):
+    if observed := options.pop("observed", ()):
         given["observed"] = [name for row in csv.reader(observed) for name in row]
     if form := options.pop("form", ()):
         given["form"] = " ".join(form).replace(",", " ").split()
