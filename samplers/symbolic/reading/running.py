@@ -14,6 +14,7 @@ from sttm.model.errors import InputError
 from .. import expressions as ex
 from ..known import Known, UnreadableError
 from ..sites import Declaration, UnderivableError
+from .arrays import Axes
 from .primitives import Recorder
 from .traced import RandomInPythonError, known_of
 
@@ -64,7 +65,7 @@ def read_model(model: Callable[..., Any], args: Any, kwargs: Any = None) -> Decl
         ) from error
 
     tried = [x for x in found.assumed if x.template in ("bool({})", "(not {})")][:_MOST_TRIED]
-    idle = [x for x in tried if _is_idle(x, model, bound, found)]
+    idle = [x for x in tried if _is_idle(x, model, bound, found, recorder.axes)]
     found.assumed = [x for x in found.assumed if x not in idle]
     return found
 
@@ -101,17 +102,17 @@ def _run(model: Callable[..., Any], bound: Any, recorder: Recorder) -> Declarati
     return Declaration(sites, arguments, assumed, tracer.hints)
 
 
-def _is_idle(assumption: Known, model: Any, bound: Any, found: Declaration) -> bool:
+def _is_idle(assumption: Known, model: Any, bound: Any, found: Declaration, axes: Axes) -> bool:
     """Whether the other branch only raises, or only leaves out a plate that is empty."""
     recorder = Recorder(inverted=assumption)
     try:
         other = _run(model, bound, recorder)
     except Exception as error:
         *_, (frame, _) = walk_tb(error.__traceback__)
-        at_once = [*recorder.tracer.assumed][-1:] == [assumption]
+        at_once = assumption in [*recorder.tracer.assumed][-2:]  # The message may quote a value.
         is_refusal = isinstance(error, ValueError | AssertionError | TypeError)
         return at_once and is_refusal and bool(frame.f_globals.get("__traced__"))
-    size = ex.data(assumption.operands[0])
+    size = axes.settled(ex.data(assumption.operands[0]))
     return _texts(other.sites) == _texts([x for x in found.sites if size not in x.shape])
 
 

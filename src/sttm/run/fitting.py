@@ -24,7 +24,7 @@ from . import short_runs
 from .memory import require_memory
 from .plan import Plan, require_seconds
 from .recording import Recorder, Run, Watchlist
-from .running import Runner
+from .running import Runner, kernel_for
 from .storage import Record
 
 
@@ -60,7 +60,7 @@ def fit(
     """Sample the posterior with independent chains and, if they differ, pool many short runs.
 
     Args:
-        model: The numbers of states and topics, and any fixed priors.
+        model: The numbers of states, topics and subjects, and any fixed priors.
         corpus: The data.
         sampler: "blocked", "collapsed", "uncollapsed" or "reference".
         num_chains: A verdict needs at least 2.
@@ -71,7 +71,8 @@ def fit(
             up to a multiple of 16. The default is 320, in proportion to the chains and their
             warm-up, and 0 for one chain or another sampler.
         seed: With the arguments above, this decides every draw.
-        keep: Sites to store at every draw, from s, z, pi, theta, phi and log_phi.
+        keep: Sites to store at every draw, from s, z, pi, theta, phi and log_phi, and those that
+            further parts add.
         max_samples: The budget of draws a chain, in place of `num_samples`. The default
             falls from 32,000 for up to 62,500 tokens to 1,000 for more than a million.
         max_seconds: Begin no doubling or pool that would be expected to end after this long. It too
@@ -100,6 +101,7 @@ def fit(
     plan = Plan(sampler, num_chains, num_warmup, draws, seed, sites)
     plan = replace(plan, max_seconds=max_seconds, num_runs=num_runs)
     recorder = Recorder(model, corpus, plan, Watchlist.of(corpus, model.num_states))
+    kernel_for(recorder)  # One that lacks a part refuses it here, before any file is written.
     if num_samples is None:
         budget = (
             _budget(recorder) if max_samples is None else require_count("max_samples", max_samples)
