@@ -156,7 +156,9 @@ class STTM:
 
         contexts = {"context": corpus.num_contexts} if corpus.context_names else {}
         declare("pi", "gamma", S, **contexts, previous_state=S + 1)
-        words = {h: V if h is None else np.diff(corpus.channel_offsets)[h] for h in _channels(corpus)}
+        words = {
+            h: V if h is None else np.diff(corpus.channel_offsets)[h] for h in _channels(corpus)
+        }
         for channel, size in words.items():
             declare("theta", "alpha", K, channel, state=S)
             declare("phi", "beta", size, channel, topic=K)

@@ -13,24 +13,29 @@ def call_out(
     results: Mapping[str, tuple[tuple[int, ...], Any]],
     *args: Any,
 ) -> dict[str, jax.Array]:
-    """`results` has the shape and the type, of 32 or 64 bits, of each array that it returns.
+    """`results` has the shape and the type of each array that the function returns.
 
     `jax.enable_x64()` holds for one thread, and JAX may narrow a callback's results on another.
-    So they cross as 32-bit words.
+    So those of 64 bits cross as 32-bit words.
     """
+    flat = {}
+    for name, (shape, dtype) in results.items():
+        is_wide = np.dtype(dtype).itemsize == 8
+        flat[name] = jax.ShapeDtypeStruct(
+            (prod(shape) << is_wide,), np.uint32 if is_wide else dtype
+        )
 
-    def as_words(*values: Any) -> dict[str, Any]:
+    def flattened(*values: Any) -> dict[str, Any]:
         found = function(*values)
         return {
-            name: np.ravel(found[name]).astype(dtype).view(np.uint32)
+            name: np.ravel(found[name]).astype(dtype, copy=False).view(flat[name].dtype)
             for name, (_, dtype) in results.items()
         }
 
-    expected = {
-        name: jax.ShapeDtypeStruct((prod(shape) * np.dtype(dtype).itemsize // 4,), np.uint32)
-        for name, (shape, dtype) in results.items()
-    }
-    words = jax.pure_callback(as_words, expected, *args, vmap_method="sequential")
+    if any(isinstance(x, jax.core.Tracer) for x in jax.tree.leaves(args)):
+        found = jax.pure_callback(flattened, flat, *args, vmap_method="sequential")
+    else:  # Called directly, its errors keep their type.
+        found = jax.tree.map(jax.numpy.array, flattened(*args))
     return {
-        name: words[name].view(dtype).reshape(shape) for name, (shape, dtype) in results.items()
+        name: found[name].view(dtype).reshape(shape) for name, (shape, dtype) in results.items()
     }

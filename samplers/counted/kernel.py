@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from math import prod
 from typing import Any, ClassVar
 
 import jax
@@ -15,6 +14,7 @@ from sttm.model.counts import draw_parameters
 from sttm.model.declaration import STTM
 from sttm.model.numerics.variates import new_stream
 
+from ..callback import call_out
 from ..chain import Configuration, Snapshot
 from ..mcmc import GibbsKernel, GibbsState, for_each_chain
 from .chain import CountedChain, Move, snapshot_dtype
@@ -74,36 +74,23 @@ class CountedKernel(GibbsKernel):
         key, used = jax.random.split(key)
         model, real = self.bind(corpus), jnp.result_type(float)
         shapes = model.site_shapes(corpus)
-        shapes = {
-            name: shapes.get(name, ()) for name in (*self.keep, *model.learned_priors, "joint")
+        dtype = snapshot_dtype(model, corpus)
+        results: dict[str, Any] = {
+            name: (shapes.get(name, ()), np.int32 if name in ("s", "z") else real)
+            for name in (*self.keep, *model.learned_priors, "joint")
         }
-        types = {name: np.dtype(np.int32 if name in ("s", "z") else real) for name in shapes}
+        results["bytes"] = (dtype.itemsize,), np.uint8  # The snapshot, as one record.
 
-        # `jax.enable_x64()` holds for one thread, and JAX may narrow a callback's results on
-        # another. So they cross as 32-bit words, and the snapshot, which is one record, as bytes.
-        def callback(*arguments: Any) -> Any:
-            chain = step(*arguments)
-            values = self._values(chain, np.finfo(real).tiny)
-            words = {
-                name: np.ravel(values[name]).astype(types[name]).view(np.uint32) for name in shapes
-            }
-            record = np.empty(1, snapshot_dtype(model, corpus))
+        def callback(*arguments: Any) -> dict[str, Any]:
+            chain, record = step(*arguments), np.empty(1, dtype)
             for name, array in chain.snapshot().items():
                 record[name] = array
+            values = self._values(chain, np.finfo(real).tiny) | {"bytes": record.view(np.uint8)}
             self._live[chain.stream.tobytes()] = chain
-            return words, {"bytes": record.view(np.uint8)}
+            return values
 
-        sizes = {name: prod(shapes[name]) * types[name].itemsize // 4 for name in shapes}
-        expected = (
-            {name: jax.ShapeDtypeStruct((size,), np.uint32) for name, size in sizes.items()},
-            {"bytes": jax.ShapeDtypeStruct((snapshot_dtype(model, corpus).itemsize,), np.uint8)},
-        )
-        bits = jax.random.bits(used, (4,), jnp.uint32)
-        words, snapshot = jax.pure_callback(
-            callback, expected, bits, *rest, vmap_method="sequential"
-        )
-        sites = {name: words[name].view(types[name]).reshape(shapes[name]) for name in shapes}
-        log_joint = sites.pop("joint")
+        sites = call_out(callback, results, jax.random.bits(used, (4,), jnp.uint32), *rest)
+        log_joint, snapshot = sites.pop("joint"), {"bytes": sites.pop("bytes")}
         return GibbsState(jnp.zeros((), int), sites, log_joint, snapshot, key)
 
     def _values(self, chain: CountedChain, tiny: float) -> dict[str, Any]:

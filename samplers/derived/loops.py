@@ -242,8 +242,8 @@ class Loop(Python):
         self.write(f"{size}[0] = 0")
         self.tally(table, table.draws, "+")
 
-    def multiply(self, factors: Iterable[Factor], logs: bool) -> str:
-        result = self.local("0.0" if logs else "1.0")
+    def multiply(self, factors: Iterable[Factor], logs: bool, one: str = "1.0") -> str:
+        result = self.local("0.0" if logs else one)
         for _, value, guard in factors:
             with self.each((), guard):
                 self.write(f"{result} {'+' if logs else '*'}= {self(value)}")

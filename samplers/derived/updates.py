@@ -173,6 +173,7 @@ class _Update:
                 weight = loop.multiply(
                     (x._replace(value=ex.rewrite(x.value, self._lanes)) for x in self.factors),
                     logs=False,
+                    one="_repeated(1.0)",
                 )
                 loop.write(
                     f"{sums} += (_numbered(_first) < {self.width}) * {weight}",

@@ -71,9 +71,9 @@ class Collapsed:
     def conditional(self, *names: str) -> Conditional:
         """That of one site, or of a block that takes the same element of several."""
         sites = tuple(self.latents[name] for name in names)
-        if len({site.shape for site in sites}) > 1:
-            raise InputError(f"The sites {', '.join(names)} differ in shape.")
-        change = Change(self.names, sites[0].indices, {})
+        if len({(site.shape, site.mask) for site in sites}) > 1:
+            raise InputError(f"The sites {', '.join(names)} differ in shape or in their masks.")
+        change = Change(self.names, sites[0].indices, {}, sites[0].mask)
         for site in sites:
             assert site.variable and site.variable.width
             change.choices[site.variable] = self.names.index(site.variable.width, change.own)
@@ -138,7 +138,8 @@ def _lettered(sites: list[Site], names: Names) -> list[Site]:
             roles.append((site.variable.width, "state" if "scan" in site.plates else "latent"))
         elif site.outcome:
             roles.append((site.outcome.args[0], "row" if is_parameter else "observed"))
-    for size, role in sorted(roles, key=lambda pair: _ROLES.index(pair[1])):
+    roles.sort(key=lambda pair: (not names.letter_of(pair[0]), _ROLES.index(pair[1])))
+    for size, role in roles:
         names.index(size, role=role)
 
     def lettered(site: Site) -> Site:

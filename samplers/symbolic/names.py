@@ -25,6 +25,7 @@ _RESERVED = {
 # The letters that an index takes, by what it runs over.
 _LETTERS = {"scan": "tu", "document": "d", "sequence": "m", "plate": "ijl", "row": "rqg"}
 _LETTERS |= {"state": "ck", "latent": "kc", "observed": "vx"}
+_SHORT = {"concentration": "prior", "total_count": "total"}
 _SPARE = "jlmuhgqrefyxo"
 
 
@@ -46,6 +47,10 @@ class Names:
             for part in site:
                 if part.op == "data" and self.wanted(part.owner):
                     self.of(part.owner)
+        for site in declaration.sites:
+            for argument, expr in site.arguments.items():
+                if expr.op == "data" and not self.wanted(expr.owner):
+                    self.give(expr.owner, f"{site.name}_{_SHORT.get(argument, argument)}")
 
     def wanted(self, known: Known) -> str:
         """The user's name for it, or "". A local such as K is preferred to an attribute."""
@@ -88,8 +93,7 @@ class Names:
         """An index of this size: the same letter each time, unless that is to be avoided."""
         own = self._letters.setdefault(size, [])
         if all(index in avoid for index in own):
-            named = self.wanted(size.owner) if size.op == "data" else ""
-            letters = named.lower() * (len(named) == 1 and named != "N") + _LETTERS[role]
+            letters = self.letter_of(size) + _LETTERS[role]
             if own:
                 letters = {"t": "u", "i": "j", "k": "l"}.get(own[0].owner, "")
             own.append(Expr("index", (size,), self.fresh(*letters, *_SPARE)))
@@ -97,6 +101,11 @@ class Names:
                 if part.op == "data" and not self.wanted(part.owner):
                     self.give(part.owner, own[0].owner.upper().replace("I", "N"), "size")
         return next(index for index in own if index not in avoid)
+
+    def letter_of(self, size: Expr) -> str:
+        """k for a size that the user calls K."""
+        name = self.wanted(size.owner) if size.op == "data" else ""
+        return name.lower() if len(name) == 1 and name != "N" else ""
 
     def apart(self, indices: Iterable[Expr], avoid: Iterable[Expr]) -> dict[Expr, Expr]:
         """Other letters for those of the indices that are in use."""

@@ -79,11 +79,15 @@ class Table:
 
 @dataclass
 class Change:
-    """Some variables that share `indices` are about to take new values, which `choices` index."""
+    """Some variables that share `indices` are about to take new values, which `choices` index.
+
+    They are variables only where `mask` holds.
+    """
 
     names: Names
     indices: tuple[Expr, ...]
     choices: dict[Variable, Expr]
+    mask: Expr = TRUE
 
     @property
     def own(self) -> tuple[Expr, ...]:
@@ -166,7 +170,8 @@ class Change:
         draws = draws.map(lambda x: ex.given(self.applied(x), when))
         guard = ex.all_of(when, draws.guard)
         indices = tuple(x for x in dict.fromkeys(draws.indices) if x in free)
-        return draws.map(lambda x: ex.given(x, guard))._replace(indices=indices, guard=guard)
+        draws = draws.map(lambda x: ex.given(x, ex.all_of(self.mask, guard)))
+        return draws._replace(indices=indices, guard=ex.given(guard, self.mask))
 
     def untouched(self, draws: Draws) -> Draws:
         draws = self.apart(draws)

@@ -17,7 +17,7 @@ from .printing import Latex, Text, spelled
 from .sites import Site
 from .tables import Draws, Table, solve
 
-_WIDTH = 100
+_WIDTH, _MOST_LISTED = 100, 12
 _GLUE = "\xa0"  # No line ends inside a formula.
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[margin=2.5cm]{geometry}
@@ -151,7 +151,7 @@ class PlainWriter:
             meanings = {
                 self.names.of(x): self._meaning(x)
                 for x in known
-                if not (x.is_constant and np.ndim(x.value))
+                if not x.is_constant or np.size(x.value) <= _MOST_LISTED
             }
             assumed = [
                 self.code(code_of(x, self.names)) for x in self.collapsed.declaration.assumed
@@ -282,6 +282,12 @@ class PlainWriter:
         ] * bool(own)
         for table in (x for x in conditional.added if x in read):
             sentences += self._definitions(table, change.own)
+        added = [x for table in conditional.added if table in read for x in table.draws]
+        inner = [*parts, *(part for draws in added for whole in draws.parts for part in whole)]
+        if any(part.op == "changed" for part in inner):
+            sentences.append(
+                f"Wherever an index reaches {variables}, take the value being weighed."
+            )
         yield from [self.paragraph(" ".join(sentences))] * bool(sentences)
         definitions = []
         for expr, letter in conditional.letters.items():

@@ -49,17 +49,12 @@ class Workings:
         That table has an axis only where their cells differ, and on the axes in `spread`.
         """
         names, cell, kept = self.change.names, list(touched[0].cell), list[int]()
-        used = [
-            *self.change.own,
-            *(i for x in touched for part in x.parts for i in part if i.op == "index"),
-        ]
-        used += [i for x in touched for i in x.indices]
         for n, axis in enumerate(table.axes):
             if n in spread or any(
                 x.cell[n] != cell[n] or ex.mentions(cell[n], *x.indices) or _may_be_outside(x, n)
                 for x in touched
             ):
-                cell[n] = names.index(axis.args[0], [*used, *(cell[m] for m in kept)])
+                cell[n] = names.index(axis.args[0], [*self.change.own, *(cell[m] for m in kept)])
                 kept.append(n)
         draws = [x._replace(cell=tuple(x.cell[n] for n in kept)) for x in touched]
         labels = tuple(names.fresh(name[0].lower() + name[1:]) for name in table.names)

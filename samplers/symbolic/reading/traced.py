@@ -75,14 +75,19 @@ class Traced:
         if not known.is_numeric:
             raise UnreadableError(f"has a {type(known.value).__name__} where an array belongs")
         shape = np.shape(known.value)
-        if self._view and (shape or known not in self._tracer.hints):
+        if self._view and (shape or not self._tracer.hints.get(known, "").isupper()):
             with suppress(UnreadableError, TypeError, IndexError, ValueError):
                 view = self._view()
                 indices = [Expr("index", (size,), n) for n, size in enumerate(view.shape)]
                 element = view.broadcast_at(indices)
                 is_clear = all(self._has_name(x.owner) for x in element if x.op == "data")
                 is_better = is_clear or shape and known not in self._tracer.hints
-                if is_better and _are_same(tabulate(element, indices, {}), known.value):
+                is_list = sum(x.op == "where" for x in element) > 1
+                if (
+                    is_better
+                    and not is_list
+                    and _are_same(tabulate(element, indices, {}), known.value)
+                ):
                     return view
         if not shape and known.is_constant and not self._has_name(known):
             return Array((), lambda: lift(known.value))

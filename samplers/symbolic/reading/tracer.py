@@ -114,7 +114,8 @@ class Tracer:
         while frame := frame.f_back:
             for name, value in frame.f_locals.items() if frame.f_globals.get("__traced__") else ():
                 if isinstance(value, Traced) and value._known and name.isidentifier():
-                    self.hints.setdefault(value._known, name)
+                    earlier = self.hints.setdefault(value._known, name)
+                    self.hints[value._known] = min(earlier, name, key=lambda x: not x.isupper())
 
     def known(self, value: Any) -> Known | None:
         """None if any part of it is random."""
