@@ -72,6 +72,7 @@ nav:
   - Derivations:
       - model.md
       - checking.md
+      - deriving.md
       - families.md
       - steps.md
       - planted-errors.md

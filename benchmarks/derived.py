@@ -1,8 +1,10 @@
 """`DerivedGibbs` on LDA's plain declaration, against tomotopy and NumPyro's `DiscreteGibbs`.
 
-    python -m benchmarks.derived swda.csv.gz abstracts.csv.gz
+    python -m benchmarks.derived persuasion.csv.gz abstracts.csv.gz swda.csv.gz
 
 Ours is timed through `MCMC.run`, reading and counting included, once its loop is compiled.
+Every corpus is timed against tomotopy. The last is also used to time a first use, and the first
+for the other measures.
 """
 
 import subprocess
@@ -15,14 +17,18 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-from numpyro.infer import MCMC
+import pandas as pd
+from numpyro.infer import MCMC, DiscreteGibbs
+from scipy import stats
+from sklearn.metrics import v_measure_score
 
 import sttm
 from benchmarks.timing import Row, side_by_side
+from examples.fitting.second_repair import fit as fit_second_repair
 from sttm.samplers import DerivedGibbs
 
 TOPICS, ALPHA, BETA = 50, 0.1, 0.01
-BURN_IN, SWEEPS = 100, 100
+BURN_IN, SWEEPS = 100, 200
 
 
 def lda(words, documents):
@@ -80,42 +86,42 @@ def against_tomotopy(name, corpus):
         )
 
 
-def against_discrete_gibbs(name, corpus, tokens=10_000):
-    """The peer is given theta and phi, and only draws z, which is the least that it can do.
+def against_discrete_gibbs(name, corpus, tokens=10_000, drawn=4):
+    """The peer is given theta and phi, and draws only z, which is the least that it can do.
 
-    It takes minutes a sweep, so it is timed on a few variables, each of which costs it the same.
+    It runs the whole model for each value of each variable, and a sweep would take minutes. So it
+    draws a few tokens' topics, with the others' given, and each costs it what it would in a sweep.
     """
-    from numpyro.infer.hmc_gibbs import _discrete_gibbs_proposal
-    from numpyro.infer.util import log_density
-
     words, documents = (
         np.unique(x[:tokens], return_inverse=True)[1]
         for x in (corpus.words, corpus.token_documents)
     )
-    fixed = numpyro.handlers.trace(numpyro.handlers.seed(lda, 0)).get_trace(words, documents)
-    values = {site: fixed[site]["value"] for site in ("theta", "phi")}
+    trace = numpyro.handlers.trace(numpyro.handlers.seed(lda, 0)).get_trace(words, documents)
+    theta, phi, z = (trace[site]["value"] for site in ("theta", "phi", "z"))
 
-    def energy(discrete):
-        return -log_density(lda, (words, documents), {}, values | discrete)[0]
+    def given_the_rest():
+        with numpyro.plate("drawn", drawn):
+            own = numpyro.sample("z", dist.Categorical(theta[documents[:drawn]]))
+        topics = z.at[:drawn].set(own)
+        # It reads one cell for each token, where the plain declaration would copy a row.
+        numpyro.factor(
+            "w", jnp.log(phi[topics, words]).sum() + jnp.log(theta[documents, topics])[drawn:].sum()
+        )
 
-    @jax.jit
-    def update(key, z, index):
-        return _discrete_gibbs_proposal(key, {"z": z}, energy({"z": z}), energy, index, TOPICS)[1][
-            "z"
-        ]
-
-    z, timed = fixed["z"]["value"], 5
-    update(jax.random.key(0), z, 0).block_until_ready()
+    kernel = DiscreteGibbs(given_the_rest)
+    state = kernel.init(jax.random.key(0), 0, None, (), {})
+    sweeps = jax.jit(
+        lambda x: jax.lax.fori_loop(0, SWEEPS, lambda _, x: kernel.sample(x, (), {}), x)
+    )
+    jax.block_until_ready(sweeps(state))
     ours, peer = side_by_side(
-        sweeping(words, documents),
-        lambda: [update(jax.random.key(n), z, n).block_until_ready() for n in range(timed)],
-        repeats=3,
+        sweeping(words, documents), lambda: jax.block_until_ready(sweeps(state)), repeats=3
     )
     yield Row(
         f"Against DiscreteGibbs, {tokens:,} tokens",
         name,
         1e9 * ours / SWEEPS / tokens,
-        1e9 * peer / timed,
+        1e9 * peer / SWEEPS / drawn,
         "ns a token",
     )
 
@@ -138,6 +144,20 @@ def first_use(name, corpus):
     )
 
 
+def second_repair(name, path, states=20):
+    """The theta-per-document model, by V-measure against the file's labels."""
+    corpus, labels = (
+        sttm.read_corpus(path, time=False),
+        pd.read_csv(path, keep_default_na=False)["label"],
+    )
+    for seed in range(2):
+        began = time.perf_counter()
+        draws = fit_second_repair(corpus, states, seed)
+        seconds = time.perf_counter() - began
+        score = v_measure_score(labels, stats.mode(draws["s"]).mode)
+        print(f"A theta for each document, {name}, seed {seed}: V {score:.2f} in {seconds:.0f} s")
+
+
 def main():
     corpora = {
         Path(path).name.split(".")[0]: sttm.read_corpus(path, time=False) for path in sys.argv[1:]
@@ -145,12 +165,13 @@ def main():
     print("| Measure | Corpus | sttm | Other | Unit | Ratio |\n|---|---|--:|--:|---|--:|")
     first = next(iter(corpora.items()))
     for rows in (
-        first_use(*first),
+        first_use(*list(corpora.items())[-1]),
         *(against_tomotopy(*x) for x in corpora.items()),
         against_discrete_gibbs(*first),
     ):
         for row in rows:
             print(row, flush=True)
+    second_repair(first[0], sys.argv[1])
 
 
 if __name__ == "__main__":

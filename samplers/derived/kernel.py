@@ -2,9 +2,8 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from functools import partial
 from math import prod
+from threading import Lock
 from typing import Any, NamedTuple
 
 import jax
@@ -13,7 +12,7 @@ import numpy as np
 from numpyro.infer.mcmc import MCMCKernel
 
 from sttm.model.errors import InputError
-from sttm.model.numerics.variates import new_stream
+from sttm.model.numerics.variates import Stream, new_stream, spawn_generator
 
 from ..callback import call_out
 from ..mcmc import for_each_chain, restore_lost_submodule
@@ -22,6 +21,7 @@ from ..symbolic.evaluating import size_of
 from .sampler import Chain, Sampler
 
 _MOST_IDLE = 16
+_PACKED, _KEY = "<packed>", "<key>"
 
 
 class DerivedState(NamedTuple):
@@ -98,6 +98,7 @@ class _Run:
         self.size = sum(prod(self.shapes[name]) for name in self.latents)
         # Chains as the last sweeps left them, which spares counting again.
         self.idle: deque[Chain] = deque(maxlen=_MOST_IDLE)
+        self.lock = Lock()
 
     def first_state(self, key: jax.Array, given: dict[str, Any]) -> DerivedState:
         for name, value in given.items():
@@ -111,47 +112,42 @@ class _Run:
     def next_state(self, key: jax.Array, packed: jax.Array) -> DerivedState:
         return self._advance(self._sweep, key, packed)
 
-    def _sweep(self, stream: Any, packed: Any) -> Chain:
+    def _sweep(self, stream: Stream, packed: Any) -> Chain:
         packed = np.asarray(packed)
-        for chain in list(self.idle):
-            if np.array_equal(chain.packed, packed):
-                with suppress(
-                    ValueError
-                ):  # Another thread's chain may have been at the same place.
-                    self.idle.remove(chain)
-                    break
-        else:
-            chain = Chain(self.sampler, packed)
+        with self.lock:
+            if chain := next((x for x in self.idle if np.array_equal(x.packed, packed)), None):
+                self.idle.remove(chain)
+        chain = chain or Chain(self.sampler, packed)
         chain.sweep(stream)
         return chain
 
-    def _advance(self, step: Callable[..., Chain], key: jax.Array, start: Any) -> DerivedState:
-        key, used = jax.random.split(key)
-        real = jnp.result_type(float)
-        results: dict[str, Any] = {
-            name: (self.shapes[name], real) for name in self.keep if name not in self.latents
-        }
-        callback = partial(self._outside, step, tuple(results))
-        results[""] = (self.size,), np.int32
-        bits = jax.random.bits(used, (4,), jnp.uint32)
-        found = call_out(callback, results, bits, start)
-        packed, first = found.pop(""), 0
-        for name in self.latents:
-            shape = self.shapes[name]
-            found[name], first = (
-                packed[first : first + prod(shape)].reshape(shape),
-                first + prod(shape),
-            )
-        return DerivedState(
-            jnp.zeros((), int), {name: found[name] for name in self.keep}, packed, key
-        )
+    def _advance(self, step: Callable[..., Chain], key: Any, start: Any) -> DerivedState:
+        # The next key is drawn outside too, since JAX's own generator is slow to compile.
+        bits, real = jax.random.key_data(key), jnp.result_type(float)
+        drawn = [name for name in self.keep if name not in self.latents]
+        results: dict[Any, Any] = {name: (self.shapes[name], real) for name in drawn}
+        results |= {_PACKED: ((self.size,), np.int32), _KEY: (bits.shape, np.uint32)}
 
-    def _outside(
-        self, step: Callable[..., Chain], kept: tuple[str, ...], bits: Any, start: Any
-    ) -> dict[str, Any]:
-        chain = step(stream := new_stream(np.asarray(bits)), start)
-        found = chain.draw_parameters(kept, np.random.default_rng(stream)) if kept else {}
-        found |= {"log_joint": chain.log_joint()} if "log_joint" in kept else {}
-        found[""] = chain.packed.copy()
-        self.idle.append(chain)
-        return found
+        def outside(bits: Any, start: Any) -> dict[str, Any]:
+            chain = step(stream := new_stream(np.asarray(bits)), start)
+            generator = spawn_generator(stream)
+            found: Any = {
+                _KEY: generator.integers(2**32, size=bits.shape),
+                _PACKED: chain.packed.copy(),
+            }
+            for name, x in chain.draw_parameters(drawn, generator).items():
+                found[name] = np.where(x > 0, np.maximum(x, np.finfo(real).tiny), x)
+            if "log_joint" in drawn:
+                found["log_joint"] = chain.log_joint()
+            with self.lock:
+                self.idle.append(chain)
+            return found
+
+        found = call_out(outside, results, bits, start)
+        ends = np.cumsum([prod(self.shapes[name]) for name in self.latents])
+        for name, part in zip(self.latents, jnp.split(found[_PACKED], ends[:-1]), strict=True):
+            found[name] = part.reshape(self.shapes[name])
+        if jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key):
+            found[_KEY] = jax.random.wrap_key_data(found[_KEY], impl=jax.random.key_impl(key))
+        sites = {name: found[name] for name in self.keep}
+        return DerivedState(jnp.zeros((), int), sites, found[_PACKED], found[_KEY])
