@@ -114,9 +114,9 @@ class STTM:
                     emitted = CategoricalRow(parameters[part.table.parameter], s[documents])
                     numpyro.sample(numbered("o", part.number), emitted, obs=values)
 
-        for part in self.added_parts:
-            priors = {table.prior: self._prior(table.prior) for table in part.tables}
-            part.declare(corpus, s, self.num_states, priors)
+        for added in self.added_parts:
+            priors = {table.prior: self._prior(table.prior) for table in added.tables}
+            added.declare(corpus, s, self.num_states, priors)
 
     def sample_words(
         self, text: TextPart, corpus: Corpus, s: jax.Array, parameters: dict[str, jax.Array]
@@ -195,8 +195,9 @@ class STTM:
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
-        more = *self.observations, *([self.subjects] if self.subjects else []), *self.added_parts
-        return TransitionPart(self.num_states), *self.texts, *more
+        more: list[Part] = [self.subjects] if self.subjects else []
+        chain = TransitionPart(self.num_states)
+        return chain, *self.texts, *self.observations, *more, *self.added_parts
 
     @cached_property
     def tables(self) -> tuple[CountTable, ...]:

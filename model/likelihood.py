@@ -155,6 +155,8 @@ def _without_mixtures(model: "STTM", corpus: Corpus, parameters: Arrays) -> Hidd
         pairs = ([parameters[table.parameter] for table in text.tables] for text in model.texts)
         emissions = np.hstack([theta @ phi for theta, phi in pairs])
     if model.subjects:
+        if (shape := parameters["rho"].shape) != (len(emissions), 2):
+            raise InputError(f"rho needs the shape {(len(emissions), 2)}, not {shape}.")
         emissions = emissions * parameters["rho"][:, [FROM_STATE]]
     hmm = hidden_markov_model(corpus, parameters["pi"], emissions)
     if model.subjects:

@@ -167,8 +167,8 @@ def _read(
         of_state, share = total(own), total(lent)
         mass = now.weights[particle] = of_state + share * total(background) / now.sizes[particle]
         if mass == 0:
-            continue
-        if uniform(stream) * mass < of_state:
+            factors, row, scale = hmm.shares, 0, 0.0
+        elif uniform(stream) * mass < of_state:
             factors, row, scale = hmm.emissions, as_int(word), mass / of_state
         else:
             factors, row, scale = hmm.shares, 0, mass / share

@@ -51,14 +51,14 @@ def simulate(
     """
     num_sequences = require_count("num_sequences", num_sequences)
     sequence_lengths = _lengths("sequence", sequence_length, num_sequences, least=1)
-    documents, names = int(sequence_lengths.sum()), ()
-    if isinstance(num_words, Mapping):
-        names, vocabularies = tuple(num_words), list(map(numbered_words, num_words.values()))
-    else:
-        vocabularies = [numbered_words(num_words)]
-    given = [document_length] * len(vocabularies)
+    documents = int(sequence_lengths.sum())
+    names = tuple(num_words) if isinstance(num_words, Mapping) else ()
+    sizes = num_words.values() if isinstance(num_words, Mapping) else [num_words]
+    vocabularies = list(map(numbered_words, sizes))
     if isinstance(document_length, Mapping):
         given = [document_length[name] for name in names if name in document_length]
+    else:
+        given = [document_length] * len(vocabularies)
     if not given or len(given) != len(vocabularies):
         raise InputError("num_words and document_length must name the same channels, one or more.")
     lengths = np.stack([_lengths("document", each, documents, least=0) for each in given], axis=1)
@@ -69,7 +69,7 @@ def simulate(
         np.concatenate([[0], np.cumsum(sequence_lengths)]),
         numbered_words(offsets[-1]),
     )
-    words = sum(vocabularies, ())
+    words = tuple(word for vocabulary in vocabularies for word in vocabulary)
     layout = replace(plain, vocabulary=words, channel_names=names, channel_offsets=offsets)
     for name, size in (observed or {}).items():
         levels = list(map(str, range(require_count(f"The number of levels of {name!r}", size))))

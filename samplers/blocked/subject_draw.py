@@ -4,6 +4,8 @@
 `shares` is [0, state], the probability that it leaves the token to a subject.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -91,7 +93,7 @@ def pass_over_subjects(
 
 @inlined
 def _count(
-    subjects: Subjects, sequence: int, state: int, word: int, label: int, change: int
+    subjects: Subjects, sequence: int, state: Any, word: int, label: int, change: int
 ) -> None:
     subjects.state_sources[state, FROM_STATE if label < 0 else FROM_SUBJECT] += change
     subject, change = np.uint64(max(label, 0)), change * (label >= 0)

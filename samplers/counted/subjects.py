@@ -73,7 +73,6 @@ def recount_subjects(tokens: Tokens, s: NDArray[np.int32], subjects: Subjects) -
             subjects.state_sources[state, FROM_SUBJECT if has else FROM_STATE] += 1
             subjects.sequence_subjects[sequence, subject] += has
             subjects.word_subjects[word, subject] += has
-    for word in range(len(subjects.word_subjects)):
-        for subject in range(size):
-            count = subjects.word_subjects[word, subject]
-            subjects.totals[subjects.word_channels[word], subject] += count
+    for word, channel in enumerate(subjects.word_channels):
+        for column in range(size):
+            subjects.totals[channel, column] += subjects.word_subjects[word, column]

@@ -5,14 +5,16 @@ A role shows in common words and in neighbouring documents, so this start leans 
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sttm.model.members import Observation
 
 from ..counted.chain import CountedChain
 from .subject_start import left_to_states
-from .topic_free import States, TopicFreeModel
+from .topic_free import TopicFreeModel
 
 # See `favour_common_words`. It is not needed where subjects have taken the rare words.
 DOUBT = 5.0
@@ -21,7 +23,7 @@ SHORT_DOCUMENT = 10
 COMMON_LEVELS = 50
 
 
-def model_of_roles(trial: CountedChain, s: States, num_states: int) -> TopicFreeModel:
+def model_of_roles(trial: CountedChain, s: NDArray[Any], num_states: int) -> TopicFreeModel:
     corpus, lengths = left_to_states(trial), trial.corpus.document_lengths
     # States could follow position with no help from the text, and would never leave it.
     seen = tuple(_common(each) for each in corpus.observations if each.name != "position")

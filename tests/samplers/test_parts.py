@@ -18,7 +18,7 @@ from sttm.samplers.blocked.glide import glide
 from sttm.samplers.collapsed.topic_pass import update_topics
 from sttm.samplers.warmup import search
 from sttm.samplers.warmup.short_run import ShortRuns, run_afresh
-from sttm.validation import check_against_enumeration, check_joint, exact_posterior, sttm_under_test
+from sttm.validation import check_joint, exact_posterior, sttm_under_test
 from sttm.validation.agreement import adjusted_rand_index
 from sttm.validation.this_model.witnesses import as_chains_label
 from tests.samplers.test_moves import FALSE_ALARM_RATE, after_move, exact_draws, p_value
@@ -88,11 +88,6 @@ def test_a_move_with_one_wrong_prior_is_caught(prior):
     assert p_after(draw_block, "all", replace(SUBJECTS, **{prior: 4.0})) < FALSE_ALARM_RATE
 
 
-def test_whole_chains_match_enumeration():
-    model, corpus = CASES["all"]
-    assert check_against_enumeration(BlockedGibbs(model), model, corpus, num_draws=1_000).ok
-
-
 @pytest.mark.parametrize("case", ["channels", "observations", "subjects", "all"])
 def test_the_log_joint_is_the_declarations(case):
     model, corpus = CASES[case]
@@ -104,8 +99,9 @@ def test_the_log_joint_is_the_declarations(case):
         assert chain.log_joint() == pytest.approx(exact + evidence, rel=1e-10)
 
 
-@pytest.mark.parametrize("case", ["channels", "observations", "subjects", "all"])
+@pytest.mark.parametrize("case", ["channels", "observations", "subjects"])
 def test_gewekes_test_passes_with_every_prior_learned(case):
+    """`sttm verify` has all parts together."""
     model = STTM(2, 3, num_subjects=CASES[case][0].num_subjects)
     subject = sttm_under_test(BlockedGibbs(model), model, CASES[case][1])
     assert check_joint(subject, num_replicates=250).ok

@@ -1,8 +1,11 @@
 """The rows of `sttm verify`: the evidence that the kernels are right, computed on the spot."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from sttm.model.corpus import Corpus
 from sttm.model.declaration import STTM
@@ -17,8 +20,15 @@ from ..exact.enumeration import exact_posterior
 from ..note import printed_state_conditional, printed_topic_conditional
 from ..sampler_tests.geweke import check_joint
 from ..sampler_tests.means import compare_means
+from ..sampler_tests.rounds import SamplerReport
 from .corpora import tiny_corpora
-from .witnesses import draw_chains, judge_draws, label_free, sttm_under_test
+from .witnesses import (
+    check_against_enumeration,
+    draw_chains,
+    judge_draws,
+    label_free,
+    sttm_under_test,
+)
 
 TOLERANCE = 1e-12
 FALSE_ALARM_RATE = 1e-5
@@ -52,6 +62,7 @@ def verify(seed: int = 0) -> Iterator[Row]:
     yield from enumeration_rows(seed)
     yield from joint_rows(seed)
     yield from agreement_rows(seed)
+    yield from part_rows(seed)
     yield from note_rows()
 
 
@@ -86,8 +97,7 @@ def joint_rows(seed: int) -> Iterator[Row]:
             false_alarm_rate=FALSE_ALARM_RATE,
             seed=seed,
         )
-        result = f"p {min(report.p_values.values()):.2g} over {report.num_replicates:,} replicates"
-        yield Row(section, kernel.__name__, result, report.ok, str(report))
+        yield _joint_row(section, kernel.__name__, report)
 
 
 def agreement_rows(seed: int) -> Iterator[Row]:
@@ -108,6 +118,29 @@ def agreement_rows(seed: int) -> Iterator[Row]:
     for kernel in kernels:
         report = compare_means(quantities(kernel), reference, FALSE_ALARM_RATE)
         yield Row(section, kernel.__name__, report.figures, report.ok, str(report))
+
+
+def part_rows(seed: int) -> Iterator[Row]:
+    section = "BlockedGibbs with two channels, an observation and subjects"
+    model = STTM(2, 2, 0.5, 0.25, 0.375, num_subjects=2, eta=0.3, mu=0.8, kappa=0.6, delta=0.2)
+    corpus = replace(
+        Corpus.from_ids([[[2, 0], [0]], [[2]]], 5),
+        channel_names=("a", "b"),
+        channel_offsets=np.array([0, 2, 5]),
+    ).with_observation("seen", [0, 0, 2], [1, 1, 0], "abc")
+    options: dict[str, Any] = {"false_alarm_rate": FALSE_ALARM_RATE, "seed": seed}
+    means = check_against_enumeration(BlockedGibbs(model), model, corpus, num_draws=1500, **options)
+    yield Row(section, "Draws against enumeration", means.figures, means.ok, str(means))
+    model = STTM(2, 3, num_subjects=2)
+    subject = sttm_under_test(BlockedGibbs(model), model, corpus)
+    yield _joint_row(
+        section, "Geweke's joint test", check_joint(subject, num_replicates=300, **options)
+    )
+
+
+def _joint_row(section: str, check: str, report: SamplerReport) -> Row:
+    result = f"p {min(report.p_values.values()):.2g} over {report.num_replicates:,} replicates"
+    return Row(section, check, result, report.ok, str(report))
 
 
 def note_rows() -> Iterator[Row]:

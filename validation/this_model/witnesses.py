@@ -127,7 +127,8 @@ def as_chains_label(posterior: ExactPosterior, model: STTM, corpus: Corpus) -> D
     labels = Unknown((corpus.num_tokens,), "discrete", topics + model.num_subjects, False)
     space = Space({"s": posterior.space.sites["s"], "z": labels}, {})
     places = space.flatten({"s": sites["s"], "z": z}) @ space.strides
-    return DiscreteDistribution(space, np.bincount(places, posterior.probabilities, space.size))
+    summed: Any = np.bincount(places, posterior.probabilities, space.size)
+    return DiscreteDistribution(space, summed)
 
 
 def sttm_under_test(

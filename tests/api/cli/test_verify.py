@@ -8,7 +8,14 @@ from sttm.cli import main
 from sttm.samplers import BlockedGibbs, CollapsedGibbs
 from sttm.validation.this_model import verification
 
-SECTIONS = "conditional_rows", "enumeration_rows", "joint_rows", "agreement_rows", "note_rows"
+SECTIONS = (
+    "conditional_rows",
+    "enumeration_rows",
+    "joint_rows",
+    "agreement_rows",
+    "part_rows",
+    "note_rows",
+)
 
 
 def run_only(section, monkeypatch):
@@ -21,7 +28,7 @@ def run_only(section, monkeypatch):
 def test_everything_passes_and_the_printed_formulas_are_refuted():
     result = CliRunner().invoke(main, ["verify"])
     assert result.exit_code == 0, result.output
-    assert "All 14 checks passed." in result.output
+    assert "All 16 checks passed." in result.output
     for expected in ("0.16445, the wrong joint", "0.31691, no joint", "0.31549, no joint"):
         assert expected in result.output
 
@@ -36,6 +43,12 @@ def test_a_broken_kernel_fails_its_own_row(section, monkeypatch):
     result, failed = run_only(section, monkeypatch)
     assert result.exit_code == 1 and "checks FAILED" in result.output
     assert len(failed) == 1 and "WrongPrior" in failed[0]
+
+
+def test_a_kernel_that_is_wrong_about_subjects_fails_both_rows_of_the_parts(monkeypatch):
+    monkeypatch.setattr(verification, "BlockedGibbs", lambda m: BlockedGibbs(replace(m, delta=9)))
+    result, failed = run_only("part_rows", monkeypatch)
+    assert result.exit_code == 1 and len(failed) == 2
 
 
 def test_a_conditional_that_is_off_in_the_ninth_digit_fails(monkeypatch):
