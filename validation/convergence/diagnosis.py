@@ -12,7 +12,7 @@ from .verdict import CONVERGED, DIFFERENT_MODES, NOT_ASSESSABLE, TOO_SLOW, Mixin
 NO_STATES = "no states"
 # The share of the documents that agreed states must hold, for a run to be called repeatable.
 LEAST_COVERED = 2 / 3
-# States of scientific abstracts, which are their subjects, have 0.6 to 0.7. Dialogue has under 0.1.
+# States of scientific abstracts, which are their subjects, have 0.6 to 0.8. Dialogue has under 0.1.
 MOST_LOYALTY = 0.5
 
 
@@ -44,7 +44,7 @@ class Diagnosis:
         subject_agreement: (J,) as `topic_agreement`, for subjects.
         agreed_subjects: The subjects that every chain found.
         sequence_loyalty: How often two documents of a sequence share a state, from 0 for chance to
-            1 for always.
+            1 for always: in the tables or in the median chain, whichever is more.
         follows_sequences: Whether that is over a half, in a model without subjects.
     """
 

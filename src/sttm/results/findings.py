@@ -26,8 +26,6 @@ def findings(posterior: Posterior) -> Findings:
         _topics(posterior, x, *text.tables)
         for x, text in zip(posterior.topics, model.texts, strict=True)
     ]
-    filled = posterior.corpus.filled_documents
-    sequences, usual = posterior.corpus.document_sequences[filled], pool.members[0].usual[filled]
     return Findings(
         num_asked=posterior.model.num_states,
         shares=normalised(documents),
@@ -40,12 +38,23 @@ def findings(posterior: Posterior) -> Findings:
         subjects=_topics(posterior, posterior.subjects, subjects.mixtures, *subjects.words)
         if subjects
         else None,
-        sequence_loyalty=sequence_loyalty(usual, sequences),
+        sequence_loyalty=_loyalty(posterior),
         summary_chains=pool.chains or tuple(sorted(range(len(found)), key=lambda n: n != leader)),
         is_blank=pool.is_blank or len(documents) == 1 < posterior.model.num_states,
         of_short_runs=not pool.chains,
         has_transitions=bool(posterior.transitions[:, :-1].any()),
     )
+
+
+def _loyalty(posterior: Posterior) -> float:
+    """The tables' or the chains', since short runs may stop before states take sequences over."""
+    filled = posterior.corpus.filled_documents
+    sequences = posterior.corpus.document_sequences[filled]
+    pooled, *chains = (
+        sequence_loyalty(chain.usual[filled], sequences)
+        for chain in (posterior.pooled[0], *posterior.chains)
+    )
+    return max(pooled, float(np.median(chains))) if posterior.num_states > 1 else 0.0
 
 
 def _topics(
