@@ -24,7 +24,6 @@ from sttm.model.parts.subjects import FROM_STATE, FROM_SUBJECT
 from ..counted.chain import CountedChain
 from ..counted.groups import Groups, recount
 from ..counted.subjects import recount_subjects
-from ..counted.topic_counts import TopicCounts
 from .subject_draw import draw_subjects, pass_over_subjects
 
 # Draws of omega for sequences that the source of the parameters does not have.
@@ -87,10 +86,18 @@ def _draw_parameters(chain: CountedChain, source: CountedChain, drawn: Drawn) ->
     """Draw all but omega, and sum z out into the emissions."""
     model, priors, stream, hmm = chain.model, chain.concentrations, chain.stream, drawn.hmm
     states = model.num_states
-    _draw_transitions(source.transitions, priors["gamma"], hmm, stream)
-    for channel, state_topics in zip(source.channels, drawn.state_topics, strict=True):
-        room = state_topics, drawn.word_topics[channel.words], hmm.emissions[channel.words]
-        _draw_text(channel.counts, channel.priors(priors), *room, stream)
+    counts, topics = source.transitions.reshape(-1, states), model.num_topics
+    draw_gammas(counts, states, priors["gamma"], hmm.outgoing, stream)
+    texts = [
+        (channel, channel.priors(priors), theta, drawn.word_topics[channel.words])
+        for channel, theta in zip(source.channels, drawn.state_topics, strict=True)
+    ]
+    for channel, (alpha, beta, _), theta, phi in texts:
+        draw_gammas(channel.counts.state_topics, topics, alpha, theta, stream)
+        draw_gammas(channel.counts.word_topics, topics, beta, phi, stream)
+    _normalise_transitions(hmm, priors["gamma"], stream)
+    for channel, own, theta, phi in texts:
+        _sum_out_topics(theta, phi, topics, own, hmm.emissions[channel.words], stream)
     for part, levels in zip(model.observations, chain.levels.ranges, strict=True):
         counts, psi = source.level_states[levels], hmm.level_emissions[levels]
         _draw_columns(counts, states, priors[part.table.prior], psi, stream)
@@ -149,13 +156,10 @@ def _draw_columns(
 
 
 @compiled
-def _draw_transitions(
-    transitions: NDArray[np.int32], gamma: float, hmm: HiddenMarkovModel, stream: Stream
-) -> None:
+def _normalise_transitions(hmm: HiddenMarkovModel, gamma: float, stream: Stream) -> None:
     states = hmm.num_states
-    draw_gammas(transitions.reshape(-1, states), states, gamma, hmm.outgoing, stream)
     normalise_rows(hmm.outgoing, states, gamma, stream)
-    for context in range(len(transitions)):
+    for context in range(len(hmm.incoming) // states):
         for previous in range(states):
             for state in range(states):
                 step = hmm.outgoing[context * (states + 1) + previous, state]
@@ -163,18 +167,16 @@ def _draw_transitions(
 
 
 @compiled
-def _draw_text(
-    tables: TopicCounts,
-    priors: Priors,
+def _sum_out_topics(
     state_topics: Floats,
     word_topics: Floats,
+    topics: int,
+    priors: Priors,
     emissions: Floats,
     stream: Stream,
 ) -> None:
-    """Draw one channel's theta and phi, and their product."""
-    states, topics = len(state_topics), tables.num_topics
-    draw_gammas(tables.state_topics, topics, priors.alpha, state_topics, stream)
-    draw_gammas(tables.word_topics, topics, priors.beta, word_topics, stream)
+    """Turn one channel's Gamma draws into those that `Drawn` describes, and fill in theta @ phi."""
+    states = len(state_topics)
     topic_sums = column_normalisers(word_topics, topics, priors.beta, stream)
     topic_states = table(topics, states, np.float64)
     for state in range(states):

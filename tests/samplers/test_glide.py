@@ -101,7 +101,7 @@ def test_the_default_sweep_glides_from_the_middle_of_warmup_and_less_often_with_
 ):
     def sweeps_that_glide(topics):
         sweeps = []
-        monkeypatch.setattr(gliding, "glide", lambda chain: sweeps.append(chain.iteration))
+        monkeypatch.setattr(gliding, "glide", lambda chain, **_: sweeps.append(chain.iteration))
         corpus = Corpus.from_ids([[list(range(20)) * 20]], 20)
         chain = BlockedGibbs(STTM(2, topics)).start(corpus, 0, num_warmup=100)
         for _ in range(200):
