@@ -170,3 +170,13 @@ def test_code_that_lacks_a_part_refuses_it_by_name(part):
             kernel(model).start(corpus, 0, 0)
     with pytest.raises(InputError, match=f"marginal_model .* has {part}"):
         marginal_model(model)(corpus)
+
+
+@pytest.mark.parametrize("tokens", [0, 1])
+def test_a_corpus_with_almost_no_tokens_can_be_searched(planted, tokens):
+    corpus = planted.corpus.keep_tokens(np.arange(planted.corpus.num_tokens) < tokens)
+    chain = BlockedGibbs(STTM(3, 3, num_subjects=4)).start(corpus, 0, 0)
+    for move in [*(partial(search.run_round, number=n) for n in range(6)), run_afresh, glide_each]:
+        move(chain)
+        assert np.isfinite(chain.log_joint())
+        assert chain.tables()["state_sources"].sum() == tokens
