@@ -146,10 +146,8 @@ def first_use(name, corpus):
 
 def second_repair(name, path, states=20):
     """The theta-per-document model, by V-measure against the file's labels."""
-    corpus, labels = (
-        sttm.read_corpus(path, time=False),
-        pd.read_csv(path, keep_default_na=False)["label"],
-    )
+    corpus = sttm.read_corpus(path, time=False)
+    labels = pd.read_csv(path, keep_default_na=False)["label"]
     for seed in range(2):
         began = time.perf_counter()
         draws = fit_second_repair(corpus, states, seed)

@@ -207,8 +207,9 @@ class STTM:
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
-        more = *self.observations, *([self.subjects] if self.subjects else []), *self.added_parts
-        return TransitionPart(self.num_states), *self.texts, *more
+        more: list[Part] = [self.subjects] if self.subjects else []
+        chain = TransitionPart(self.num_states)
+        return chain, *self.texts, *self.observations, *more, *self.added_parts
 
     @cached_property
     def tables(self) -> tuple[CountTable, ...]:
