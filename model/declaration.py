@@ -163,7 +163,8 @@ class STTM:
             declare("theta", "alpha", K, channel, state=S)
             declare("phi", "beta", size, channel, topic=K)
         for n, observation in enumerate(corpus.observations):
-            declare("psi", "eta", len(observation.levels), n, state=S)
+            L = len(observation.levels)
+            declare("psi", "eta", L, n, state=S)
         if J:
             declare("rho", "mu", 2, state=S)
             declare("omega", "kappa", J, sequence=corpus.num_sequences)

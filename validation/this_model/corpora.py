@@ -63,10 +63,11 @@ def _smaller_corpora(corpus: Corpus) -> Iterator[Corpus]:
     for num_documents, num_tokens in ((3, 0), (2, 1), (4, 2)):
         if len(documents) + len(tokens) > 2 * num_documents * (1 + num_tokens):
             yield _keep(corpus, np.arange(len(documents)) < num_documents, place < num_tokens)
-    spare = np.setdiff1d(np.arange(corpus.num_words), corpus.words)
-    needed = np.union1d(corpus.words, spare[: max(0, 2 - corpus.num_words + len(spare))])
-    if len(needed) < corpus.num_words:
-        yield corpus.with_vocabulary([corpus.vocabulary[word] for word in needed])
+    needed = corpus.word_counts > 0
+    for channel in np.split(needed, corpus.channel_offsets[1:-1]):
+        channel[np.flatnonzero(~channel)[: max(0, 2 - channel.sum())]] = True
+    if not needed.all():
+        yield corpus.keep_words(needed)
     if corpus.num_tokens > 1:
         yield _keep(corpus, documents, ~tokens)
     masks = cases.cuts(len(documents)), cases.cuts(len(tokens))
@@ -85,19 +86,36 @@ def _keep(corpus: Corpus, documents: Any, tokens: Any) -> Corpus:
         corpus.words[tokens],
         np.cumsum([0, *lengths]),
         np.cumsum([0, *sequence_lengths]),
-        corpus.vocabulary,
+        corpus.word_keys,
     )
-    return replace(smaller, contexts=corpus.contexts[documents], context_names=corpus.context_names)
+    return replace(
+        smaller,
+        contexts=corpus.contexts[documents],
+        context_names=corpus.context_names,
+        channel_names=corpus.channel_names,
+        channel_offsets=corpus.channel_offsets,
+        observations=tuple(x.select(np.flatnonzero(documents)) for x in corpus.observations),
+    )
 
 
 @cases.describe.register
 def _describe(corpus: Corpus, name: str | None) -> str:
     ids, contexts = map(cases.brief.repr, (corpus.to_ids(), corpus.contexts.tolist()))
     text = f"word ids {ids}, vocabulary of {corpus.num_words}"
-    return f"{text}, contexts {contexts}" if corpus.context_names else text
+    text += f", contexts {contexts}" * bool(corpus.context_names)
+    return ", ".join([text, *(f"{name} {x}" for name, x in _further_parts(corpus).items())])
 
 
 @cases.as_data.register
 def _as_data(corpus: Corpus) -> dict[str, Any]:
     contexts = {"contexts": corpus.contexts.tolist()} if corpus.context_names else {}
-    return {"ids": corpus.to_ids(), "num_words": corpus.num_words} | contexts
+    return (
+        {"ids": corpus.to_ids(), "num_words": corpus.num_words} | contexts | _further_parts(corpus)
+    )
+
+
+def _further_parts(corpus: Corpus) -> dict[str, Any]:
+    """Where each channel's words start, and each observation's (document, value) pairs."""
+    observed = [np.transpose([x.documents, x.values]).tolist() for x in corpus.observations]
+    channels = corpus.channel_offsets.tolist() if corpus.channel_names else []
+    return {name: x for name, x in (("channel_offsets", channels), ("observed", observed)) if x}
