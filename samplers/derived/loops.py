@@ -77,7 +77,9 @@ class Loop(Python):
         for header in headers:
             self.write(f"{header}:")
             self._depth += 1
+        written = len(self.lines)
         yield
+        self.write(*["pass"] * (len(self.lines) == written))
         self._depth -= len(headers)
 
     def local(self, text: str) -> str:
