@@ -74,7 +74,7 @@ ZERO, ONE, TWO, TRUE, FALSE = map(lift, (0, 1, 2, True, False))
 BINDERS = ("sum", "product")
 MATRICES = ("det", "log_det", "quadratic")
 CONDITIONS = ("truth", "==", "<", "and", "or", "not")
-_WHOLE = ("index", "latent", "changed", "int", "indicator", "overlap")
+_WHOLE = ("index", "latent", "changed", "int", "indicator", "overlap", "from end")
 _KEEP_WHOLE = ("+", "-", "*", "//", "%", "min", "max", "abs", "sum")
 
 
@@ -111,7 +111,7 @@ def mentions(expr: Expr, *others: Expr | str) -> bool:
 
 def is_fixed(expr: Expr) -> bool:
     """Whether it stays the same while a chain runs."""
-    return not mentions(expr, "latent", "parameter", "count", "carry")
+    return not mentions(expr, "latent", "parameter", "count", "carry", "unreadable")
 
 
 def is_binary(expr: Expr) -> bool:

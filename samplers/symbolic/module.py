@@ -228,11 +228,13 @@ class _Function:
         yield from (f'assert {check}, "This was derived for other data."' for check in checks)
         yield from map(self.steps.__getitem__, again)
         for known, name in data.items():
-            if np.ndim(known.value) and (
-                known.origin == "argument" or not isinstance(known.value, np.ndarray)
-            ):
+            array = np.asarray(known.value)
+            is_narrow = array.dtype.kind in "iu" and array.itemsize < 4
+            if array.ndim and is_narrow and not known.is_constant:  # Sums would wrap round.
+                yield f"{name} = np.asarray({name}, int)"
+            elif array.ndim and (known.origin == "argument" or array is not known.value):
                 if known.is_constant:
-                    self.constants[name] = literal(np.asarray(known.value))
+                    self.constants[name] = literal(array)
                 elif name not in map(self.names.of, again):
                     yield f"{name} = np.asarray({name})"
         yield from latents

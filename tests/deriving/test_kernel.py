@@ -5,6 +5,8 @@ so the table of its moves has a chi-squared test however slowly it mixes. Each s
 false-alarm rate of about 1e-4.
 """
 
+import tracemalloc
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -20,6 +22,7 @@ from sttm.samplers import DerivedGibbs
 from sttm.samplers.derived.sampler import Chain, Sampler
 from sttm.samplers.symbolic.collapsed import Collapsed
 from sttm.samplers.symbolic.evaluating import totals_of
+from sttm.samplers.symbolic.vetting import vet
 from sttm.validation.exact.collapsing import CollapsedJoint
 from sttm.validation.exact.jax_internals import in_float64
 from tests.deriving.zoo import ZOO
@@ -92,6 +95,7 @@ def assert_exact(model, args, sweeps=20_000):
         ("second_order", 20_000),
         ("directed_blocks_with_loops", 20_000),
         ("raters", 20_000),
+        ("jumps_round_a_circle", 20_000),
         ("biterm", 20_000),
         ("odd_names_in_a_class", 20_000),
         ("zero_inflated_counts", 5_000),
@@ -218,3 +222,43 @@ def test_a_chain_leaves_topics_that_the_labels_rule_out():
 def test_bad_input_is_refused_by_name(args, options, message):
     with pytest.raises(sttm.InputError, match=message):
         run(wide_lda, *args, **options)
+
+
+def mixture(emit, drawn=True):
+    def model(x):
+        phi = numpyro.sample("phi", dist.Dirichlet(jnp.ones((2, 3))))
+        with numpyro.plate("token", len(x)):
+            z = numpyro.sample("z", dist.Categorical(np.ones(2) / 2).mask(drawn))
+            numpyro.sample("x", emit(phi, z), obs=x)
+
+    return model
+
+
+@pytest.mark.parametrize(
+    ("emit", "drawn", "message"),
+    [
+        (lambda phi, z: dist.Categorical(phi[z]), np.array([True, False]), "masked .* 'x' uses"),
+        (lambda phi, z: dist.Normal(z, 1), np.array([True, False]), "masked .* 'x' uses"),
+        (lambda phi, z: dist.Categorical(logits=jnp.log(phi[z, :2])), True, "not conjugate"),
+        (lambda phi, z: dist.Binomial(0, 0.2 + z / 2), True, "number of failures -1"),
+        (lambda phi, z: dist.Normal(jnp.linspace(1, 2, 2)[z + 1], 1), True, "reaches position 2"),
+    ],
+)
+def test_what_enumeration_would_refuse_is_not_sampled(emit, drawn, message):
+    with pytest.raises(sttm.InputError, match=message):
+        run(mixture(emit, drawn), np.array([0, 1]))
+
+
+def test_a_model_with_no_counts_to_keep():
+    known = np.array([[0.5, 0.2, 0.3], [0.1, 0.8, 0.1]])
+    assert_exact(mixture(lambda phi, z: dist.Categorical(jnp.asarray(known)[z])), (np.arange(2),))
+
+
+def test_known_topics_are_not_copied_for_each_token():
+    known, words = np.full((2, 5000), 1 / 5000), np.arange(5000)
+    collapsed = Collapsed(mixture(lambda phi, z: dist.Categorical(jnp.asarray(known)[z])), (words,))
+    tracemalloc.start()
+    vet(collapsed)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1000 * len(words)

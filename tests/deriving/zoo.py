@@ -280,6 +280,26 @@ def smooth_labels(y, edges):
     numpyro.factor("smooth", jnp.sum(0.7 * (z[edges[:, 0]] == z[edges[:, 1]])))
 
 
+@entry((a([0, 1, 1]),), (a([1, 0, 1, 1]),))
+def jumps_round_a_circle(x):
+    jump, phi = table("jump", [], 3), table("phi", [3], 2)
+
+    def step(previous, seen):
+        state = sample("s", dist.Categorical(jump[jnp.arange(3) - previous]))
+        sample("x", dist.Categorical(phi[state]), obs=seen)
+        return state, None
+
+    scan(step, 0, x)
+
+
+@entry((a([0, 1]), np.uint8([0, 1])), (a([0, 1, 1]), np.uint8([199, 100, 199])))
+def narrow_integers(x, group):
+    phi = table("phi", [400], 2)
+    with plate("n", len(x)):
+        z = sample("z", dist.Bernoulli(0.5))
+        sample("x", dist.Categorical(phi[z * 200 + group]), obs=x)
+
+
 class Mixture:
     def __init__(self, size):
         self.size = size

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from .. import expressions as ex
-from ..evaluating import size_of
+from ..evaluating import shape_of, size_of
 from ..expressions import FALSE, ONE, TRUE, ZERO, Expr
 from ..known import UnreadableError
 from ..names import Names
@@ -143,11 +143,24 @@ class _Sorter:
         self.pending.append((family.tables[0].draws, draws))
         return None
 
+    def softmax(self, logits: Expr, outcome: Expr) -> Expr:
+        weight = ex.call("exp", logits)
+        if weight.op == "parameter" and weight.args[-1:] == (outcome,):
+            found = cell_of(weight, self.families)
+            if (
+                found
+                and not found[0].is_beta
+                and shape_of([found[0].outcome]) == shape_of([outcome])
+            ):
+                return weight  # A whole row sums to 1.
+        other = Expr("index", outcome.args, f"{outcome.owner}_all")
+        return weight / ex.over("sum", ex.substitute(weight, {outcome: other}), TRUE, other)
+
     def _categorical(
         self, draws: Draws, value: Expr, outcome: Expr, probs: Any = None, logits: Any = None
     ) -> None:
         self.counted(
-            draws, probs or ex.substitute(_softmax(logits, outcome), {outcome: ex.whole(value)})
+            draws, probs or ex.substitute(self.softmax(logits, outcome), {outcome: ex.whole(value)})
         )
 
     def _multinomial(
@@ -161,7 +174,7 @@ class _Sorter:
     ) -> None:
         if not all(map(ex.is_fixed, (value, total_count))):
             raise UnreadableError("is a Multinomial whose counts or total are random")
-        self.counted(draws, probs or _softmax(logits, outcome), value)
+        self.counted(draws, probs or self.softmax(logits, outcome), value)
         if not ex.mentions(draws.guard, outcome):
             whole = draws._replace(indices=draws.indices[:-1])
             self.fixed(
@@ -323,14 +336,6 @@ def _switches(expr: Expr) -> Iterator[Expr]:
 
 def _parameters(expr: Expr) -> list[str]:
     return list(dict.fromkeys(x.owner.name for x in expr if x.op == "parameter"))
-
-
-def _softmax(logits: Expr, outcome: Expr) -> Expr:
-    weight = ex.call("exp", logits)
-    if weight.op == "parameter" and weight.args[-1:] == (outcome,):
-        return weight
-    other = Expr("index", outcome.args, f"{outcome.owner}_all")
-    return weight / ex.over("sum", ex.substitute(weight, {outcome: other}), TRUE, other)
 
 
 def _sigmoid(logit: Expr) -> Expr:

@@ -267,16 +267,29 @@ def _is_length(expr: Expr) -> bool:
 
 def _from_end(index: Expr, size: Expr) -> Expr:
     """An index as NumPy takes it: -1 is the last."""
-    if index.op == "carry":  # What it holds is known only after its scan.
+    if ex.mentions(index, "carry"):  # What that holds is known only after its scan.
         return Expr("from end", (index, size))
     if ex.kind(index) is bool:
         raise UnreadableError("indexes with a mask, where jnp.where or `.astype(int)` is needed")
     if index.op == "where":
         return ex.where(index.args[0], *(_from_end(x, size) for x in index.args[1:]))
-    if index.op == "data" and index.args and np.min(index.owner.value, initial=0) < 0:
+    if _may_be_negative(index):
         return ex.call("%", ex.whole(index), size)
     is_number = ex.is_fixed(index) and not ex.free_indices(index)
     return size + index if is_number and size_of(index) < 0 else ex.whole(index)
+
+
+def _may_be_negative(index: Expr) -> bool:
+    """Whether it is negative data, or a difference such as the jump from one state to the next."""
+    if index.op == "data":
+        return bool(index.args) and np.asarray(index.owner.value).min(initial=0) < 0
+    if index.op == "-" and not ex.is_fixed(index):
+        return not (index.args[0] == ONE and ex.is_binary(index.args[1]))
+    return (
+        index.op in ("+", "*", "int")
+        and not ex.is_fixed(index)
+        and any(map(_may_be_negative, index.args))
+    )
 
 
 def without_carries(expr: Expr, carried: dict[Expr, Expr]) -> Expr:
