@@ -134,43 +134,29 @@ class Loop(Python):
     @contextmanager
     def each(self, indices: Sequence[Expr], guard: Expr) -> Iterator[None]:
         """Loop where the guard holds. If it says that documents[j] is t, look those j up."""
-        keys, others = {}, []
+        keys, others = dict[Expr, Expr](), []
         for part in ex.conjuncts(guard):
-            key, own = (
-                sorted(part.args, key=self.own.__contains__) if part.op == "==" else (ZERO, ZERO)
-            )
+            sides = part.args if part.op == "==" else (ZERO, ZERO)
+            key, own = sorted(sides, key=self.own.__contains__)
             free = set(ex.free_indices(key))
-            if (
-                own in self.own
-                and own not in keys
-                and ex.is_fixed(key)
-                and free
-                and free <= set(indices)
-            ):
-                keys[own] = key
+            shared = [x for x in self.own if x in free - {own, *keys}]  # As m in last[u, m] = t.
+            is_key = ex.is_fixed(key) and set() < free - {*shared} <= {*indices}
+            if is_key and own in self.own and own not in keys:
+                keys |= {own: key} | {x: x for x in shared}
             else:
                 others.append(part)
-        grouped = tuple(x for x in indices if any(ex.mentions(key, x) for key in keys.values()))
+        used = [x for key in keys.values() for x in ex.free_indices(key)]
+        grouped = [x for x in dict.fromkeys([*indices, *used]) if x in used]
         with ExitStack() as blocks:
             if keys:
-                groups = self.need(
-                    "_groups", Grouping(grouped, (*keys.values(),), tuple(x.args[0] for x in keys))
-                )
-                group, member = (
-                    self.local(self(ex.flat_index([*keys], [x.args[0] for x in keys]))),
-                    f"_{next(self._numbers)}",
-                )
-                blocks.enter_context(
-                    self.block(
-                        f"for {member} in range({groups}[0][{group}], {groups}[0][{group} + 1])"
-                    )
-                )
-                self.write(
-                    *(
-                        f"{self(x)} = {groups}[1][np.uint64({member}), {n}]"
-                        for n, x in enumerate(grouped)
-                    )
-                )
+                sizes = tuple(x.args[0] for x in keys)
+                groups = self.need("_groups", Grouping((*grouped,), (*keys.values(),), sizes))
+                group = self.local(self(ex.flat_index([*keys], sizes)))
+                member = f"_{next(self._numbers)}"
+                members = f"range({groups}[0][{group}], {groups}[0][{group} + 1])"
+                blocks.enter_context(self.block(f"for {member} in {members}"))
+                for n, index in enumerate(x for x in grouped if x in indices):
+                    self.write(f"{self(index)} = {groups}[1][np.uint64({member}), {n}]")
             blocks.enter_context(self.block(*self.loops(x for x in indices if x not in grouped)))
             if others:
                 blocks.enter_context(self.block(f"if {self(ex.all_of(*others))}"))

@@ -117,6 +117,8 @@ def is_fixed(expr: Expr) -> bool:
 def is_binary(expr: Expr) -> bool:
     if expr.op == "changed":
         return is_binary(expr.args[0])
+    if expr.op == "where":
+        return all(x in (ZERO, ONE) or is_binary(x) for x in expr.args[1:])
     if expr.op == "latent":
         return (expr.owner.low, expr.owner.width) == (ZERO, TWO)
     return expr.op == "indicator" or expr.op == "index" and expr.args[0] == TWO
@@ -156,6 +158,8 @@ def holds(expr: Expr) -> Expr:
 
 def add(left: Expr, right: Expr) -> Expr:
     (a, m), (b, n) = with_offset(numeric(left)), with_offset(numeric(right))
+    if b.op == "-" and b.args[1] == a:
+        return b.args[0] + (m + n)
     base = b if a == ZERO else a if b == ZERO else Expr("+", (a, b))
     return lift(m + n) if base == ZERO else Expr("+", (base, lift(m + n))) if m + n else base
 
@@ -219,6 +223,8 @@ def equal(left: Expr, right: Expr) -> Expr:
 
 
 def less(left: Expr, right: Expr) -> Expr:
+    if left == ZERO and right.op == "index":
+        return negate(equal(right, ZERO))
     return _compared("<", left, right)
 
 

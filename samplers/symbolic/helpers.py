@@ -41,6 +41,16 @@ def quadratic(matrix: Any, vector: Any) -> float:
     return (vector * np.linalg.solve(matrix, vector)).sum()
 
 
+def updated(array: Any, key: Any, value: Any, how: Any) -> Any:
+    """JAX's `array.at[key].add(value)` and its kin."""
+    array = np.array(array)
+    if how == "set":
+        array[key] = value
+    else:
+        getattr(np, {"min": "minimum", "max": "maximum"}.get(how, how)).at(array, key, value)
+    return array
+
+
 def by_factor(weigh: Any, *shape: int) -> dict[str, Any]:
     """Each factor's weights, for every value."""
     rows = [weigh(*value) for value in np.ndindex(shape)]

@@ -103,13 +103,20 @@ def code_of(known: Known, names: Names, define: Callable[[Known], str] | None = 
     return ast.unparse(ast.parse(spell(known)))
 
 
+def _always_read(expr: Expr) -> Iterator[Expr]:
+    yield expr
+    for arg in expr.args[: 1 if expr.op in ("and", "or", "where") else None]:
+        yield from _always_read(arg)
+
+
 class _Function:
     def __init__(
         self, collapsed: Collapsed, conditional: Conditional, constants: dict[str, str]
     ) -> None:
         self.collapsed, self.conditional, self.constants = collapsed, conditional, constants
         self.names, self.change = collapsed.names, conditional.change
-        sure = [part for x in conditional.factors if x.guard == TRUE for part in x.value]
+        # A neighbour that is read only under a condition may not exist.
+        sure = [y for x in conditional.factors if x.guard == TRUE for y in _always_read(x.value)]
         self.letters = {expr: name for expr, name in conditional.letters.items() if expr in sure}
         self.printer, self.read = Python(self.names), dict[Expr, None]()
         self.steps: dict[Known, str] = {}

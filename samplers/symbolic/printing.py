@@ -84,6 +84,8 @@ class Text:
     def level(self, expr: Expr) -> int:
         if expr.op == "number":
             return _SUM if expr.owner < 0 else _ATOM
+        if expr.op == "overlap":
+            return self.level(expr.args[0])
         return _SUM if expr.op in ex.BINDERS and self.is_prose else _LEVELS.get(expr.op, _ATOM)
 
     def name(self, name: str) -> str:

@@ -148,6 +148,16 @@ def running_total(x):
     scan(lambda total, _: (total + sample("s", dist.Categorical(pi[total])), None), 0, x)
 
 
+def held_at_random(x):
+    pi = table("pi", [2], 2)
+
+    def step(previous, _):
+        state = sample("s", dist.Categorical(pi[previous]))
+        return jnp.where(state == 1, state, previous), None
+
+    scan(step, 0, x)
+
+
 def inside_a_library(x):
     sample("z", dist.Categorical(table("theta", [], 2)))
     jax.vmap(lambda x: sample("x", dist.Bernoulli(0.5), obs=x))(x)
@@ -179,7 +189,8 @@ def hierarchy(x):
         ),
         (one_site_for_each, "after 'theta' .* loops over the data"),
         (running_total, "site 's' .* built up over all earlier steps"),
-        (inside_a_library, "after 'z' .* `vmap` with a function"),
+        (held_at_random, "site 's' .* built up over all earlier steps"),
+        (inside_a_library, "site 'x' is declared inside JAX's `vmap`"),
         (hierarchy, "site 'rate' has the parameter 'top' in its prior"),
         (numpyro.handlers.scale(hierarchy, 2), "`scale`"),
     ],

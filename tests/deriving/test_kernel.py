@@ -95,6 +95,7 @@ def assert_exact(model, args, sweeps=20_000):
         ("second_order", 20_000),
         ("directed_blocks_with_loops", 20_000),
         ("raters", 20_000),
+        ("held_through_gaps", 5_000),
         ("jumps_round_a_circle", 20_000),
         ("biterm", 20_000),
         ("odd_names_in_a_class", 20_000),

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pandas as pd
 from numpyro import handlers, plate, sample
 from numpyro.contrib.control_flow import scan
 from numpyro.ops.indexing import Vindex
@@ -298,6 +299,86 @@ def narrow_integers(x, group):
     with plate("n", len(x)):
         z = sample("z", dist.Bernoulli(0.5))
         sample("x", dist.Categorical(phi[z * 200 + group]), obs=x)
+
+
+@entry((a([[0, 1], [2, 0]]), a([2, 1])), (a([[0, 1, 1], [2, 0, 0], [1, 1, 1]]), a([1, 3, 0])))
+def held_past_the_end(sequences, lengths):
+    start, pi, phi = table("start", [], K), table("pi", [K], K), table("phi", [K], V)
+
+    def step(carry, seen):
+        previous, t = carry
+        rows = jax.lax.cond(t == 0, lambda: jnp.broadcast_to(start, (K, K)), lambda: pi)
+        with plate("sequence", len(lengths)), handlers.mask(mask=t < lengths):
+            state = sample("s", dist.Categorical(rows[previous]))
+            sample("x", dist.Categorical(jax.vmap(lambda k: phi[k])(state)), obs=seen)
+        return (jnp.where(t < lengths, state, previous), t + 1), None
+
+    scan(step, (jnp.zeros(len(lengths), int), 0), sequences.T)
+
+
+@entry((a([[0, -1], [2, 0], [-1, 1]]),), (a([[1], [2], [-1], [-1], [0], [0]]),))
+def held_through_gaps(x):
+    pi, phi = table("pi", [K], K), table("phi", [K], V)
+
+    def step(previous, seen):
+        with plate("sequence", x.shape[1]), handlers.mask(mask=seen >= 0):
+            state = sample("s", dist.Categorical(pi[previous]))
+            sample("x", dist.Categorical(phi[state]), obs=jnp.clip(seen, min=0))
+        return jnp.where(seen < 0, previous, state), None
+
+    scan(step, jnp.zeros(x.shape[1], int), x)
+
+
+@entry((a([0, 1, 1]), a([-1, 0, 0]), a([0, 1, 0])), (a([2, 0, 1, 1]), a([-1, 0, 1, 1]), a([1] * 4)))
+def replies_and_speakers(x, parent, speaker):
+    pi, phi = table("pi", [K + 1, K], K), table("phi", [K], V)
+
+    def step(carry, now):
+        (states, own), (t, seen, above, who) = carry, now
+        state = sample("s", dist.Categorical(pi[jnp.where(above < 0, K, states[above]), own[who]]))
+        sample("x", dist.Categorical(phi[state]), obs=seen)
+        return (states.at[t].set(state), own.at[who].set(state)), None
+
+    carry = jnp.zeros(len(x), int), jnp.zeros(2, int)
+    scan(step, carry, (jnp.arange(len(x)), x, parent, speaker))
+
+
+@entry((a([1, 0, 0]),), (a([0, 1, 0, 0]),))
+def survival(seen):
+    survives, caught = sample("survives", dist.Uniform(0, 1)), sample("caught", dist.Beta(1, 2))
+
+    def step(alive, seen):
+        alive = sample("alive", dist.Bernoulli(survives * alive))
+        sample("seen", dist.Bernoulli(caught * alive), obs=seen)
+        return alive, None
+
+    scan(step, 1, seen)
+
+
+@jax.jit
+def mix(weights, rows):
+    return jnp.einsum("nk,knv->nv", weights, rows)
+
+
+@entry((a([0, 1, 1]), 2, 2.0), (a([2, 0, 1]), 3, 0.3))
+def neighbours_by_slicing(x, size, first):
+    with handlers.scope(prefix="prior"), numpyro.plate_stack("row", [size, size + 1, size]):
+        phi = sample("phi", dist.Dirichlet(jnp.ones(V).at[0].set(first).at[1:].multiply(2)))
+    with plate("n", len(x)) as place:
+        z = sample("z", dist.Categorical(jnp.ones(size) / size))
+        rows = phi[:, jnp.pad(z[1:], (0, 1), constant_values=size), z[place - 1]]
+        sample("x", dist.Categorical(mix(jax.nn.one_hot(z, size), rows)), obs=x)
+
+
+@entry(
+    (pd.DataFrame({"x": [0, 1], "group": [0, 1]}), a([1])),
+    (pd.DataFrame({"x": [2, 1, 1], "group": [0, 1, 1]}), a([2, 0])),
+)
+def seed_words_and_skills(frame, seeds):
+    phi = sample("phi", dist.Dirichlet(jnp.full((3, V), 0.1).at[0, seeds].add(2.0)))
+    has = sample("has", dist.Bernoulli(0.4).expand([2, 2]))
+    level = jnp.select([has.all(axis=1), has.any(axis=1)], [2, 1])
+    sample("x", dist.Categorical(phi[level[frame["group"].values]]), obs=frame.x.to_numpy())
 
 
 class Mixture:

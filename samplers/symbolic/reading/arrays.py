@@ -149,6 +149,25 @@ class Axes:
 
         return Array((*kept[:first], *picked, *kept[first:]), at)
 
+    def put(self, array: Array, key: Sequence[Any], new: Array) -> Array:
+        """With `new` in place of the part that numbers and slices pick out."""
+        if not all(isinstance(x, slice) or isinstance(x, Array) and not x.shape for x in key):
+            raise UnreadableError("uses `.at[...]` with an array of positions. Use jnp.where")
+
+        def at(*indices: Expr) -> Expr:
+            inside, place = [], []
+            for item, index, size in zip(key, indices, array.shape, strict=False):
+                if isinstance(item, slice):
+                    start, stop = self._bounds(item, size)
+                    inside += [ex.negate(ex.less(index, start)), ex.less(index, stop)]
+                    place.append(index - start)
+                else:
+                    inside.append(ex.equal(index, _from_end(item.at(), size)))
+            value = new.broadcast_at([*place, *indices[len(key) :]])
+            return choose(ex.all_of(*inside), value, array.at(*indices))
+
+        return array._replace(at=at)
+
     def _bounds(self, item: slice, size: Expr) -> tuple[Expr, Expr]:
         if item.step not in (None, ONE):
             raise UnreadableError("slices a random array with a step")
@@ -197,6 +216,11 @@ class Axes:
         if len(left.shape) > 1:
             right = self.take(right, [..., None, slice(None), slice(None)])
         return self.sum(self.elementwise(ex.multiply, self.take(left, [..., None]), right), [-2])
+
+
+def choose(condition: Expr, yes: Expr, no: Expr) -> Expr:
+    condition = ex.holds(condition)
+    return ex.where(condition, ex.given(yes, condition), ex.given(no, ex.negate(condition)))
 
 
 def total(term: Expr, *indices: Expr) -> Expr:
@@ -273,6 +297,9 @@ def _from_end(index: Expr, size: Expr) -> Expr:
         raise UnreadableError("indexes with a mask, where jnp.where or `.astype(int)` is needed")
     if index.op == "where":
         return ex.where(index.args[0], *(_from_end(x, size) for x in index.args[1:]))
+    base, offset = ex.with_offset(index)
+    if base.op == "index" and offset == -1:
+        return ex.where(ex.equal(base, ZERO), size - 1, index)
     if _may_be_negative(index):
         return ex.call("%", ex.whole(index), size)
     is_number = ex.is_fixed(index) and not ex.free_indices(index)

@@ -44,7 +44,6 @@ ELEMENTWISE: dict[str, Callable[..., Expr]] = {
     "log1p": lambda x: ex.call(
         "log", ONE - x.args[1] if x.args[:1] == (ZERO,) and x.op == "-" else ONE + x
     ),
-    "clip": lambda x, low, high: ex.call("min", ex.call("max", x, low), high),
     **{"equal": ex.equal, "not_equal": _differ, "less": ex.less},
     "greater": lambda x, y: ex.less(y, x),
     "greater_equal": lambda x, y: ex.negate(ex.less(x, y)),
@@ -52,11 +51,12 @@ ELEMENTWISE: dict[str, Callable[..., Expr]] = {
     **{"logical_and": ex.all_of, "logical_or": ex.any_of, "logical_not": ex.negate},
     **{"bitwise_and": _bitwise(ex.all_of), "bitwise_or": _bitwise(ex.any_of)},
     **{"bitwise_xor": _bitwise(_differ), "invert": _logical(ex.negate, lambda x: lift(-1) - x)},
-    "where": ex.where,
+    "where": arrays.choose,
 }
 _CASTS = ("int", "int32", "int64", "float", "float32", "float64")
 # Of data, these are clearer and quicker as arrays of their own.
 NOT_FOR_DATA = ("sum", "matmul", "dot", "reshape", "ravel", "flatten", "repeat", "tile", "roll")
+NOT_FOR_DATA += ("any", "all", "einsum", "pad", "select")
 
 
 class Operations:
@@ -103,6 +103,21 @@ class Operations:
     def getitem(self, x: Any, key: Any) -> Array:
         items = key if isinstance(key, tuple) else (key,)
         return self._axes.take(self._array(x), list(map(self._item, items)))
+
+    def _updated(self, name: str, x: Any, key: Any, value: Any) -> Array:
+        """`x.at[key].set(value)`, or another of its methods."""
+        new = self._array(value) if name == "set" else self._find(name)(self.getitem(x, key), value)
+        items = key if isinstance(key, tuple) else (key,)
+        return self._axes.put(self._array(x), list(map(self._item, items)), new)
+
+    def select(self, condlist: Any, choicelist: Any, default: Any = 0) -> Array:
+        for condition, choice in list(zip(condlist, choicelist, strict=True))[::-1]:
+            default = self._find("where")(condition, choice, default)
+        return default
+
+    def clip(self, x: Any, min: Any = None, max: Any = None) -> Array:
+        x = self._array(x) if min is None else self._find("maximum")(x, min)
+        return x if max is None else self._find("minimum")(x, max)
 
     def vindex(self, x: Any, key: Any) -> Array:
         """NumPyro's `Vindex`: axes under a leading Ellipsis broadcast with the indices."""
@@ -201,6 +216,17 @@ class Operations:
         order[first], order[second] = order[second], order[first]
         return self.transpose(x, order)
 
+    def moveaxis(self, x: Any, source: Any, destination: Any) -> Array:
+        order = list(range(len(self._array(x).shape)))
+        order.insert(int(destination) % len(order), order.pop(source))
+        return self.transpose(x, order)
+
+    def pad(self, x: Any, pad_width: Any, *, constant_values: Any = 0) -> Array:
+        if len(self._array(x).shape) != 1 or not isinstance(pad_width, tuple | list):
+            raise TypeError("give it a vector and a pair of widths")
+        before, after = ([self.full(n, constant_values)] if n else [] for n in pad_width)
+        return self.concatenate([*before, x, *after])
+
     def concatenate(self, parts: Any, axis: Any = 0) -> Array:
         return arrays.concatenate(list(map(self._array, parts)), int(axis))
 
@@ -233,6 +259,25 @@ class Operations:
         x = self._array(x)
         axes = range(len(x.shape)) if axis is None else axis if isinstance(axis, tuple) else [axis]
         return self._axes.sum(x, list(map(int, axes)), keepdims)
+
+    def any(self, x: Any, axis: Any = None, keepdims: bool = False) -> Array:
+        return self.asarray(self.sum(self.asarray(x, bool), axis, keepdims), bool)
+
+    def all(self, x: Any, axis: Any = None, keepdims: bool = False) -> Array:
+        negated = self._find("logical_not")
+        return negated(self.any(negated(x), axis, keepdims))
+
+    def einsum(self, subscripts: str, *operands: Any) -> Array:
+        inputs, arrow, output = subscripts.replace(" ", "").partition("->")
+        terms, product = inputs.split(","), arrays.scalar(1)
+        if not arrow or "." in inputs or any(len({*x}) < len(x) for x in terms):
+            raise TypeError("name each axis once, and those of the result")
+        letters = list(dict.fromkeys(output + "".join(terms)))
+        for term, x in zip(terms, operands, strict=True):
+            x = self.transpose(x, [term.index(c) for c in letters if c in term])
+            x = self.getitem(x, tuple(slice(None) if c in term else None for c in letters))
+            product = self._find("multiply")(product, x)
+        return self._axes.sum(product, range(len(output), len(letters)))
 
     def matmul(self, left: Any, right: Any) -> Array:
         return self._axes.matmul(self._array(left), self._array(right))

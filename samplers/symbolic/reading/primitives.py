@@ -1,7 +1,8 @@
 """Stand-ins for `sample`, `plate`, `scan` and their kin, which write down sites."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cache, partial
 from itertools import count
 from typing import Any
@@ -21,10 +22,11 @@ from ..known import Known, UnreadableError, computed
 from ..sites import COUNTED, Site, UnderivableError
 from .arrays import Array, scalar, without_carries
 from .laws import Law, Refused, is_law, make_law
-from .traced import Traced, shape_of_known
+from .traced import Traced, known_of, shape_of_known
 from .tracer import Tracer
 
 MAX_SITES = 200
+_BUILT_UP = Expr("unreadable", (), "uses a scan's carry that is built up over all earlier steps")
 
 
 class Recorder:
@@ -37,6 +39,7 @@ class Recorder:
         self.fixed: dict[str, Any] = {}  # by `handlers.condition`
         self._plates: dict[int, tuple[str, Expr]] = {}
         self._masks: list[Any] = []
+        self._prefixes: list[str] = []
         self._steps: list[Expr] = []
 
     def _stand_in(self, value: Any) -> Any:
@@ -47,12 +50,15 @@ class Recorder:
         pairs = [
             *[(numpyro.sample, self.sample), (numpyro.factor, self.factor)],
             *[(numpyro.plate, self.plate), (handlers.mask, self.mask), (scan, self.scan)],
+            *[(numpyro.plate_stack, self.plate_stack), (handlers.scope, self.scope)],
+            *[(jax.vmap, self.vmap), (jax.lax.cond, self.cond), (jax.jit, lambda f, **_: f)],
+            (print, lambda *_, **__: None),
             (numpyro.deterministic, lambda name, value: value),
             (Vindex, partial(_Vindexed, self.tracer)),
         ]
         if isinstance(value, type) and issubclass(value, handlers.Messenger):
             pairs.append((value, partial(self._refuse, f"`{value.__name__}`")))
-        for other in (numpyro.param, numpyro.subsample, numpyro.plate_stack, numpyro.prng_key):
+        for other in (numpyro.param, numpyro.subsample, numpyro.prng_key):
             pairs.append((other, partial(self._refuse, f"`numpyro.{other.__name__}`")))
         return next((new for old, new in pairs if old is value), None)
 
@@ -78,10 +84,19 @@ class Recorder:
         return _Plate(self, name, self.operations._scalar(size), None if dim is None else int(dim))
 
     @contextmanager
-    def mask(self, mask: Any = True) -> Iterator[None]:
-        self._masks.append(mask)
-        yield
-        self._masks.pop()
+    def plate_stack(self, prefix: str, sizes: Any, rightmost_dim: Any = -1) -> Iterator[None]:
+        with ExitStack() as plates:
+            for n, size in enumerate(list(sizes)[::-1]):
+                plates.enter_context(self.plate(f"{prefix}_{n}", size, dim=rightmost_dim - n))
+            yield
+
+    def mask(self, fn: Any = None, mask: Any = True) -> Any:
+        context = _within(self._masks, mask)
+        return context if fn is None else context(fn)
+
+    def scope(self, fn: Any = None, prefix: str = "", divider: str = "/") -> Any:
+        context = _within(self._prefixes, prefix + divider)
+        return context if fn is None else context(fn)
 
     def factor(self, name: str, log_factor: Any) -> None:
         self.sample(name, make_law(self.tracer, dist.Unit, log_factor), obs=0)
@@ -102,6 +117,7 @@ class Recorder:
             hidden = self.tracer.random(self.operations._find("logical_not")(obs_mask))
             unseen = self.sample(f"{name}_unobserved", fn.mask(hidden))
             return self.tracer.random(self.operations._find("where")(obs_mask, seen, unseen))
+        name = "".join([*self._prefixes, name])
         try:
             if isinstance(fn, Refused):
                 raise fn.error
@@ -203,10 +219,8 @@ class Recorder:
         if reverse:
             self._refuse("a scan with reverse=True")
         inputs = self._arrays(xs)
-        sizes = [Array(x.shape[:1], lambda _: ZERO) for x in _leaves(inputs)]
         given = [] if length is None else [self.operations.zeros(length)]
-        (size,), _ = self.axes.align(*given, *sizes)
-        step = Expr("index", (size,), next(self.axes.numbers))
+        step = self._step([*given, *_leaves(inputs)])
         starts, numbers = self._arrays(init), count()
 
         def placeholder(start: Array) -> Array:
@@ -215,28 +229,63 @@ class Recorder:
 
         carries, first = _each(placeholder, starts), len(self.sites)
         self._steps.append(step)
-        now = _each(lambda x: Array(x.shape[1:], partial(x.at, step)), inputs)
+        now = _each(partial(_row, step), inputs)
         ends, outputs = map(
             self._arrays, f(*(_each(self.tracer.random, x) for x in (carries, now)))
         )
         self._steps.pop()
 
         held = self._resolve(step, *map(_leaves, (carries, starts, ends)))
-        self.sites[first:] = [
-            x.map(partial(without_carries, carried=held)) for x in self.sites[first:]
-        ]
-
-        def stacked(array: Array) -> Array:
-            def at(when: Expr, *indices: Expr) -> Expr:
-                inner = list(map(self.axes.index, array.shape))
-                element = without_carries(array.at(*inner), held)
-                moved = {i: j for i, j in zip(inner, indices, strict=True) if i != ZERO}
-                return ex.substitute(element, {step: when, **moved})
-
-            return Array((size, *array.shape), at)
-
-        last = _each(lambda x: Array(x.shape, partial(stacked(x).at, size - 1)), ends)
+        for n, site in enumerate(self.sites[first:], first):
+            site = site.map(partial(without_carries, carried=held))
+            arguments = {key: ex.given(x, site.mask) for key, x in site.arguments.items()}
+            self.sites[n] = replace(site, arguments=arguments)
+        stacked = partial(self._stacked, step, held)
+        last = _each(lambda x: Array(x.shape, partial(stacked(x).at, step.args[0] - 1)), ends)
         return tuple(_each(self.tracer.random, x) for x in (last, _each(stacked, outputs)))
+
+    def _stacked(self, step: Expr, held: dict[Expr, Expr], array: Array) -> Array:
+        """With a first axis for the step."""
+
+        def at(when: Expr, *indices: Expr) -> Expr:
+            inner = list(map(self.axes.index, array.shape))
+            element = without_carries(array.at(*inner), held)
+            moved = {i: j for i, j in zip(inner, indices, strict=True) if i != ZERO}
+            return ex.substitute(element, {step: when, **moved})
+
+        return Array((step.args[0], *array.shape), at)
+
+    def vmap(self, fun: Any, in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+        def mapped(*args: Any) -> Any:
+            axes = in_axes if isinstance(in_axes, tuple | list) else [in_axes] * len(args)
+            pairs, ops = list(zip(args, axes, strict=True)), self.operations
+            moved = [axis is not None and ops.moveaxis(x, axis, 0) for x, axis in pairs]
+            step = self._step([x for x in moved if x])
+            now = [
+                self.tracer.random(_row(step, x)) if x else arg
+                for x, arg in zip(moved, args, strict=True)
+            ]
+            results = _each(partial(self._stacked, step, {}), self._pure("vmap", fun, now))
+            return _each(lambda x: self.tracer.random(ops.moveaxis(x, 0, out_axes)), results)
+
+        return mapped
+
+    def cond(self, pred: Any, true_fun: Any, false_fun: Any, *operands: Any) -> Any:
+        def choose(yes: Array, no: Array) -> Any:
+            return self.tracer.random(self.operations._find("where")(pred, yes, no))
+
+        return _each(choose, *(self._pure("cond", f, operands) for f in (true_fun, false_fun)))
+
+    def _pure(self, caller: str, function: Any, args: Any) -> Any:
+        declared, results = len(self.sites), self._arrays(function(*args))
+        if len(self.sites) > declared:
+            raise UnderivableError(self.sites[-1].name, f"is declared inside JAX's `{caller}`")
+        return results
+
+    def _step(self, arrays: list[Array]) -> Expr:
+        """An index along the first axis, which they share."""
+        (size,), _ = self.axes.align(*(Array(x.shape[:1], lambda _: ZERO) for x in arrays))
+        return Expr("index", (size,), next(self.axes.numbers))
 
     def _arrays(self, tree: Any) -> Any:
         if isinstance(tree, Traced) and tree._known and isinstance(tree._value, tuple | dict):
@@ -262,16 +311,37 @@ class Recorder:
             if ex.with_offset(end)[0] == carry:
                 return start + step * ex.with_offset(end)[1]
             if carry in waiting:
-                return Expr(
-                    "unreadable", (), "uses a scan's carry that is built up over all earlier steps"
-                )
-            used = [
-                x for x in rows if any(part.op == "carry" and part.owner == x.owner for part in end)
-            ]
-            end = without_carries(end, {x: resolve(x, (*waiting, carry)) for x in used})
-            return ex.where(ex.equal(step, ZERO), start, ex.substitute(end, {step: step - 1}))
+                return _BUILT_UP
+            renewed = ex.TRUE
+            if end.op == "where" and carry in end.args[1:]:  # It is held, as through padding.
+                test, yes, no = end.args
+                renewed, end = (test, yes) if no == carry else (ex.negate(test), no)
+            owners = {part.owner for part in (*renewed, *end) if part.op == "carry"}
+            used = {x: resolve(x, (*waiting, carry)) for x in rows if x.owner in owners}
+            renewed, end = (without_carries(x, used) for x in (renewed, end))
+            return _held(step, renewed, start, end) if ex.is_fixed(renewed) else _BUILT_UP
 
         return {carry: resolve(carry) for carry in rows}
+
+
+def _held(step: Expr, renewed: Expr, start: Expr, end: Expr) -> Expr:
+    """`end` at the last earlier step at which `renewed` held, or `start` if there was none."""
+
+    def at(last: Expr) -> Expr:
+        is_first = ex.equal(step, ZERO) if last == step - 1 else ex.less(last, ZERO)
+        return ex.where(is_first, start, ex.substitute(end, {step: last}))
+
+    if not ex.mentions(renewed, step):
+        return ex.where(renewed, at(step - 1), start)
+    others = [x for x in renewed.args if not ex.mentions(x, step)]
+    if others and renewed == ex.less(step, others[0]) and ex.kind(others[0]) is int:  # A length.
+        return ex.where(renewed, at(step - 1), at(others[0] - 1))
+    if others and renewed in (ex.equal(others[0], step), ex.equal(step, others[0])):
+        return ex.where(ex.less(others[0], step), at(others[0]), start)
+    axes = list(dict.fromkeys([step, *ex.free_indices(renewed)]))
+    code = "np.insert(np.maximum.accumulate(np.where({}, {}, -1)), 0, -1, axis=0)"
+    last = computed(code, known_of(renewed, axes), known_of(step, axes), label="last_step")
+    return at(ex.data(last, *axes))
 
 
 class _Plate:
@@ -315,8 +385,19 @@ def _describe(name: str, law: str, arguments: dict[str, Expr], width: Expr | Non
     return Variable(name, width, low)
 
 
-def _each(function: Callable[[Array], Any], tree: Any) -> Any:
-    return jax.tree.map(function, tree, is_leaf=lambda x: isinstance(x, Array))
+@contextmanager
+def _within(stack: list[Any], item: Any) -> Iterator[None]:
+    stack.append(item)
+    yield
+    stack.pop()
+
+
+def _row(index: Expr, array: Array) -> Array:
+    return Array(array.shape[1:], partial(array.at, index))
+
+
+def _each(function: Callable[..., Any], *trees: Any) -> Any:
+    return jax.tree.map(function, *trees, is_leaf=lambda x: isinstance(x, Array))
 
 
 def _leaves(tree: Any) -> list[Array]:

@@ -1,18 +1,19 @@
 """A value that remembers where it came from, and takes part in arithmetic as an array would."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 
 from .. import expressions as ex
 from ..evaluating import tabulate
 from ..expressions import ONE, Expr, lift
+from ..helpers import updated
 from ..known import Known, UnreadableError, computed, constant
 from .arrays import Array
 
@@ -27,6 +28,8 @@ _OPERATORS = {
     **{"ne": ("!=", "not_equal"), "lt": ("<", "less"), "le": ("<=", "less_equal")},
     **{"gt": (">", "greater"), "ge": (">=", "greater_equal")},
 }
+_VECTORISED = {"not": "logical_not", "min": "minimum", "max": "maximum"}
+_VECTORISED |= dict.fromkeys(("int", "indicator"), "int64")
 _MOST_ITEMS = 200
 
 
@@ -129,12 +132,8 @@ class Traced:
                 return np.asarray(self._value).dtype if self._known else ex.kind(self._element())
             case "T":
                 return tracer.apply("transpose", "{}.T", [self], self)
-            case "at" if self._known and self._known.is_constant:
-                return _Updater(tracer, self)
             case "at":
-                return unreadable(
-                    tracer, "uses `.at[...]` on data or on a random value. Use jnp.where"
-                )
+                return _Updater(tracer, self)
             case "values" | "iloc" if self._known:  # A Series.
                 return tracer.apply("asarray", "np.asarray({})", [self], self)
         return partial(self._method, name)
@@ -252,7 +251,7 @@ for _method, _operator in _OPERATORS.items():
 
 @dataclass
 class _Updater:
-    """`array.at[key]` of a constant, as in a prior with one large entry."""
+    """`array.at[key]`, as in a prior with one large entry."""
 
     tracer: "Tracer"
     array: Traced
@@ -261,15 +260,25 @@ class _Updater:
     def __getitem__(self, key: Any) -> "_Updater":
         return _Updater(self.tracer, self.array, key)
 
-    def __getattr__(self, name: str) -> Callable[[Any], Any]:
-        def update(value: Any) -> Any:
-            key, value = self.tracer.known(self.key), self.tracer.known(value)
-            if not (key and value and key.is_constant and value.is_constant):
-                raise UnreadableError("uses `.at[...]` with data or a random value. Use jnp.where")
-            place = jnp.asarray(self.array._value).at[key.value]
-            return self.tracer.wrap(np.asarray(getattr(place, name)(value.value)))
+    def get(self) -> Any:
+        return self.array[self.key]
 
-        return update
+    def __getattr__(self, name: str) -> Callable[[Any], Any]:
+        return partial(self._update, name)
+
+    def _update(self, name: str, value: Any) -> Any:
+        tracer, operands = self.tracer, (self.array, self.key, value)
+        known: list[Any] = list(map(tracer.known, operands))
+        if all(known):
+            made = computed("{}({}, {}, {}, {})", Known(updated, "updated"), *known, constant(name))
+            if made.is_constant:
+                return tracer.wrap(made.value)
+            if any(map(np.ndim, jax.tree.leaves(known[1].value))):  # No formula says that.
+                return tracer.hold(made)
+        try:
+            return tracer.random(tracer.operations._updated(name, *operands))
+        except UnreadableError as error:
+            return unreadable(tracer, error)
 
 
 def shape_of_known(known: Known) -> tuple[Expr, ...]:
@@ -282,21 +291,24 @@ def shape_of_known(known: Known) -> tuple[Expr, ...]:
     )
 
 
-def known_of(expr: Expr) -> Known:
-    """A size, or a condition on sizes, as code."""
-    operands = tuple(map(known_of, expr.args))
-    if expr.op in ("number", "truth"):
+def known_of(expr: Expr, axes: Sequence[Expr] = ()) -> Known:
+    """A fixed expression as code. Each index in it runs along its own axis of `axes`."""
+    if expr.op in ex.BINDERS:
+        raise UnreadableError("has a sum where only data and sizes can be read")
+    op, operands = expr.op, [known_of(x, axes) for x in expr.args]
+    holes = ["{}"] * len(operands)
+    if op in ("number", "truth"):
         return constant(expr.owner)
-    if expr.op == "data":
-        return (
-            computed("{}" + "[{}]" * len(operands), expr.owner, *operands)
-            if operands
-            else expr.owner
-        )
-    return computed(
-        f"{expr.op}({{}}, {{}})" if expr.op.isalpha() else f"({{}} {expr.op} {{}})",
-        *operands,
-    )
+    if op == "data":
+        code = f"np.asarray({{}})[{', '.join(holes)}]"
+        return computed(code, expr.owner, *operands) if operands else expr.owner
+    if op == "index":
+        later = len(axes) - 1 - axes.index(expr)
+        return computed("np.arange({})" + f"[:{', None' * later}]" * bool(later), *operands)
+    if op.isalpha() and op not in ("and", "or"):
+        return computed(f"np.{_VECTORISED.get(op, op)}({', '.join(holes)})", *operands)
+    symbol = {"and": "&", "or": "|"}.get(op, op)
+    return computed(f"({f' {symbol} '.join(holes)})", *operands)
 
 
 def _are_same(first: Any, second: Any) -> bool:

@@ -26,6 +26,7 @@ from .operations import NOT_FOR_DATA, Operations
 from .traced import Traced, holes_for, known_of, unreadable
 
 _LIBRARIES = ("numpy", "jax", "jaxlib", "numpyro", "scipy", "pandas", "math")
+_JITTED: Any = type(jax.jit(abs))
 _RECORDED_BUILTINS = ("len", "int", "float", "bool", "max", "min", "sum", "round", "sorted", "set")
 
 
@@ -61,6 +62,8 @@ class Tracer:
             return value
         if stand_in := self.stand_ins(value):
             return stand_in
+        if type(value) is _JITTED and _package(value) not in _LIBRARIES:
+            return self.wrap(value.__wrapped__, name)
         if isinstance(value, partial):
             named = {key: self.wrap(x, key) for key, x in value.keywords.items()}
             return partial(self.wrap(value.func), *map(self.wrap, value.args), **named)
@@ -167,6 +170,8 @@ class Tracer:
             return value(*args, **kwargs)
         if any(map(_is_function, jax.tree.leaves(given))):  # It could declare sites unseen.
             raise UnreadableError(f"follows a call of `{name}` with a function, which is not read")
+        if name == "ix_" and not all(known):
+            return tuple(x[(..., *[None] * (len(args) - n))] for n, x in enumerate(args, 1))
         name = "where" if value is jax.lax.select else name
         if name in ("shape", "ndim", "size") and len(given) == 1:
             return getattr(self.apply("asarray", "np.asarray({})", args, *args), name)
