@@ -2,6 +2,8 @@ import ast
 import shutil
 import subprocess
 import sys
+from collections import namedtuple
+from dataclasses import make_dataclass
 from pathlib import Path
 
 import jax
@@ -9,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 from numpyro import plate, sample
@@ -83,6 +86,25 @@ def test_real_sizes_give_the_same_pages_and_are_checked_on_a_part(find, name):
     small = sttm.derive(model, *cases[-1])
     assert (large.text, large.latex, large.source) == (small.text, small.latex, small.source)
     assert 3 <= large.check.coverage[0].num_variables <= 8
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        lambda **columns: pd.DataFrame(columns),
+        namedtuple("Tokens", ["words", "documents"]),
+        make_dataclass("Tokens", ["words", "documents"], frozen=True),
+    ],
+)
+def test_data_in_a_record_is_cut_down_for_the_check(kind):
+    def model(tokens):
+        theta, phi = table("theta", [5], 2), table("phi", [2], 5)
+        with plate("token", len(tokens.words)):
+            z = sample("z", dist.Categorical(theta[np.asarray(tokens.documents)]))
+            sample("w", dist.Categorical(phi[z]), obs=np.asarray(tokens.words))
+
+    tokens = kind(words=np.arange(60) % 5, documents=np.arange(60) // 12)
+    assert sttm.derive(model, tokens).check.coverage[0].num_variables <= 8
 
 
 def test_a_long_document_does_not_underflow(find):

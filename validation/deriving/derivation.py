@@ -6,7 +6,6 @@ from typing import Any
 
 from sttm.model.errors import plural
 from sttm.samplers.symbolic.collapsed import Collapsed
-from sttm.samplers.symbolic.known import plain
 from sttm.samplers.symbolic.module import load, write_module
 from sttm.samplers.symbolic.sites import UnderivableError
 from sttm.samplers.symbolic.vetting import vet
@@ -17,8 +16,8 @@ from ..derivation.report import CheckReport
 from .small_case import small_case
 
 _MOST_CONFIGURATIONS, _RANDOM_CONFIGURATIONS = 1024, 200
-# Large tables make each comparison slow, so fewer are made.
-_CELLS_IN_ALL, _FEWEST_COMPARISONS = 2_000_000, 10
+# Large tables, and data that cannot be cut, make each comparison slow, so fewer are made.
+_CELLS_IN_ALL, _CELLS_PER_VARIABLE, _FEWEST_COMPARISONS = 2_000_000, 50, 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,8 +76,9 @@ def derive(model: Callable[..., Any], *args: Any) -> Derivation:
         x(collapsed).write() for x in (PlainWriter, MarkdownWriter, LatexWriter)
     )
 
-    case = small_case(model, tuple(map(plain, args)), collapsed)
-    affordable = max(_FEWEST_COMPARISONS, _CELLS_IN_ALL // max(case.cells, 1))
+    case = small_case(model, args, collapsed)
+    cost = max(case.cells + _CELLS_PER_VARIABLE * case.variables, 1)
+    affordable = max(_FEWEST_COMPARISONS, _CELLS_IN_ALL // cost)
     report = check_conditionals(
         model,
         load(source, logs=True),

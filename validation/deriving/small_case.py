@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import fields, is_dataclass
 from itertools import islice
 from math import prod
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ import numpy as np
 from sttm.model.errors import InputError
 from sttm.samplers.symbolic.collapsed import Collapsed
 from sttm.samplers.symbolic.evaluating import shape_of
+from sttm.samplers.symbolic.known import plain
 from sttm.samplers.symbolic.vetting import vet
 
 from ..derivation.cases import Case, axis_lengths, cut_axis, smaller
@@ -42,7 +45,7 @@ def small_case(model: Callable[..., Any], args: Case, whole: Collapsed) -> Sized
     while best.variables > _ENOUGH or best.cells > _SMALL_TABLES:
         found = (
             x
-            for candidate in _candidates(best.args)
+            for candidate in _nested_candidates(best.args)
             for x in measure(candidate)
             if x[:2] < best[:2]
         )
@@ -69,6 +72,29 @@ def _sizes(collapsed: Collapsed) -> dict[str, int]:
 
 def _cells(collapsed: Collapsed) -> int:
     return sum(prod(shape_of(table.axes)) for table in collapsed.tables)
+
+
+def _nested_candidates(args: Case) -> Iterator[Case]:
+    """Arrays and sizes are cut wherever they are: in a dict, a record or a data frame."""
+    leaves: list[Any] = []
+    _mapped(args, lambda leaf: leaves.append(leaf) or leaf)  # type: ignore[func-returns-value]
+    for candidate in map(iter, _candidates(tuple(leaves))):
+        with suppress(TypeError, ValueError):  # A record may check its own fields.
+            yield _mapped(args, lambda _, new=candidate: next(new))
+
+
+def _mapped(tree: Any, change: Callable[..., Any]) -> Any:
+    kind = type(tree)
+    if isinstance(tree, tuple):
+        return getattr(kind, "_make", kind)(_mapped(x, change) for x in tree)
+    if kind is dict or hasattr(tree, "columns"):
+        return kind({key: _mapped(tree[key], change) for key in tree.keys()})  # noqa: SIM118
+    if hasattr(tree, "to_numpy"):  # A Series.
+        return kind(change(tree.to_numpy()))
+    if (is_dataclass(tree) or kind is SimpleNamespace) and kind not in smaller.registry:
+        names = [x.name for x in fields(tree) if x.init] if is_dataclass(tree) else vars(tree)
+        return kind(**{name: _mapped(getattr(tree, name), change) for name in names})
+    return change(plain(tree))
 
 
 def _candidates(args: Case) -> Iterator[Case]:
