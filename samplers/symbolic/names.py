@@ -13,15 +13,8 @@ from .expressions import Expr
 from .known import Known
 from .sites import Declaration
 
-_RESERVED = {
-    *keyword.kwlist,
-    *vars(builtins),
-    *vars(helpers),
-    "values",
-    "index",
-    "weigh",
-    "factors",
-}
+_RESERVED = {*keyword.kwlist, *vars(builtins), *vars(helpers)}
+_RESERVED |= {"values", "index", "weigh", "factors"}
 # The letters that an index takes, by what it runs over.
 _LETTERS = {"scan": "tu", "document": "d", "sequence": "m", "plate": "ijl", "row": "rqg"}
 _LETTERS |= {"state": "ck", "latent": "kc", "observed": "vx"}

@@ -43,18 +43,10 @@ def small_case(model: Callable[..., Any], args: Case, whole: Collapsed) -> Sized
 
     best = Sized(sum(_sizes(whole).values()), _cells(whole), args)
     while best.variables > _ENOUGH or best.cells > _SMALL_TABLES:
-        found = (
-            x
-            for candidate in _nested_candidates(best.args)
-            for x in measure(candidate)
-            if x[:2] < best[:2]
-        )
-        if not (
-            better := next(
-                (x for x in found if best.variables > _ENOUGH or x.variables == best.variables),
-                None,
-            )
-        ):
+        measured = (x for candidate in _nested_candidates(best.args) for x in measure(candidate))
+        # Once the variables are few enough, only the tables may shrink.
+        allowed = (x for x in measured if best.variables > _ENOUGH or x.variables == best.variables)
+        if not (better := next((x for x in allowed if x[:2] < best[:2]), None)):
             break
         best = better
     return best

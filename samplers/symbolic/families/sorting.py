@@ -87,11 +87,12 @@ class _Sorter:
                 f"{', '.join(laws)}"
             )
         value = ex.numeric(site.value)
-        arguments = site.arguments
-        if site.law == "Categorical" and "probs" in arguments:
-            arguments = {
-                "probs": ex.substitute(arguments["probs"], {site.outcome or ZERO: ex.whole(value)})
-            }
+        # Of a Categorical's probabilities, only that of its value matters.
+        chosen: Any = {site.outcome: ex.whole(value)} if site.law == "Categorical" else {}
+        arguments = {
+            key: ex.substitute(x, chosen) if key == "probs" else x
+            for key, x in site.arguments.items()
+        }
         inner = (site.outcome,) if site.outcome and site.law == "Multinomial" else ()
         found: list[list[tuple[list[Draws], Draws]]] = []
         for guard, branch in _branches(site.mask, arguments, site.indices + inner):
@@ -99,6 +100,8 @@ class _Sorter:
                 raise UnreadableError(
                     f"chooses among more than {len(found)} parameters. Stack them in one site"
                 )
+            if logits := branch.pop("logits", None):
+                branch["probs"] = ex.substitute(self.from_logits(logits, site.outcome), chosen)
             self.pending = []
             found.append(self.pending)
             read(Draws(site.name, site.indices + inner, guard, ()), value, site.outcome, **branch)
@@ -143,76 +146,44 @@ class _Sorter:
         self.pending.append((family.tables[0].draws, draws))
         return None
 
-    def softmax(self, logits: Expr, outcome: Expr) -> Expr:
+    def from_logits(self, logits: Expr, outcome: Expr | None) -> Expr:
+        if not outcome:
+            return ONE / (ONE + ex.call("exp", ZERO - logits))
         weight = ex.call("exp", logits)
-        if weight.op == "parameter" and weight.args[-1:] == (outcome,):
-            found = cell_of(weight, self.families)
-            if (
-                found
-                and not found[0].is_beta
-                and shape_of([found[0].outcome]) == shape_of([outcome])
-            ):
-                return weight  # A whole row sums to 1.
+        found = weight.args[-1:] == (outcome,) and cell_of(weight, self.families)
+        if found and not found[0].is_beta and shape_of([found[0].outcome]) == shape_of([outcome]):
+            return weight  # A whole row sums to 1.
         other = Expr("index", outcome.args, f"{outcome.owner}_all")
         return weight / ex.over("sum", ex.substitute(weight, {outcome: other}), TRUE, other)
 
-    def _categorical(
-        self, draws: Draws, value: Expr, outcome: Expr, probs: Any = None, logits: Any = None
-    ) -> None:
-        self.counted(
-            draws, probs or ex.substitute(self.softmax(logits, outcome), {outcome: ex.whole(value)})
-        )
+    def _categorical(self, draws: Draws, value: Expr, _: Any, probs: Expr) -> None:
+        self.counted(draws, probs)
 
     def _multinomial(
-        self,
-        draws: Draws,
-        value: Expr,
-        outcome: Expr,
-        total_count: Expr,
-        probs: Any = None,
-        logits: Any = None,
+        self, draws: Draws, value: Expr, outcome: Expr, total_count: Expr, probs: Expr
     ) -> None:
         if not all(map(ex.is_fixed, (value, total_count))):
             raise UnreadableError("is a Multinomial whose counts or total are random")
-        self.counted(draws, probs or self.softmax(logits, outcome), value)
+        self.counted(draws, probs, value)
         if not ex.mentions(draws.guard, outcome):
-            whole = draws._replace(indices=draws.indices[:-1])
-            self.fixed(
-                whole,
-                _factorial(total_count) / ex.over("product", _factorial(value), TRUE, outcome),
-            )
+            ways = _factorial(total_count) / ex.over("product", _factorial(value), TRUE, outcome)
+            self.fixed(draws._replace(indices=draws.indices[:-1]), ways)
 
-    def _bernoulli(
-        self, draws: Draws, value: Expr, _: Any, probs: Any = None, logits: Any = None
-    ) -> None:
-        probs = probs or _sigmoid(logits)
+    def _bernoulli(self, draws: Draws, value: Expr, _: Any, probs: Expr) -> None:
         if (found := cell_of(probs, self.families, ex.whole(value))) and found[0].is_beta:
             found[0].tables[0].draws.append(draws._replace(cell=found[1]))
         else:
             self.fixed(draws, ex.where(ex.equal(value, ONE), probs, ONE - probs))
 
-    def _binomial(
-        self,
-        draws: Draws,
-        value: Expr,
-        _: Any,
-        total_count: Expr,
-        probs: Any = None,
-        logits: Any = None,
-    ) -> None:
-        probs, failures = probs or _sigmoid(logits), total_count - value
+    def _binomial(self, draws: Draws, value: Expr, _: Any, total_count: Expr, probs: Expr) -> None:
         self.counted(draws, probs, value)
-        self.counted(draws, ONE - probs, failures)
+        self.counted(draws, ONE - probs, failures := total_count - value)
         ways = _factorial(total_count) / (_factorial(value) * _factorial(failures))
-        self.fixed(
-            draws,
-            ways if ex.is_fixed(failures) else ex.where(ex.less(total_count, value), ZERO, ways),
-        )
+        too_many = FALSE if ex.is_fixed(failures) else ex.less(total_count, value)
+        self.fixed(draws, ex.where(too_many, ZERO, ways))
 
-    def _geometric(
-        self, draws: Draws, value: Expr, _: Any, probs: Any = None, logits: Any = None
-    ) -> None:
-        self.counted(draws, probs := probs or _sigmoid(logits))
+    def _geometric(self, draws: Draws, value: Expr, _: Any, probs: Expr) -> None:
+        self.counted(draws, probs)
         self.counted(draws, ONE - probs, value)
 
     def _discreteuniform(self, draws: Draws, value: Expr, _: Any, low: Expr, high: Expr) -> None:
@@ -239,25 +210,15 @@ class _Sorter:
         self.rated(draws, rate, ONE, value, ONE)
 
     def _gamma(self, draws: Draws, value: Expr, _: Any, concentration: Expr, rate: Expr) -> None:
-        self.rated(
-            draws,
-            rate,
-            concentration,
-            value,
-            value ** (concentration - 1) / Expr("gamma", (concentration,)),
-        )
+        rest = value ** (concentration - 1) / Expr("gamma", (concentration,))
+        self.rated(draws, rate, concentration, value, rest)
 
     def _normal(self, draws: Draws, value: Expr, _: Any, loc: Expr, scale: Expr) -> None:
         (offset, terms), variance = linear_terms(loc), squared(scale)
         found, means = as_rate(ONE / variance, self.families), _parameters(loc)
         if not means and found:
-            return self.rated(
-                draws,
-                ONE / variance,
-                ex.lift(0.5),
-                (value - loc) ** 2 / 2,
-                ONE / ex.call("sqrt", TWO_PI),
-            )
+            half_square, rest = (value - loc) ** 2 / 2, ONE / ex.call("sqrt", TWO_PI)
+            return self.rated(draws, ONE / variance, ex.lift(0.5), half_square, rest)
         if len(means) != 1 or means[0] not in self.means or _parameters(variance) and not found:
             return self.fixed(draws, Expr("normal", (value, loc, variance)))
         site, seen = self.means[means[0]]
@@ -266,16 +227,8 @@ class _Sorter:
                 f"and the prior of its mean {means[0]!r} must have the same unknown variance, or "
                 "none, for the two to be integrated out"
             )
-        seen.append(
-            Residual(
-                draws,
-                value,
-                offset,
-                terms,
-                ONE / found[2] if found else variance,
-                found and found[1],
-            )
-        )
+        multiple, row = (ONE / found[2], found[1]) if found else (variance, None)
+        seen.append(Residual(draws, value, offset, terms, multiple, row))
         return None
 
     def join(self, site: Site, seen: list[Residual]) -> None:
@@ -336,10 +289,6 @@ def _switches(expr: Expr) -> Iterator[Expr]:
 
 def _parameters(expr: Expr) -> list[str]:
     return list(dict.fromkeys(x.owner.name for x in expr if x.op == "parameter"))
-
-
-def _sigmoid(logit: Expr) -> Expr:
-    return ONE / (ONE + ex.call("exp", ZERO - logit))
 
 
 def _factorial(count: Expr) -> Expr:

@@ -30,11 +30,8 @@ class Law:
     @property
     def vector(self) -> str | None:
         """The argument that has an axis for the outcomes."""
-        return (
-            self.name in VECTORS
-            and ("logits" if "logits" in self.arguments else VECTORS[self.name])
-            or None
-        )
+        usual = VECTORS.get(self.name)
+        return "logits" if usual and "logits" in self.arguments else usual
 
     def over(self, shape: Shape) -> "Law":
         """Broadcast against a shape that takes in the hidden axes."""

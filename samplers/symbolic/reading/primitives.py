@@ -346,12 +346,8 @@ def _held(step: Expr, renewed: Expr, start: Expr, end: Expr) -> Expr:
 
 class _Plate:
     def __init__(self, recorder: Recorder, name: str, size: Expr, dim: int | None) -> None:
-        self.tracer, self.plates, self.name, self.size = (
-            recorder.tracer,
-            recorder._plates,
-            name,
-            size,
-        )
+        self.tracer, self.plates = recorder.tracer, recorder._plates
+        self.name, self.size = name, size
         self.dim = dim or next(n for n in count(-1, -1) if n not in self.plates)
 
     def __enter__(self) -> Any:

@@ -179,12 +179,7 @@ class Traced:
 
     def __iter__(self) -> Iterator[Any]:
         known = self._known
-        if (
-            known
-            and not hasattr(known.value, "__getitem__")
-            or known
-            and isinstance(known.value, dict)
-        ):
+        if known and (isinstance(known.value, dict) or not hasattr(known.value, "__getitem__")):
             return iter(self._tracer.hold(computed("list({})", known)))
         # How many results a function has does not depend on the data.
         is_results = known and isinstance(known.value, tuple) and known.template.endswith(")")

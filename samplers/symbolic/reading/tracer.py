@@ -26,6 +26,8 @@ from .operations import NOT_FOR_DATA, Operations
 from .traced import Traced, holes_for, known_of, unreadable
 
 _LIBRARIES = ("numpy", "jax", "jaxlib", "numpyro", "scipy", "pandas", "math")
+_WRITTEN_AS_NAMED = ["math", "numpy.linalg", "scipy.special"]
+_WRITTEN_AS_NAMED += ["jax.nn", "jax.numpy", "jax.scipy.special"]
 _JITTED: Any = type(jax.jit(abs))
 _RECORDED_BUILTINS = ("len", "int", "float", "bool", "max", "min", "sum", "round", "sorted", "set")
 
@@ -237,14 +239,7 @@ def _library_code(value: Any) -> str:
     name = getattr(value, "__name__", "")
     if hasattr(np, name) and value in (getattr(np, name), getattr(jnp, name, None)):
         return f"np.{name}"
-    for module in (
-        "math",
-        "numpy.linalg",
-        "scipy.special",
-        "jax.nn",
-        "jax.numpy",
-        "jax.scipy.special",
-    ):
+    for module in _WRITTEN_AS_NAMED:
         if getattr(import_module(module), name, None) is value:
             return f"{module.replace('numpy.linalg', 'np.linalg')}.{name}"
     return ""
@@ -258,12 +253,7 @@ def _names(code: CodeType) -> Iterator[str]:
 
 def _is_instance(value: Any, kinds: Any) -> bool:
     def bare(x: Any) -> Any:
-        return (
-            tuple(map(bare, x))
-            if isinstance(x, tuple)
-            else x._value
-            if isinstance(x, Traced)
-            else x
-        )
+        x = x._value if isinstance(x, Traced) else x
+        return tuple(map(bare, x)) if type(x) is tuple else x
 
     return isinstance(bare(value), bare(kinds))
