@@ -381,6 +381,14 @@ def seed_words_and_skills(frame, seeds):
     sample("x", dist.Categorical(phi[level[frame["group"].values]]), obs=frame.x.to_numpy())
 
 
+@entry((a([0, 1, 1]), a([2, 1])), (a([2, 0, 0, 1]), a([1, 0, 3])))
+def one_topic_repeated(words, lengths):
+    phi = table("phi", [K], V)
+    z = sample("z", dist.Bernoulli(0.4).expand([len(lengths)]))
+    topics = jnp.repeat(z, lengths, total_repeat_length=len(words))
+    sample("w", dist.Categorical(phi[topics]), obs=words)
+
+
 class Mixture:
     def __init__(self, size):
         self.size = size

@@ -10,7 +10,7 @@ import numpy as np
 from .. import expressions as ex
 from ..evaluating import size_of
 from ..expressions import ONE, ZERO, Expr, lift
-from ..known import UnreadableError, plain
+from ..known import UnreadableError, computed, plain
 from . import arrays
 from .arrays import Array, Axes, Shape
 
@@ -55,8 +55,8 @@ ELEMENTWISE: dict[str, Callable[..., Expr]] = {
 }
 _CASTS = ("int", "int32", "int64", "float", "float32", "float64")
 # Of data, these are clearer and quicker as arrays of their own.
-NOT_FOR_DATA = ("sum", "matmul", "dot", "reshape", "ravel", "flatten", "repeat", "tile", "roll")
-NOT_FOR_DATA += ("any", "all", "einsum", "pad", "select")
+NOT_FOR_DATA = {"sum", "matmul", "dot", "reshape", "ravel", "flatten", "repeat", "tile", "roll"}
+NOT_FOR_DATA |= {"any", "all", "einsum", "pad", "select"}
 
 
 class Operations:
@@ -248,12 +248,20 @@ class Operations:
             raise UnreadableError("rolls a random array without naming an axis")
         return arrays.roll(self._array(x), operator.index(shift), int(axis or 0))
 
-    def repeat(self, x: Any, repeats: Any, axis: Any = None) -> Array:
+    def repeat(
+        self, x: Any, repeats: Any, axis: Any = None, total_repeat_length: Any = None
+    ) -> Array:
         x, axis = self.ravel(x) if axis is None else self._array(x), int(axis or 0)
-        times = self._scalar(repeats)
-        return self.take(
-            x, Array((x.shape[axis] * times,), lambda i: ex.call("//", i, times)), axis
-        )
+        at: Callable[..., Expr]
+        if (known := getattr(repeats, "_known", None)) and np.ndim(known.value):
+            places = computed("np.repeat(np.arange(len({0})), {0})", known, label="owner")
+            size, at = ex.data(computed("len({})", places)), partial(ex.data, places)
+        else:
+            times = self._scalar(repeats)
+            size, at = x.shape[axis] * times, lambda i: ex.call("//", i, times)
+        if total_repeat_length is not None and size_of(self._scalar(total_repeat_length) - size):
+            raise TypeError("total_repeat_length differs from the sum of the repeats")
+        return self.take(x, Array((size,), at), axis)
 
     def sum(self, x: Any, axis: Any = None, keepdims: bool = False) -> Array:
         x = self._array(x)
