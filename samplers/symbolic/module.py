@@ -244,4 +244,13 @@ class _Function:
                     self.constants[name] = literal(array)
                 elif name not in map(self.names.of, again):
                     yield f"{name} = np.asarray({name})"
+        for name in (data[x] for x in self._positions() if x in data):
+            yield f'assert np.all({name} >= 0), "This was derived for other data."'
         yield from latents
+
+    def _positions(self) -> Iterable[Known]:
+        """Data that always indexes a latent site. Were it -1, `g[j] == i` would miss the last."""
+        unmasked = (site for site in self.collapsed.sites if site.mask == TRUE)
+        parts = (x for site in unmasked for y in site.arguments.values() for x in _always_read(y))
+        places = (x for part in parts if part.op == "latent" for x in part.args)
+        return dict.fromkeys(x.owner for x in places if x.op == "data" and x.args)

@@ -122,6 +122,13 @@ def test_code_refuses_data_that_takes_another_course_through_the_model():
         plain.conditionals["s"]({}, 0, corpus)
 
 
+def test_code_refuses_positions_from_the_end_if_it_was_derived_without_them():
+    model, ((data,), *_) = ZOO["raters"]
+    weigh = sttm.derive(model, data).conditionals["truth"]
+    with pytest.raises(AssertionError, match="derived for other data"):
+        weigh({"truth": np.array([0, 1])}, 1, data | {"item": np.array([0, -1, 1])})
+
+
 def test_a_wrong_formula_is_never_shown(find, monkeypatch):
     right = Dirichlet._next
     monkeypatch.setattr(
