@@ -1,5 +1,6 @@
 """Refuse data that the model cannot be run on, as NumPyro's own checks would."""
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import prod
@@ -45,11 +46,12 @@ def vet(collapsed: Collapsed) -> None:
     sites = collapsed.latents.values()
     least, greatest = ({x.variable: _at_end(x, top) for x in sites} for top in (False, True))
     for latents, opposite in ((least, greatest), (greatest, least)):
-        read = list(_readings(collapsed, latents))
+        deque(_readings(collapsed, latents), maxlen=0)  # Each is checked, and none is kept.
         for site in (x for x in sites if x.mask != ex.TRUE):
             drawn, own = tabulate(site.mask, site.indices, {}), site.variable
             moved = latents | {own: np.where(drawn, latents[own], opposite[own])}
-            for (user, before), (_, after) in zip(read, _readings(collapsed, moved), strict=True):
+            pairs = zip(_readings(collapsed, latents), _readings(collapsed, moved), strict=True)
+            for (user, before), (_, after) in pairs:
                 if not np.array_equal(before, after):
                     raise UnderivableError(
                         site.name,
