@@ -103,13 +103,20 @@ def code_of(known: Known, names: Names, define: Callable[[Known], str] | None = 
     return ast.unparse(ast.parse(spell(known)))
 
 
+def _always_read(expr: Expr) -> Iterator[Expr]:
+    yield expr
+    for arg in expr.args[: 1 if expr.op in ("and", "or", "where") else None]:
+        yield from _always_read(arg)
+
+
 class _Function:
     def __init__(
         self, collapsed: Collapsed, conditional: Conditional, constants: dict[str, str]
     ) -> None:
         self.collapsed, self.conditional, self.constants = collapsed, conditional, constants
         self.names, self.change = collapsed.names, conditional.change
-        sure = [part for x in conditional.factors if x.guard == TRUE for part in x.value]
+        # A neighbour that is read only under a condition may not exist.
+        sure = [y for x in conditional.factors if x.guard == TRUE for y in _always_read(x.value)]
         self.letters = {expr: name for expr, name in conditional.letters.items() if expr in sure}
         self.printer, self.read = Python(self.names), dict[Expr, None]()
         self.steps: dict[Known, str] = {}
@@ -228,11 +235,22 @@ class _Function:
         yield from (f'assert {check}, "This was derived for other data."' for check in checks)
         yield from map(self.steps.__getitem__, again)
         for known, name in data.items():
-            if np.ndim(known.value) and (
-                known.origin == "argument" or not isinstance(known.value, np.ndarray)
-            ):
+            array = np.asarray(known.value)
+            is_narrow = array.dtype.kind in "iu" and array.itemsize < 4
+            if array.ndim and is_narrow and not known.is_constant:  # Sums would wrap round.
+                yield f"{name} = np.asarray({name}, int)"
+            elif array.ndim and (known.origin == "argument" or array is not known.value):
                 if known.is_constant:
-                    self.constants[name] = literal(np.asarray(known.value))
+                    self.constants[name] = literal(array)
                 elif name not in map(self.names.of, again):
                     yield f"{name} = np.asarray({name})"
+        for name in (data[x] for x in self._positions() if x in data):
+            yield f'assert np.all({name} >= 0), "This was derived for other data."'
         yield from latents
+
+    def _positions(self) -> Iterable[Known]:
+        """Data that always indexes a latent site. Were it -1, `g[j] == i` would miss the last."""
+        unmasked = (site for site in self.collapsed.sites if site.mask == TRUE)
+        parts = (x for site in unmasked for y in site.arguments.values() for x in _always_read(y))
+        places = (x for part in parts if part.op == "latent" for x in part.args)
+        return dict.fromkeys(x.owner for x in places if x.op == "data" and x.args)

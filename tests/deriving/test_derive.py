@@ -2,6 +2,8 @@ import ast
 import shutil
 import subprocess
 import sys
+from collections import namedtuple
+from dataclasses import make_dataclass
 from pathlib import Path
 
 import jax
@@ -9,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 from numpyro import plate, sample
@@ -85,6 +88,25 @@ def test_real_sizes_give_the_same_pages_and_are_checked_on_a_part(find, name):
     assert 3 <= large.check.coverage[0].num_variables <= 8
 
 
+@pytest.mark.parametrize(
+    "kind",
+    [
+        lambda **columns: pd.DataFrame(columns),
+        namedtuple("Tokens", ["words", "documents"]),
+        make_dataclass("Tokens", ["words", "documents"], frozen=True),
+    ],
+)
+def test_data_in_a_record_is_cut_down_for_the_check(kind):
+    def model(tokens):
+        theta, phi = table("theta", [5], 2), table("phi", [2], 5)
+        with plate("token", len(tokens.words)):
+            z = sample("z", dist.Categorical(theta[np.asarray(tokens.documents)]))
+            sample("w", dist.Categorical(phi[z]), obs=np.asarray(tokens.words))
+
+    tokens = kind(words=np.arange(60) % 5, documents=np.arange(60) // 12)
+    assert sttm.derive(model, tokens).check.coverage[0].num_variables <= 8
+
+
 def test_a_long_document_does_not_underflow(find):
     model, cases = find("mixture_of_unigrams")
     weigh = sttm.derive(model, *cases[0]).conditionals["c"]
@@ -98,6 +120,13 @@ def test_code_refuses_data_that_takes_another_course_through_the_model():
     assert "holds if not corpus.context_names" in squeezed(plain.text)
     with pytest.raises(AssertionError, match="derived for other data"):
         plain.conditionals["s"]({}, 0, corpus)
+
+
+def test_code_refuses_positions_from_the_end_if_it_was_derived_without_them():
+    model, ((data,), *_) = ZOO["raters"]
+    weigh = sttm.derive(model, data).conditionals["truth"]
+    with pytest.raises(AssertionError, match="derived for other data"):
+        weigh({"truth": np.array([0, 1])}, 1, data | {"item": np.array([0, -1, 1])})
 
 
 def test_a_wrong_formula_is_never_shown(find, monkeypatch):
@@ -148,6 +177,16 @@ def running_total(x):
     scan(lambda total, _: (total + sample("s", dist.Categorical(pi[total])), None), 0, x)
 
 
+def held_at_random(x):
+    pi = table("pi", [2], 2)
+
+    def step(previous, _):
+        state = sample("s", dist.Categorical(pi[previous]))
+        return jnp.where(state == 1, state, previous), None
+
+    scan(step, 0, x)
+
+
 def inside_a_library(x):
     sample("z", dist.Categorical(table("theta", [], 2)))
     jax.vmap(lambda x: sample("x", dist.Bernoulli(0.5), obs=x))(x)
@@ -179,7 +218,8 @@ def hierarchy(x):
         ),
         (one_site_for_each, "after 'theta' .* loops over the data"),
         (running_total, "site 's' .* built up over all earlier steps"),
-        (inside_a_library, "after 'z' .* `vmap` with a function"),
+        (held_at_random, "site 's' .* built up over all earlier steps"),
+        (inside_a_library, "site 'x' is declared inside JAX's `vmap`"),
         (hierarchy, "site 'rate' has the parameter 'top' in its prior"),
         (numpyro.handlers.scale(hierarchy, 2), "`scale`"),
     ],
