@@ -61,7 +61,7 @@ def with_observed(
     documents, cells = [], []
     for document, position in enumerate(order.tolist()):
         cell = table.cells[role][position]
-        for value in cell if isinstance(cell, list | tuple | np.ndarray) else [cell]:
+        for value in cell if isinstance(cell, list | tuple | set | np.ndarray) else [cell]:
             if typed := cell_text(value):
                 documents.append(document)
                 # One gap in a column makes pandas write 1 as 1.0, which new data must still match.

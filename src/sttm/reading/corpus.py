@@ -11,7 +11,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from sttm.model.corpus import Corpus
 from sttm.model.errors import InputError, require_count
@@ -23,8 +22,8 @@ from .form import with_form, with_position
 from .formats import EncodingError, kind_of, read_file, read_frame
 from .order import number_sequences, refuse_copies, sort_rows
 from .sizes import out_of_memory
-from .steps import join_steps, step_setting
-from .times import read_times, refuse_restart
+from .steps import Moments, join_steps, step_setting
+from .times import read_times, refuse_restart, utc_offsets
 from .words import Tokenizer
 
 _TIME_LIKE = re.compile(
@@ -34,7 +33,7 @@ _TIME_LIKE = re.compile(
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Iterable[Iterable[Iterable[str]]]
 Options: TypeAlias = dict[str, Any]
 # A corpus with a document for each row and, if those are to be joined into steps, their moments.
-Read: TypeAlias = tuple[Corpus, NDArray[Any] | None]
+Read: TypeAlias = tuple[Corpus, Moments | None]
 
 # What `like` carries over. The rest describes one file, or depends on its word counts.
 _DEFAULTS: Options = {
@@ -296,4 +295,8 @@ def _from_table(
     if is_stepped and read.kind == "clock" and str(read.values[0]).count(":") == 1:
         table.notes.append(f"Steps take a time such as {read.values[0]} as hours and minutes.")
     corpus = replace(corpus, sequence_ids=ids, notes=tuple(table.notes))
-    return corpus, read.moments[order] if is_stepped else None
+    if not is_stepped:
+        return corpus, None
+    return corpus, Moments(
+        read.moments[order], utc_offsets(table)[order] if read.is_zoned else None
+    )

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,13 @@ from .sizes import MAX_DOCUMENTS, require_room
 MOST_EMPTY = 0.95
 # New data cannot choose its step, so it may be emptier, up to this many steps.
 MOST_SPARSE_STEPS = 10**6
+
+
+class Moments(NamedTuple):
+    """(D,) when each row was written and, if it gave its zone, its clock's offset from UTC."""
+
+    values: NDArray[Any]
+    utc_offsets: NDArray[Any] | None
 
 
 def step_setting(step: Any) -> str | int | float:
@@ -40,10 +47,10 @@ def length_of(step: Any) -> Any:
             return int(number) if number.is_integer() and number < 2**53 else number
     with suppress(ValueError, OverflowError), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # pandas prefers 12h to 12H, and 7D to 7d.
-        # It has no word for weeks, and would read 1,5D as 15 days.
+        # It has no word for weeks, needs the 1 in 1D, and would read 1,5D as 15 days.
         if is_duration or isinstance(step, str) and "," not in step:
-            length = pd.Timedelta(step if is_duration else re.sub(r"(?i)weeks?\b", "W", step))
-            if length > pd.Timedelta(0):
+            spelt = is_duration or re.sub(r"(?i)weeks?\b", "W", "1" * step.isalpha() + step)
+            if (length := pd.Timedelta(step if is_duration else spelt)) > pd.Timedelta(0):
                 return length
     raise InputError(
         "step (--step) must be a positive length of time, such as '30min', '12h', '7D' or '2W', or "
@@ -52,13 +59,14 @@ def length_of(step: Any) -> Any:
     )
 
 
-def join_steps(
-    corpus: Corpus, moments: NDArray[Any], step: Any, source: str, is_new_data: bool
-) -> Corpus:
-    """Make a document of each interval, given the (D,) moment of each row."""
-    length, sequences = _in_units_of(moments, step, source), corpus.document_sequences
-    origins = moments[corpus.sequence_offsets[:-1]]
-    places = _places(moments, origins[sequences], length)
+def join_steps(corpus: Corpus, when: Moments, step: Any, source: str, is_new_data: bool) -> Corpus:
+    """Make a document of each interval."""
+    moments, sequences = when.values, corpus.document_sequences
+    length, origins = _in_units_of(moments, step, source), moments[corpus.sequence_offsets[:-1]]
+    changes = _clock_changes(corpus, when, length)
+    places = _places(moments + changes, origins[sequences], length)
+    # An hour repeats when the clocks go back, and a step does not.
+    places = pd.Series(places).groupby(sequences).cummax().to_numpy()
     sizes = places[corpus.sequence_offsets[1:] - 1] + 1
     filled = int((corpus.is_first | (places != np.roll(places, 1))).sum())
     total = sizes.sum()
@@ -71,8 +79,9 @@ def join_steps(
     starts = np.append(0, np.cumsum(sizes))
     steps, every = starts[sequences] + places.astype(np.int64), np.arange(starts[-1] + 1)
     first_rows = np.searchsorted(steps, every)
-    # An empty step has no row to give its context, and keeps that of the row before it.
-    contexts = corpus.contexts[np.minimum(first_rows[:-1], first_rows[1:] - 1)]
+    # An empty step has no row to give its context and clock, and keeps those of the row before it.
+    leading = np.minimum(first_rows[:-1], first_rows[1:] - 1)
+    contexts, elapsed = corpus.contexts[leading], every[:-1] - np.repeat(starts[:-1], sizes)
     notes = [
         f"Steps of {step} join the documents into {plural(int(total), 'step')}, "
         f"with {int(total) - filled:,} empty."
@@ -85,13 +94,26 @@ def join_steps(
         corpus,
         document_offsets=corpus.document_offsets[first_rows],
         sequence_offsets=starts,
-        times=np.repeat(origins, sizes) + (every[:-1] - np.repeat(starts[:-1], sizes)) * length,
+        times=np.repeat(origins, sizes) + elapsed * length - changes[leading],
         contexts=contexts,
         texts=None,
         observations=tuple(x._replace(documents=steps[x.documents]) for x in corpus.observations),
         rows=corpus.source_rows._replace(documents=steps),
         notes=(*corpus.notes, *notes),
     )
+
+
+def _clock_changes(corpus: Corpus, when: Moments, length: Any) -> NDArray[Any]:
+    """(D,) what summer time has added since each sequence began, if steps are whole days.
+
+    Otherwise two days' notes of 09:00 would share a step in spring. More than an hour is no summer
+    time, but a record that was kept in several zones.
+    """
+    if when.utc_offsets is None or length % np.timedelta64(1, "D"):
+        return np.zeros_like(when.values - when.values)
+    first = corpus.sequence_offsets[corpus.document_sequences]
+    changes = when.utc_offsets - when.utc_offsets[first]
+    return changes * (abs(changes) <= np.timedelta64(1, "h"))
 
 
 def _in_units_of(moments: NDArray[Any], step: Any, source: str) -> Any:
@@ -102,7 +124,8 @@ def _in_units_of(moments: NDArray[Any], step: Any, source: str) -> Any:
         raise InputError(
             f"{source}: the times are plain numbers, so step (--step) must be a number in their "
             f"unit, not {step!r}: {length.total_seconds():.12g} if they count seconds, or "
-            f"{length / pd.Timedelta(days=1):g} if they count days, as a spreadsheet's dates do."
+            f"{length / pd.Timedelta(days=1):g} if they count days, as a spreadsheet's dates do. "
+            "If they are dates such as 20240131, say so with --time-format '%Y%m%d'."
         )
     raise InputError(
         f"{source}: the times are dates or clock times, so step (--step) needs a unit, such as "

@@ -34,6 +34,7 @@ class Times(NamedTuple):
     day_format: str | None = None
     cycle: int | None = None  # After how long the keys start again, as a clock's do.
     days: NDArray[Any] | None = None  # If `values` say only where in its day a document stands.
+    is_zoned: bool = False  # Whether `values` were converted to UTC.
 
     @property
     def moments(self) -> NDArray[Any]:
@@ -71,6 +72,14 @@ def read_times(
         times = _within_days(table, sequences, times, date_format, day_format)
     _refuse_against_rows(table, steps(times.keys, sequences) < 0, sequences)
     return times
+
+
+def utc_offsets(table: Table) -> NDArray[Any]:
+    """(D,) how far each row's clock was ahead of UTC."""
+    typed = pd.Series(table.required_text("time"), dtype="string").str.replace("\u2212", "-")
+    parts = typed.str.extract(r"[:T]\d\d[^+-]*([+-])(\d\d?):?(\d\d)?").fillna("0")
+    minutes = parts[[1, 2]].to_numpy(np.int64) @ [60, 1]
+    return np.where(parts[0] == "-", -minutes, minutes).astype("m8[m]")
 
 
 def _days_vary(table: Table, sequences: NDArray[Any]) -> bool:
@@ -145,7 +154,7 @@ def _read_column(table: Table, role: str, time_format: str | None, day_format: s
             times = numbers._replace(kind="duration") if is_duration else numbers
         else:
             dates, day_format, zoned = by_layout(values, day_format)
-            times = Times(dates.to_numpy(), dates.to_numpy(), "date", day_format)
+            times = Times(dates.to_numpy(), dates.to_numpy(), "date", day_format, is_zoned=zoned)
             table.notes += ["Times with a time zone were converted to UTC."] * int(zoned)
     except Unreadable as error:
         which, problem = error.args
@@ -163,7 +172,7 @@ def _plain(cell: Any) -> Any:
 def _formatted(values: pd.Series, time_format: str) -> Times:
     dates = by_format(values, time_format).to_numpy()
     if re.search("%[YyGxc]|ISO8601", time_format):
-        return Times(dates, dates, "date")
+        return Times(dates, dates, "date", is_zoned="%z" in time_format or "%" not in time_format)
     seconds = (dates - np.datetime64("1900-01-01")) / np.timedelta64(1, "s")
     if re.search("%[djmbB]", time_format):
         return Times(seconds, dates, "date", cycle=_YEAR)

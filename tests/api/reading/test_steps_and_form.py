@@ -189,3 +189,27 @@ def test_no_options_lose_or_repeat_a_token_or_a_row(seed):
 def test_bad_options_are_refused_with_their_cause(source, options, message):
     with pytest.raises(sttm.InputError, match=message):
         sttm.read_corpus(source, **options)
+
+
+@pytest.mark.parametrize("start", ["2024-03-08 09:00", "2024-11-01 23:30"])
+@pytest.mark.parametrize("spelling", [None, "%a %b %d %H:%M:%S %z %Y"])
+def test_days_follow_the_local_clock_through_daylight_saving(start, spelling):
+    days = pd.date_range(start, periods=5, freq="D", tz="America/New_York")
+    table = timed(*(days.strftime(spelling) if spelling else days))
+    corpus = sttm.read_corpus(table, step="D", time_format=spelling)
+    assert corpus.rows.documents.tolist() == [0, 1, 2, 3, 4]
+    np.testing.assert_array_equal(corpus.times, corpus.rows.times)
+
+
+@pytest.mark.parametrize(
+    ("times", "step", "expected"),
+    [
+        (["02T01:30-04:00", "03T01:45-04:00", "03T01:15-05:00"], "1D", [0, 1, 1]),
+        (["03T01:30-04:00", "03T01:15-05:00", "04T01:30-05:00"], "1D", [0, 0, 1]),
+        (["03T00:30-04:00", "03T01:30-04:00", "03T01:30-05:00"], "1h", [0, 1, 2]),
+        (["01T09:00Z", "02T10:00+05:30", "02T08:00-0200"], "1D", [0, 0, 1]),
+    ],
+)
+def test_a_repeated_hour_or_another_zone_counts_the_time_that_passed(times, step, expected):
+    corpus = sttm.read_corpus(timed(*(f"2024-11-{time}" for time in times)), step=step)
+    assert corpus.rows.documents.tolist() == expected
