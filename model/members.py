@@ -25,6 +25,9 @@ class Observation(NamedTuple):
         kept, renumbered = members_of(self.documents, documents)
         return self._replace(documents=renumbered, values=self.values[kept])
 
+    def emptied(self) -> "Observation":
+        return self._replace(documents=self.documents[:0], values=self.values[:0])
+
     def with_levels(self, levels: tuple[str, ...]) -> "Observation":
         """Match values by name to other levels. Values outside them go."""
         values = places(self.levels, levels)[self.values]

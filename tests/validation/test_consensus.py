@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 
 from sttm.validation.agreement import adjusted_rand_index
 from sttm.validation.agreement.alignment import memberships, summarise
-from sttm.validation.agreement.blank import is_blank
+from sttm.validation.agreement.blank import groups_differ, is_blank
 from sttm.validation.agreement.consensus import find_consensus, without_strays
 from sttm.validation.agreement.support import support
 
@@ -96,3 +97,16 @@ def test_chains_that_keep_to_unrelated_states_are_not_blank():
     generator = np.random.default_rng(3)
     chains = [noisy(generator.permutation(TRUTH), 32, 0.1, 10, generator) for _ in range(4)]
     assert not is_blank(chains, 10)
+
+
+def test_groups_differ_only_if_their_words_do():
+    """Five false alarms in 40 would take a rate far above the nominal 1%: p < 0.0001."""
+    generator, sequences = np.random.default_rng(0), np.arange(300) // 10
+    by_turn, by_sequence = np.arange(300) % 3, sequences % 3
+
+    def differ(groups, effect, subjects=0.0):
+        rates = 0.2 + effect * (groups[:, None] == np.arange(30)) + subjects * np.eye(30)[sequences]
+        return groups_differ(sparse.csr_array(generator.poisson(rates)), groups, sequences)
+
+    assert sum(differ(by_turn, 0, subjects) for subjects in [0, 9] * 20) < 5
+    assert differ(by_turn, 1, subjects=9) and differ(by_sequence, 1)

@@ -91,6 +91,10 @@ class Diagnosis:
 
 def diagnose(mixing: Mixing, findings: Findings) -> Diagnosis:
     """Join whether the chains mixed with whether the findings repeat."""
+    by_position = (
+        findings.shares[findings.of_position].sum() >= LEAST_COVERED and not findings.covered
+    )
+    findings = findings._replace(is_blank=findings.is_blank or by_position)
     asked, found, agreed = findings.num_asked, len(findings.shares), findings.agreed
     covered = findings.covered
     status, advice = mixing.status, mixing.advice
@@ -105,6 +109,10 @@ def diagnose(mixing: Mixing, findings: Findings) -> Diagnosis:
             "column was read as the text, or bring more or longer documents. If you changed the "
             "sampler or cut its warm-up, fit again with the defaults."
         )
+    elif by_position and status != NOT_ASSESSABLE:
+        status = NO_STATES
+        verdict = f"No states: nothing but their position tells the {asked} states apart."
+        advice = "Random words would give the same. Leave position out of form (--form)."
     elif (is_stuck or is_pooled) and covered >= LEAST_COVERED and agreed.sum() > 1:
         status = REPEATABLE
         verdict = (
@@ -126,7 +134,7 @@ def diagnose(mixing: Mixing, findings: Findings) -> Diagnosis:
     notes = [f"{name.capitalize()} ({trust}): {use}" for name, (trust, use) in layers.items()]
     if len(set(layers.values())) == 1:
         notes = [layers["states"][1]] * (status != NO_STATES)
-    if 1 < found < asked:
+    if 1 < found < asked and status != NO_STATES:
         notes.append(f"The data tell only {found} of the model's {asked} states apart.")
     if constant := (mixing.table["finite"] & ~mixing.table["assessable"]).sum():
         notes.append(f"Constant, and so not assessable: {constant} of the quantities.")

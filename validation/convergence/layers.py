@@ -38,6 +38,8 @@ class Findings(NamedTuple):
         topics: Those of all channels.
         subjects: None if the model has none.
         sequence_loyalty: See `Diagnosis`.
+        of_position: The states that `position` makes alone, as it would in random words.
+        of_observations: Those that observations make alone, and whose words do not differ.
         summary_chains: See `Diagnosis`.
         is_blank: Whether no state differs from another.
         of_short_runs: Whether the tables pool those, and not chains.
@@ -54,6 +56,8 @@ class Findings(NamedTuple):
     topics: Topics
     subjects: Topics | None
     sequence_loyalty: float
+    of_position: Mask
+    of_observations: Mask
     summary_chains: tuple[int, ...]
     is_blank: bool
     of_short_runs: bool
@@ -61,14 +65,20 @@ class Findings(NamedTuple):
 
     @property
     def agreed(self) -> Mask:
-        return (self.support >= LEAST_SUPPORT) & (not self.is_blank)
+        return (self.support >= LEAST_SUPPORT) & ~self.of_position & (not self.is_blank)
+
+    @property
+    def is_wordless(self) -> bool:
+        """Whether observations make all agreed states, and the words tell none from another."""
+        return bool(self.of_observations.any() and self.of_observations[self.agreed].all())
 
     @property
     def covered(self) -> float:
         return float(self.shares[self.agreed].sum())
 
     def identified(self, topics: Topics) -> Mask:
-        return topics.used & (topics.agreement >= TOPICS_ALIKE) & (not self.is_blank)
+        is_noise = self.is_blank or self.is_wordless and topics is self.topics
+        return topics.used & (topics.agreement >= TOPICS_ALIKE) & (not is_noise)
 
 
 def layers_of(findings: Findings, converged: bool) -> dict[str, Layer]:
@@ -93,6 +103,9 @@ def layers_of(findings: Findings, converged: bool) -> dict[str, Layer]:
         "words": _of_states(findings, steady_words, whole, "the distinctive words of", ""),
         "topics": _topics(findings, findings.topics, "Topics", "the states' words"),
     }
+    if findings.is_wordless:
+        chance = "Report none. The states differ in what is observed, and in words only by chance."
+        layers["words"] = layers["topics"] = UNSETTLED, chance
     if findings.level_gaps is not None:
         steady = converged | (findings.level_gaps <= LARGEST_STEP_GAP)
         layers["observations"] = _of_states(findings, steady, whole, "what is observed in", "")
@@ -105,11 +118,14 @@ def _states(findings: Findings, whole: str) -> Layer:
     agreed = findings.agreed
     if agreed.all():
         return whole, f"Report all {len(agreed)}. Another seed should find each of them again."
+    placed, lost = findings.of_position, ~agreed & ~findings.of_position
+    but = f" Only position sets {_named(placed)} apart." * bool(placed.any())
     if not agreed.any():
-        return UNSETTLED, "Report none. Another seed is likely to find other states."
+        return UNSETTLED, f"Report none.{but or ' Another seed is likely to find other states.'}"
+    but += f" Another seed may not find {_named(lost)} again." * bool(lost.any())
     return PARTLY, (
         f"Report what is agreed: {agreed.sum()} of {len(agreed)}, with {findings.covered:.0%} "
-        f"of the documents. Another seed may not find {_named(~agreed)} again."
+        f"of the documents.{but}"
     )
 
 

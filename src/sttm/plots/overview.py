@@ -57,6 +57,8 @@ def overview(fit: Fit, quotes: dict[int, str] | None = None) -> Overview:
         outlook = "A longer run will not help."
         if diagnosis.status != NO_STATES:
             outlook = "The run could not confirm that."
+        elif fit.num_states > 1:
+            outlook = f"Only their position in the sequence differs. {diagnosis.advice}"
         commonest = np.argsort(-corpus.word_counts, kind="stable")[:12]
         words = shorten(", ".join(corpus.vocabulary[word] for word in commonest), 100)
         found = [
@@ -174,7 +176,7 @@ def _trust(fit: Fit) -> dict[str, str]:
         groups["Subjects"] = "run through whole sequences", diagnosis.agreed_subjects
     for noun, (what, agreed) in groups.items():
         trust[noun] = f"These are groups of words that {what}. " + {
-            UNSETTLED: "They differ from run to run, so report none.",
+            UNSETTLED: "They are not pinned down, so report none.",
             PARTLY: f"Report only the {len(agreed)} marked as identified.",
         }.get(diagnosis.layers.at[noun.lower(), "trust"], "All those in use were found every time.")
     return trust

@@ -80,15 +80,16 @@ def as_written(corpus: Corpus) -> Corpus:
     return replace(corpus, words=words[order], document_offsets=offsets, observations=())
 
 
-def without_position(corpus: Corpus) -> Corpus:
-    """The corpus as if its positions were missing, since they tell how much is still to come."""
-    if "position" not in corpus.settings.get("form", ()):
-        return corpus
-    observations = tuple(
-        x._replace(documents=x.documents[:0], values=x.values[:0]) if x.name == "position" else x
-        for x in corpus.observations
-    )
-    return replace(corpus, observations=observations)
+def observed_position(corpus: Corpus) -> set[int]:
+    """The place of `position` among the observations, if it is there."""
+    names = {"position"}.intersection(corpus.settings.get("form", ()))
+    return {number for number, x in enumerate(corpus.observations) if x.name in names}
+
+
+def without_observations(corpus: Corpus, numbers: Collection[int]) -> Corpus:
+    """The corpus as if all values of these observations were missing."""
+    kept = (x.emptied() if n in numbers else x for n, x in enumerate(corpus.observations))
+    return replace(corpus, observations=tuple(kept)) if numbers else corpus
 
 
 def _title(name: str, channel: str | None) -> str:

@@ -3,17 +3,22 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
-from sttm.model.counts import normalised
+from sttm.model.counts import normalised, tabulate
+from sttm.model.hmm import backward
 from sttm.model.parts.part import CountTable
+from sttm.validation.agreement.blank import groups_differ
 from sttm.validation.agreement.states import cosines, sequence_loyalty, topic_agreement
-from sttm.validation.convergence.layers import Findings, Topics
+from sttm.validation.convergence.layers import Findings, Mask, Topics
 
+from ..reading.form import observed_position, observed_words, without_observations
 from .chains import AlignedChain, AlignedTopics, Floats
 from .posterior import TOPIC_DRAWS, Posterior
 from .wording import Wording
 
 _WORDS_COMPARED = 10
+_LEAST_CORRELATION = 0.5
 
 
 def findings(posterior: Posterior) -> Findings:
@@ -26,6 +31,7 @@ def findings(posterior: Posterior) -> Findings:
         _topics(posterior, x, *text.tables)
         for x, text in zip(posterior.topics, model.texts, strict=True)
     ]
+    wordless = set(range(len(model.observations))) - set(observed_words(posterior.corpus))
     return Findings(
         num_asked=posterior.model.num_states,
         shares=normalised(documents),
@@ -39,11 +45,41 @@ def findings(posterior: Posterior) -> Findings:
         if subjects
         else None,
         sequence_loyalty=_loyalty(posterior),
+        of_position=_made_by(posterior, observed_position(posterior.corpus)),
+        of_observations=_made_by(posterior, wordless),
         summary_chains=pool.chains or tuple(sorted(range(len(found)), key=lambda n: n != leader)),
         is_blank=pool.is_blank or len(documents) == 1 < posterior.model.num_states,
         of_short_runs=not pool.chains,
         has_transitions=bool(posterior.transitions[:, :-1].any()),
     )
+
+
+def _made_by(posterior: Posterior, numbers: set[int]) -> Mask:
+    """(S,) the states that these observations give alone, if nothing else varies with those.
+
+    The fitted states cannot be tested, since they were chosen to fit the words.
+    """
+    corpus, size = posterior.corpus, posterior.num_states
+    if not numbers:
+        return np.zeros(size, bool)
+    others = [n for n in range(len(corpus.observations)) if n not in numbers]
+    alone = without_observations(corpus.keep_tokens(np.zeros(corpus.num_tokens, bool)), others)
+    hmm = posterior.hmm(alone, posterior.means | posterior.subject_means)
+    filled = corpus.filled_documents
+    groups = backward.probabilities(hmm).argmax(axis=1)[filled]
+    both = tabulate((groups, posterior.pooled[0].usual[filled]), (size, size)) / len(filled)
+    one, other = both.sum(axis=1), both.sum(axis=0)
+    spread = np.sqrt(np.maximum(one * (1 - one) * other * (1 - other), 1e-18))
+    made = (both.diagonal() - one * other) / spread >= _LEAST_CORRELATION
+    if not made.any():
+        return made
+    rest = [(corpus.token_documents, corpus.words), *(corpus.observations[n][2:] for n in others)]
+    counts = [
+        sparse.csr_array((np.ones(len(x)), (d, x)), (corpus.num_documents, x.max(initial=0) + 1))
+        for d, x in rest
+    ]
+    sequences = corpus.document_sequences[filled]
+    return made & (not groups_differ(sparse.hstack(counts, "csr")[filled], groups, sequences))
 
 
 def _loyalty(posterior: Posterior) -> float:

@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 
 from sttm.model.errors import InputError, require_count
 from sttm.model.parameters import Priors, named
+from sttm.validation.convergence.diagnosis import NO_STATES
 from sttm.validation.convergence.verdict import listed
 
 from .. import defaults
+from ..reading.form import observed_position
 from ..run.recording import Recorder, Run
 from ..run.storage import Record
 from .chains import AlignedChain
@@ -71,7 +73,8 @@ class Fit(FitTables, NewData):
     @property
     def has_states(self) -> bool:
         """False if several states were asked for, and none could be told from another."""
-        return not self.num_states == 1 < self.model.num_states
+        by_position = observed_position(self.corpus) and self.diagnose().status == NO_STATES
+        return not (by_position or self.num_states == 1 < self.model.num_states)
 
     def to_arviz(self, log_likelihood: bool = False) -> Any:
         """The draws, as an `InferenceData` under ArviZ 0.x and a `DataTree` under 1.x.

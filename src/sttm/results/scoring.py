@@ -14,7 +14,7 @@ from sttm.model.corpus import Corpus
 from sttm.model.errors import InputError, require_count
 from sttm.model.parts.part import Arrays
 
-from ..reading.form import without_position
+from ..reading.form import observed_position, without_observations
 from .endings import IfNoEnd, end_shares, with_endings
 from .matching import draws_by_document, matched, unknown_counts
 from .posterior import FEW_PARTICLES, Floats, Posterior, for_new_sequences, seed_of
@@ -219,7 +219,9 @@ class NewData:
         return pd.DataFrame(table[:, cells].toarray(), columns=names, copy=False)
 
     def _filtered(self, known: Corpus) -> Floats:
-        return self.posterior.probabilities(without_position(known), filtered=True)
+        # Positions would tell how much is still to come.
+        known = without_observations(known, observed_position(known))
+        return self.posterior.probabilities(known, filtered=True)
 
     def _match(self, corpus: Corpus | None) -> Corpus:
         return self.corpus if corpus is None else matched(corpus, self.corpus)

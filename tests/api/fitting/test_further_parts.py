@@ -206,3 +206,35 @@ def test_the_report_shows_the_parts_as_text(whole, tmp_path):
     for part in ("&lt;b&gt;lab", "&lt;i&gt;ward", 'id="subjects"', "of steps", "empty step"):
         assert part in page
     assert "<b>lab" not in page and "<i>ward" not in page
+
+
+def random_words(with_roles=False):
+    generator = np.random.default_rng(0)
+    turns = pd.MultiIndex.from_product([range(40), range(4)], names=["sequence", "time"])
+    table = turns.to_frame(index=False)
+    table["text"] = [
+        [*generator.choice(list("abcdefghijklmnop"), 6), *[f"role{time // 2}"] * with_roles]
+        for time in table["time"]
+    ]
+    return table.assign(speaker=table["time"] % 2)
+
+
+def test_position_alone_makes_no_states(tmp_path):
+    """Random words are taken to differ at about one seed in a hundred, here and below."""
+    fit = sttm.fit(sttm.STTM(2, 2), sttm.read_corpus(random_words(), form="position"), **QUICK)
+    diagnosis = fit.diagnose()
+    assert diagnosis.status == "no states" and "position" in diagnosis.verdict
+    assert not (fit.has_states or diagnosis.agreed_states or diagnosis.agreed_topics)
+    sttm.write_report(fit, tmp_path / "report.html")
+    assert "Leave position out" in (tmp_path / "report.html").read_text()
+
+    roles = sttm.read_corpus(random_words(with_roles=True), form="position")
+    diagnosis = sttm.fit(sttm.STTM(2, 2), roles, **QUICK).diagnose()
+    assert diagnosis.agreed_states == (0, 1) and diagnosis.layers.trust["words"] != "unsettled"
+
+
+def test_states_of_speakers_are_agreed_but_their_random_words_are_not():
+    corpus = sttm.read_corpus(random_words(), observed="speaker")
+    diagnosis = sttm.fit(sttm.STTM(2, 2), corpus, **QUICK).diagnose()
+    assert diagnosis.agreed_states == (0, 1) and not diagnosis.agreed_topics
+    assert diagnosis.layers.query("trust == 'unsettled'").index.tolist() == ["words", "topics"]
