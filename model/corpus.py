@@ -231,13 +231,13 @@ class Corpus:
         if self.channel_names:
             raise InputError("Each channel has its own words. Use keep_words or matched_to.")
         words = tuple(vocabulary)
-        return self._renumbered(places(self.vocabulary, words), vocabulary=words)
+        return self._with_tokens(places(self.vocabulary, words)[self.words], vocabulary=words)
 
     def keep_words(self, kept: NDArray[np.bool_]) -> "Corpus":
         """Keep the words under this (V,) mask, and their tokens. Documents stay."""
         before = np.append(0, np.cumsum(kept))
-        return self._renumbered(
-            np.where(kept, before[:-1], -1),
+        return self._with_tokens(
+            np.where(kept, before[:-1], -1)[self.words],
             vocabulary=tuple(self.vocabulary[word] for word in np.flatnonzero(kept)),
             channel_offsets=before[self.channel_offsets],
         )
@@ -249,8 +249,8 @@ class Corpus:
         if rows and rows.channels is not None:
             channels = places(self.channel_names, other.channel_names)
             rows = rows._replace(channels=channels[rows.channels])
-        return self._renumbered(
-            places(self.word_keys, other.word_keys),
+        return self._with_tokens(
+            places(self.word_keys, other.word_keys)[self.words],
             vocabulary=other.vocabulary,
             channel_names=other.channel_names,
             channel_offsets=other.channel_offsets,
@@ -261,16 +261,14 @@ class Corpus:
             rows=rows,
         )
 
-    def _renumbered(self, new_ids: NDArray[Any], **fields: Any) -> "Corpus":
-        words = new_ids[self.words]
-        known = words >= 0
-        offsets = np.append(0, np.cumsum(known))[self.document_offsets]
-        return replace(self, words=words[known], document_offsets=offsets, **fields)
-
     def keep_tokens(self, kept: NDArray[np.bool_]) -> "Corpus":
         """Keep the tokens under this (N,) mask. Words and documents stay."""
-        offsets = np.append(0, np.cumsum(kept))[self.document_offsets]
-        return replace(self, words=self.words[kept], document_offsets=offsets)
+        return self._with_tokens(np.where(kept, self.words, -1))
+
+    def _with_tokens(self, words: NDArray[Any], **fields: Any) -> "Corpus":
+        """Give each token a new word, or drop it for -1."""
+        offsets = np.append(0, np.cumsum(words >= 0))[self.document_offsets]
+        return replace(self, words=words[words >= 0], document_offsets=offsets, **fields)
 
     @property
     def num_sequences(self) -> int:
@@ -283,6 +281,11 @@ class Corpus:
     @property
     def num_tokens(self) -> int:
         return len(self.words)
+
+    @property
+    def num_emitted(self) -> int:
+        """Tokens and observed values."""
+        return self.num_tokens + sum(len(observation.values) for observation in self.observations)
 
     @property
     def num_words(self) -> int:
@@ -305,6 +308,11 @@ class Corpus:
     def document_lengths(self) -> NDArray[np.int64]:
         """(D,) tokens in each document."""
         return np.diff(self.document_offsets)
+
+    @property
+    def document_places(self) -> NDArray[np.int64]:
+        """(D,) how many documents of its sequence come before each."""
+        return np.arange(self.num_documents) - self.sequence_offsets[self.document_sequences]
 
     @cached_property
     def word_channels(self) -> NDArray[np.int32]:

@@ -18,7 +18,7 @@ from .subject_start import start_subjects
 from .topic_free import TopicFreeModel
 
 # Topic-free sweeps from random states, and the share of the states that a batch merges away.
-SCATTERED_SWEEPS, MERGED_SHARE = 12, 0.2
+SCATTERED_SWEEPS, HASTY_SHARE = 12, 0.2
 # Passes over z with the states held, and then as many exact sweeps.
 EXACT_SWEEPS = 6
 # Roles take longer to form, and exact sweeps soon give their states back to rare words.
@@ -37,7 +37,7 @@ def run_afresh(chain: CountedChain) -> None:
     else:
         model = model_of_roles(trial, scattered, size)
     model.settle(SCATTERED_SWEEPS if is_plain else ROLE_SWEEPS)
-    model.shrink(states, MERGED_SHARE)
+    model.shrink(states, HASTY_SHARE)
     start_from_states(trial, model.usual_states(1), EXACT_SWEEPS)
     for sweep in range(EXACT_SWEEPS if is_plain else EXACT_ROLE_SWEEPS):
         draw_block(chain, chain if sweep else trial)

@@ -21,7 +21,7 @@ MAX_TOKEN_DRAWS = 2 * 10**9
 MAX_KEPT_BYTES = 2**30
 
 # Short runs to pool when the chains find different states: at the defaults above, and at most.
-NUM_RUNS, MAX_RUNS = 320, 1280
+NUM_RUNS, MAX_DEFAULT_RUNS = 320, 1280
 MAX_RUN_BYTES = 768 * 2**20
 
 CHECKPOINT_SECONDS = 60.0

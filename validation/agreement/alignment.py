@@ -70,15 +70,17 @@ def memberships(draws: NDArray[Any], labels: NDArray[np.int64]) -> NDArray[np.fl
 
 
 def relabel(table: NDArray[Any], labels: NDArray[np.int64], size: int, *axes: int) -> NDArray[Any]:
-    """Add up these axes of a (draws, ...) table under `size` new labels. A start row stays last."""
-    draws = np.arange(len(table))
+    """Add up these axes of a table under `size` new labels. A start row stays last.
+
+    The table and the (..., S) labels begin with the same axes, such as chains and draws.
+    """
+    draws, place = np.indices(labels.shape[:-1], sparse=True), labels.ndim - 1
     for axis in axes:
-        old = np.moveaxis(table, axis, 1)
-        starts = old[:, labels.shape[1] :]
-        new = np.zeros((len(old), size, *old.shape[2:]), old.dtype)
-        for raw, label in enumerate(labels.T):
-            new[draws, label] += old[:, raw]
-        table = np.moveaxis(np.concatenate([new, starts], axis=1), 1, axis)
+        old, starts = np.split(np.moveaxis(table, axis, place), labels.shape[-1:], place)
+        new = np.zeros((*labels.shape[:-1], size, *old.shape[place + 1 :]), old.dtype)
+        for label, rows in zip(np.moveaxis(labels, -1, 0), np.moveaxis(old, place, 0), strict=True):
+            new[*draws, label] += rows
+        table = np.moveaxis(np.concatenate([new, starts], place), place, axis)
     return table
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..agreement.alignment import evenly_spaced
+from ..agreement.alignment import evenly_spaced, relabel
 from ..agreement.states import Floats
 
 FAMILY_SIZE = 24
@@ -79,7 +79,7 @@ def _occupancies(
     draws: Draws, merged: NDArray[np.int64], size: int, generator: np.random.Generator
 ) -> Quantities:
     """The states' shares of documents, largest first."""
-    documents = _merge(draws.transitions.counts.sum(axis=-2)[..., None], merged, size)[..., 0]
+    documents = relabel(draws.transitions.counts.sum(axis=-2), merged, size, -1)
     shares = np.sort(_dirichlet(documents + 1, generator))[..., ::-1]
     return {f"occupancy[rank {r}]": shares[..., r] for r in evenly_spaced(size, FAMILY_SIZE)}
 
@@ -102,8 +102,7 @@ def _transitions(
     draws: Draws, merged: NDArray[np.int64], names: list[str], generator: np.random.Generator
 ) -> Quantities:
     """The probabilities of the most frequent transitions."""
-    rows = _merge(draws.transitions.counts[..., :-1, :], merged, len(names))
-    counts = _merge(rows.swapaxes(-1, -2), merged, len(names)).swapaxes(-1, -2)
+    counts = relabel(draws.transitions.counts[..., :-1, :], merged, len(names), -2, -1)
     gamma, quantities = draws.transitions.prior, {}
     for source, target in _largest(counts.mean(axis=(0, 1))) if len(names) > 1 else ():
         taken = counts[..., source, target]
@@ -122,7 +121,7 @@ def _words(
     emissions, uses = [], np.zeros((len(names), len(words)))
     for chain, listed in enumerate(topic_words):
         alpha, beta = mixtures.prior[chain, :, None, None], betas[chain, :, None, None]
-        state_topics = _merge(mixtures.counts[chain], merged[chain], len(names))
+        state_topics = relabel(mixtures.counts[chain], merged[chain], len(names), -2)
         rest = (state_topics.sum(axis=1) - listed.sum(axis=2))[..., None]
         unlisted = (num_words - len(words)) * beta
         phi = _dirichlet(np.concatenate([listed + beta, rest + unlisted], axis=2), generator)
@@ -138,7 +137,7 @@ def _outcomes(
     table: Outcomes, merged: NDArray[np.int64], names: list[str], generator: np.random.Generator
 ) -> Quantities:
     """The probabilities of the commonest things that states emit directly."""
-    counts, quantities = _merge(table.counts, merged, len(names)), {}
+    counts, quantities = relabel(table.counts, merged, len(names), -2), {}
     for state, outcome in _largest(counts[..., :-1].mean(axis=(0, 1))) if table.size > 1 else ():
         seen = counts[..., state, outcome]
         others = counts[..., state, :].sum(axis=-1) - seen
@@ -146,11 +145,6 @@ def _outcomes(
             seen + table.prior, others + (table.size - 1) * table.prior
         )
     return quantities
-
-
-def _merge(table: NDArray[Any], merged: NDArray[np.int64], size: int) -> Floats:
-    """Add up the rows of each draw's (S, n) table that share a merged label."""
-    return (merged[..., None, :] == np.arange(size)[:, None]).astype(float) @ table
 
 
 def _largest(table: Floats) -> list[tuple[int, int]]:

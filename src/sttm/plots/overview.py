@@ -57,7 +57,7 @@ def overview(fit: Fit, quotes: dict[int, str] | None = None) -> Overview:
         outlook = "A longer run will not help."
         if diagnosis.status != NO_STATES:
             outlook = "The run could not confirm that."
-        elif fit.num_states > 1:
+        elif corpus.observations and fit.num_states > 1:
             outlook = f"Only their position in the sequence differs. {diagnosis.advice}"
         commonest = np.argsort(-corpus.word_counts, kind="stable")[:12]
         words = shorten(", ".join(corpus.vocabulary[word] for word in commonest), 100)

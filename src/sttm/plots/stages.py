@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..results.fit import Fit
-from ..results.rows import places_in_sequence
 from .picture import colours
 
 MOST_SHOWN = 50
@@ -45,7 +44,7 @@ def _arrange(fit: Fit) -> list[Stage]:
     corpus, probabilities = fit.corpus, fit.steps().filter(like="p_").to_numpy()
     summary = fit.state_summary().head(MOST_SHOWN)
     sequences = corpus.document_sequences
-    steps = places_in_sequence(corpus)
+    steps = corpus.document_places
     lengths = corpus.sequence_lengths[sequences]
 
     # A document covers an interval of its sequence, so short sequences leave no tenth empty.

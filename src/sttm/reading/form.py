@@ -42,8 +42,7 @@ def with_form(corpus: Corpus, form: Collection[str], kept: NDArray[np.bool_]) ->
 
 def with_position(corpus: Corpus) -> Corpus:
     """Observe how far through its sequence each document, or each step, is."""
-    sequences = corpus.document_sequences
-    before = np.arange(corpus.num_documents) - corpus.sequence_offsets[sequences]
+    sequences, before = corpus.document_sequences, corpus.document_places
     bins = POSITION_BINS * before // np.maximum(corpus.sequence_lengths[sequences] - 1, 1)
     width = 100 // POSITION_BINS
     levels = [f"{start}-{start + width}%" for start in range(0, 100, width)]

@@ -125,16 +125,12 @@ class StoredChain:
         if not (subjects := self.model.subjects):
             return {}
         kappa = self.priors[subjects.mixtures.prior][rows].mean()
-        means = {
-            "omega": normalised(self.arrays[subjects.mixtures.name][rows].mean(axis=0) + kappa)
-        }
+        omega = normalised(self.arrays[subjects.mixtures.name][rows].mean(axis=0) + kappa)
+        means, chosen = {"omega": omega, "kappa": kappa}, range(len(self.draws))[rows]
         for table in subjects.words:
-            numbers = range(len(self.draws))[rows]
-            counts = reduce(add, (self.words(row, table) for row in numbers)).toarray() / len(
-                numbers
-            )
+            counts = reduce(add, (self.words(row, table) for row in chosen)).toarray() / len(chosen)
             means[table.parameter] = normalised(counts + self.priors[table.prior][rows].mean())
-        return means | {"kappa": kappa}
+        return means
 
 
 @dataclass(frozen=True)

@@ -22,10 +22,8 @@ def state_observations(posterior: Posterior, n: int, prob: float) -> pd.DataFram
 
 
 def _of_variable(posterior: Posterior, part: ObservationPart, n: int, prob: float) -> pd.DataFrame:
-    observation, psi = (
-        posterior.corpus.observations[part.number],
-        posterior.means[part.table.parameter],
-    )
+    observation = posterior.corpus.observations[part.number]
+    psi = posterior.means[part.table.parameter]
     sizes = np.mean([chain.num_values(part) for chain in posterior.pooled], axis=0)
     lifts = psi / np.average(psi, axis=0, weights=sizes + 1e-9)
     chosen = [

@@ -29,13 +29,9 @@ def by_row(corpus: Corpus, table: pd.DataFrame) -> pd.DataFrame:
     rows = corpus.source_rows
     if corpus.has_steps:
         table = table.iloc[rows.documents].reset_index(drop=True)
-        table = table.assign(time=rows.times, step=places_in_sequence(corpus)[rows.documents])
+        table = table.assign(time=rows.times, step=corpus.document_places[rows.documents])
     if rows.channels is not None:
         table = table.assign(channel=np.array(corpus.channel_names, object)[rows.channels])
     # Formats 1 to 3 did not save the order of a table's rows.
     is_lost = corpus.rows is None and corpus.texts is not None
     return table.assign(row=pd.Series(pd.NA, table.index, "Int64") if is_lost else rows.positions)
-
-
-def places_in_sequence(corpus: Corpus) -> NDArray[np.int64]:
-    return np.arange(corpus.num_documents) - corpus.sequence_offsets[corpus.document_sequences]

@@ -19,7 +19,7 @@ from .endings import IfNoEnd, end_shares, with_endings
 from .findings import findings
 from .posterior import Floats, Posterior, interval, interval_draws
 from .ranking import text_of, typical
-from .rows import by_row, document_ids, likeliest_states, places_in_sequence
+from .rows import by_row, document_ids, likeliest_states
 from .wording import Wording
 
 
@@ -61,7 +61,7 @@ class FitTables:
         `time` is when the step begins. In a corpus without steps, each document is one.
         """
         table = self._likeliest()
-        table.insert(1, "step", places_in_sequence(self.corpus))
+        table.insert(1, "step", self.corpus.document_places)
         table.insert(
             3, "documents", np.bincount(self.corpus.source_rows.documents, minlength=len(table))
         )

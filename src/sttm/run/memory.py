@@ -48,8 +48,7 @@ def _live_chain(recorder: Recorder) -> int:
         # The warm-up's search filters a whole sequence, with spare states.
         working = 8 * padded(states + MOST_SPARE_STATES) * longest
         working += 40 * (corpus.num_words + states) * padded(model.num_topics)  # A glide's tables.
-    draws = corpus.num_tokens + sum(len(observation.values) for observation in corpus.observations)
-    return (48 if model.subjects else 32) * draws + _tables(recorder) + working
+    return (48 if model.subjects else 32) * corpus.num_emitted + _tables(recorder) + working
 
 
 def _summaries(recorder: Recorder, rows: dict[str, int]) -> int:

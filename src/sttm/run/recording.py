@@ -101,9 +101,8 @@ class Recorder:
             own = words[self.corpus.word_channels[words] == channel] - text.words(self.corpus).start
             columns |= {text.state_topics: None, text.topic_words: own}
         for part, observation in zip(model.observations, self.corpus.observations, strict=True):
-            columns[part.table] = np.argsort(-observation.level_counts, kind="stable")[
-                :WATCHED_WORDS
-            ]
+            commonest = np.argsort(-observation.level_counts, kind="stable")
+            columns[part.table] = commonest[:WATCHED_WORDS]
         return columns | ({model.subjects.sources: None} if model.subjects else {})
 
     @cached_property

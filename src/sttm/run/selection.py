@@ -58,8 +58,8 @@ def select(
         raise InputError("Give at least one number of states, one of topics and one of subjects.")
     models[0].check(corpus)
     training, test = split(corpus, held_out, seed)
-    unknown = _size(corpus) - _size(training) - _size(test)
-    if unknown > _size(test):
+    unknown = corpus.num_emitted - training.num_emitted - test.num_emitted
+    if unknown > test.num_emitted:
         advice = "The comparison rests on them alone. Use more sequences, or drop rare words."
         warnings.warn(f"No held-out perplexity is given. {MOSTLY_UNKNOWN} {advice}", stacklevel=2)
     rows, logs = [], []
@@ -107,13 +107,9 @@ def split(corpus: Corpus, held_out: float, seed: int) -> tuple[Corpus, Corpus]:
     )
     training = replace(training.keep_words(seen), observations=observations)
     test = corpus.select(tested).matched_to(training)
-    if _size(test) == 0:
+    if test.num_emitted == 0:
         raise InputError("The held-out sequences have no word in common with the others.")
     return training, test
-
-
-def _size(corpus: Corpus) -> int:
-    return corpus.num_tokens + sum(len(observation.values) for observation in corpus.observations)
 
 
 def _compare(table: pd.DataFrame, logs: Any, tokens: Any, unknown: int) -> pd.DataFrame:

@@ -30,7 +30,7 @@ def planned(recorder: Recorder) -> Recorder | None:
             return None
         # A shorter or a longer warm-up asks for less search or more, and so for as many runs.
         effort = plan.num_chains * plan.num_warmup / (defaults.NUM_CHAINS * defaults.NUM_WARMUP)
-        most = min(defaults.MAX_RUNS, defaults.MAX_RUN_BYTES // recorder.bytes_each["full"])
+        most = min(defaults.MAX_DEFAULT_RUNS, defaults.MAX_RUN_BYTES // recorder.bytes_each["full"])
         runs = min(int(effort * defaults.NUM_RUNS), max(most, LEAST_RUNS))
         if runs < LEAST_RUNS:
             return None
