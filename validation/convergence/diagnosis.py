@@ -45,7 +45,7 @@ class Diagnosis:
         agreed_subjects: The subjects that every chain found.
         sequence_loyalty: How often two documents of a sequence share a state, from 0 for chance to
             1 for always: in the tables or in the median chain, whichever is more.
-        follows_sequences: Whether that is over a half, in a model without subjects.
+        follows_sequences: Whether that is over a half, with no subjects or column to explain it.
     """
 
     status: str
@@ -124,7 +124,10 @@ def diagnose(mixing: Mixing, findings: Findings) -> Diagnosis:
         advice += " More samples are unlikely to help." * is_stuck
 
     topics, subjects = findings.topics, findings.subjects
-    if follows := not subjects and findings.sequence_loyalty > MOST_LOYALTY:
+    is_loyal = findings.sequence_loyalty > MOST_LOYALTY
+    if is_loyal and findings.is_wordless:
+        verdict += " The states repeat an observed column that describes whole sequences: omit it."
+    if follows := is_loyal and not subjects and not findings.is_wordless:
         verdict += (
             " The states mostly follow whole sequences, so they may be subjects and not roles: "
             "try num_subjects (--subjects)."

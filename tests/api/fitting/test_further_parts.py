@@ -216,7 +216,7 @@ def random_words(with_roles=False):
         [*generator.choice(list("abcdefghijklmnop"), 6), *[f"role{time // 2}"] * with_roles]
         for time in table["time"]
     ]
-    return table.assign(speaker=table["time"] % 2)
+    return table.assign(speaker=table["time"] % 2, ward=table["sequence"] % 2)
 
 
 def test_position_alone_makes_no_states(tmp_path):
@@ -233,8 +233,11 @@ def test_position_alone_makes_no_states(tmp_path):
     assert diagnosis.agreed_states == (0, 1) and diagnosis.layers.trust["words"] != "unsettled"
 
 
-def test_states_of_speakers_are_agreed_but_their_random_words_are_not():
-    corpus = sttm.read_corpus(random_words(), observed="speaker")
+@pytest.mark.parametrize("column", ["speaker", "ward"])
+def test_states_of_an_observed_column_are_agreed_but_their_random_words_are_not(column):
+    corpus = sttm.read_corpus(random_words(), observed=column)
     diagnosis = sttm.fit(sttm.STTM(2, 2), corpus, **QUICK).diagnose()
     assert diagnosis.agreed_states == (0, 1) and not diagnosis.agreed_topics
     assert diagnosis.layers.query("trust == 'unsettled'").index.tolist() == ["words", "topics"]
+    assert ("observed column" in diagnosis.verdict) == (column == "ward")
+    assert "num_subjects" not in diagnosis.verdict
