@@ -42,8 +42,7 @@ def with_form(corpus: Corpus, form: Collection[str], kept: NDArray[np.bool_]) ->
 
 def with_position(corpus: Corpus) -> Corpus:
     """Observe how far through its sequence each document, or each step, is."""
-    sequences = corpus.document_sequences
-    before = np.arange(corpus.num_documents) - corpus.sequence_offsets[sequences]
+    sequences, before = corpus.document_sequences, corpus.document_places
     bins = POSITION_BINS * before // np.maximum(corpus.sequence_lengths[sequences] - 1, 1)
     width = 100 // POSITION_BINS
     levels = [f"{start}-{start + width}%" for start in range(0, 100, width)]
@@ -80,15 +79,16 @@ def as_written(corpus: Corpus) -> Corpus:
     return replace(corpus, words=words[order], document_offsets=offsets, observations=())
 
 
-def without_position(corpus: Corpus) -> Corpus:
-    """The corpus as if its positions were missing, since they tell how much is still to come."""
-    if "position" not in corpus.settings.get("form", ()):
-        return corpus
-    observations = tuple(
-        x._replace(documents=x.documents[:0], values=x.values[:0]) if x.name == "position" else x
-        for x in corpus.observations
-    )
-    return replace(corpus, observations=observations)
+def observed_position(corpus: Corpus) -> set[int]:
+    """The place of `position` among the observations, if it is there."""
+    names = {"position"}.intersection(corpus.settings.get("form", ()))
+    return {number for number, x in enumerate(corpus.observations) if x.name in names}
+
+
+def without_observations(corpus: Corpus, numbers: Collection[int]) -> Corpus:
+    """The corpus as if all values of these observations were missing."""
+    kept = (x.emptied() if n in numbers else x for n, x in enumerate(corpus.observations))
+    return replace(corpus, observations=tuple(kept)) if numbers else corpus
 
 
 def _title(name: str, channel: str | None) -> str:
