@@ -46,11 +46,13 @@ class DerivedGibbs(MCMCKernel):
 
     sample_field = "sites"
     default_fields = ("sites",)
+    # Given one, ArviZ would run it on the draws, which lack the parameters.
+    model = None
 
     def __init__(self, model: Callable[..., Any], keep: Iterable[str] | None = None) -> None:
         if not callable(model):
             raise InputError(f"The model must be a function, not {type(model).__name__}.")
-        self.model = model
+        self._model = model
         self.keep = (keep,) if isinstance(keep, str) else None if keep is None else tuple(keep)
         self._run: _Run | None = None
         restore_lost_submodule()
@@ -64,7 +66,7 @@ class DerivedGibbs(MCMCKernel):
                 "under jit."
             )
         with jax.ensure_compile_time_eval():
-            self._run = _Run(Sampler(Collapsed(self.model, model_args, model_kwargs)), self.keep)
+            self._run = _Run(Sampler(Collapsed(self._model, model_args, model_kwargs)), self.keep)
         return for_each_chain(self._run.first_state, rng_key, dict(init_params or {}))
 
     def sample(self, state: DerivedState, model_args: Any, model_kwargs: Any) -> Any:

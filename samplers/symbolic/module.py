@@ -43,7 +43,7 @@ def nested(headers: Iterable[str], lines: Iterable[str]) -> list[str]:
 
 def write_module(collapsed: Collapsed, conditionals: Mapping[Any, Conditional]) -> str:
     """Source that defines `conditionals`, as `check_conditionals` takes them."""
-    constants: dict[str, str] = {}
+    constants: dict[str, None] = {}
     functions = {key: _Function(collapsed, x, constants).write() for key, x in conditionals.items()}
     body = "\n\n\n".join(text for _, text in functions.values())
     used: dict[str, str] = {}
@@ -51,7 +51,7 @@ def write_module(collapsed: Collapsed, conditionals: Mapping[Any, Conditional]) 
         is_helper = getattr(helper, "__module__", "") == helpers.__name__
         if is_helper and re.search(rf"(?<![\w.]){name}\(", " ".join([body, *used.values()])):
             used[name] = re.sub(r": (float|Any|int)\b| -> [^:]+", "", getsource(helper)).strip()
-    settings = "\n".join(f"{name} = {code}" for name, code in constants.items())
+    settings = "\n".join(constants)
     libraries = re.findall(
         r"(?<![\w.])(math|scipy\.special|jax\.nn|jax\.numpy|jax\.scipy\.special)\.",
         " ".join([settings, body, *used.values()]),
@@ -111,7 +111,7 @@ def _always_read(expr: Expr) -> Iterator[Expr]:
 
 class _Function:
     def __init__(
-        self, collapsed: Collapsed, conditional: Conditional, constants: dict[str, str]
+        self, collapsed: Collapsed, conditional: Conditional, constants: dict[str, None]
     ) -> None:
         self.collapsed, self.conditional, self.constants = collapsed, conditional, constants
         self.names, self.change = collapsed.names, conditional.change
@@ -130,7 +130,7 @@ class _Function:
         if known.origin != "argument" and known not in self.steps:
             code = code_of(known, self.names, self.define)
             if known.is_constant:
-                self.constants[name] = code
+                self.constants[f"{name} = {code}"] = None
             else:
                 self.steps[known] = f"{name} = {code}"
         return name
@@ -241,7 +241,7 @@ class _Function:
                 yield f"{name} = np.asarray({name}, int)"
             elif array.ndim and (known.origin == "argument" or array is not known.value):
                 if known.is_constant:
-                    self.constants[name] = literal(array)
+                    self.constants[f"{name} = np.asarray({name})"] = None
                 elif name not in map(self.names.of, again):
                     yield f"{name} = np.asarray({name})"
         for name in (data[x] for x in self._positions() if x in data):

@@ -23,6 +23,7 @@ from sttm.samplers.derived.sampler import Chain, Sampler
 from sttm.samplers.symbolic.collapsed import Collapsed
 from sttm.samplers.symbolic.evaluating import totals_of
 from sttm.samplers.symbolic.vetting import vet
+from sttm.validation.convergence import load_arviz
 from sttm.validation.exact.collapsing import CollapsedJoint
 from sttm.validation.exact.jax_internals import in_float64
 from tests.deriving.zoo import ZOO
@@ -151,6 +152,7 @@ def test_chains_differ(method):
     mcmc = run(wide_lda, np.arange(40) % 2, num_chains=2, chain_method=method)
     z = mcmc.get_samples(group_by_chain=True)["z"]
     assert z.shape == (2, 3, 40) and (z[0] != z[1]).any()
+    assert load_arviz().from_numpyro(mcmc).posterior["z"].shape == z.shape
 
 
 def test_the_log_joint_is_the_enumerated_one_up_to_a_constant():

@@ -389,6 +389,17 @@ def one_topic_repeated(words, lengths):
     sample("w", dist.Categorical(phi[topics]), obs=words)
 
 
+heads, tosses = [3, 0, 5], 6
+
+
+@entry((), ())
+def data_in_globals():
+    coin = sample("coin", dist.Beta(1, 2).expand([K]))
+    z = sample("z", dist.Bernoulli(0.4).expand([len(heads)]))
+    sample("heads", dist.Binomial(tosses, coin[z]), obs=a(heads))
+    sample("tosses", dist.Poisson(1.0 + z), obs=tosses)
+
+
 class Mixture:
     def __init__(self, size):
         self.size = size

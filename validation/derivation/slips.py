@@ -36,7 +36,7 @@ def with_formulas(
     """Add what can be derived to the counterexamples of a fully collapsed sampler."""
     if not found or any(type(x.claims) is not Claims for x in comparisons):
         return found
-    with suppress(InputError):
+    with suppress(Exception):  # The verdict stands without a formula, whatever is in its way.
         fullest = max(comparisons, key=lambda x: (len(x.claims.sites), len(x.claims.sizes)))
         collapsed, explained = Collapsed(model, fullest.claims.args), dict[Any, Any]()
         for key in dict.fromkeys(x.site for x in found if not x.problem):
