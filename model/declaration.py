@@ -92,7 +92,7 @@ class STTM:
             object.__setattr__(self, name, float(value))
 
     def __call__(self, corpus: Corpus) -> None:
-        S, parameters = self.num_states, self.sample_parameters(corpus)
+        S, parameters = self.num_states, self.declare_parameters(corpus)
         pi = parameters["pi"].reshape(-1, S + 1, S)
 
         def transition(previous: jax.Array, document: Any) -> tuple[jax.Array, jax.Array]:
@@ -140,7 +140,7 @@ class STTM:
             numpyro.sample(own("w"), of_topic.mask(x == FROM_STATE), obs=words)
             numpyro.sample(own("subject_w"), of_subject.mask(x == FROM_SUBJECT), obs=words)
 
-    def sample_parameters(self, corpus: Corpus) -> dict[str, jax.Array]:
+    def declare_parameters(self, corpus: Corpus) -> dict[str, jax.Array]:
         """Declare a Dirichlet for each row of each parameter, each after its prior if learned."""
         self.check(corpus)
         S, K, J, V = self.num_states, self.num_topics, self.num_subjects, corpus.num_words
@@ -171,6 +171,12 @@ class STTM:
             for channel, size in words.items():
                 declare("chi", "delta", size, channel, subject=J)
         return parameters
+
+    def sample_parameters(self, corpus: Corpus) -> tuple[jax.Array, jax.Array, jax.Array]:
+        """Declare the plain model's pi, theta and phi, as (C, S + 1, S), (S, K) and (K, V)."""
+        self.on(corpus).require_plain("sample_parameters")
+        pi, theta, phi = self.declare_parameters(corpus).values()
+        return pi.reshape(-1, *pi.shape[-2:]), theta, phi
 
     def _prior(self, name: str) -> Any:
         if fixed := getattr(self, unnumbered(name), None):

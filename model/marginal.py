@@ -24,8 +24,7 @@ def marginal_model(model: STTM) -> Callable[[Corpus], None]:
 
     def marginal(corpus: Corpus) -> None:
         model.on(corpus).require_plain("marginal_model")
-        pi, theta, phi = model.sample_parameters(corpus).values()
-        pi = pi.reshape(-1, *pi.shape[-2:])
+        pi, theta, phi = model.sample_parameters(corpus)
         numpyro.factor("w", log_likelihood(corpus, pi, theta @ phi))
 
     return marginal

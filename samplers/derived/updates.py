@@ -9,7 +9,7 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from sttm.model.numerics import simd
-from sttm.model.numerics.compiling import inlined
+from sttm.model.numerics.compiling import as_int, inlined
 from sttm.model.numerics.variates import Stream, accumulate, lane_ends, pick, pick_point, uniform
 
 from ..symbolic import expressions as ex
@@ -261,10 +261,10 @@ def _correct(
     ends = lane_ends(sums, running)
     value, height = pick_point(ends, running, width, stream)
     gained = max(after - before, 0.0)
-    if not simd.last(ends) > 0:
-        return -1
-    value = -1 if (value == last) & (height > after) & (after < before) else value
-    return last if uniform(stream) * (simd.last(ends) + gained) < gained else value
+    # Arithmetic stands in for branches, which would often be mispredicted.
+    is_last = uniform(stream) * (simd.last(ends) + gained) < gained
+    is_rejected = (value == last) & (height > after) & (after < before) & (not is_last)
+    return (value + (last - value) * is_last) | -as_int(is_rejected | (not simd.last(ends) > 0))
 
 
 # All that a loop may call.
