@@ -4,5 +4,4 @@ from .derived.kernel import DerivedGibbs as DerivedGibbs
 from .kernels import BlockedGibbs as BlockedGibbs
 from .kernels import CollapsedGibbs as CollapsedGibbs
 from .kernels import ReferenceGibbs as ReferenceGibbs
-from .symbolic.sites import UnderivableError as UnderivableError
 from .uncollapsed.kernel import UncollapsedGibbs as UncollapsedGibbs

@@ -11,7 +11,7 @@ from .deriving.derivation import Derivation as Derivation
 from .deriving.derivation import derive as derive
 from .exact.enumeration import ExactPosterior as ExactPosterior
 from .exact.enumeration import exact_posterior as exact_posterior
-from .exact.sites import UnsupportedModelError as UnsupportedModelError
+from .exact.tracing import UnsupportedModelError as UnsupportedModelError
 from .sampler_tests.calibration import check_calibration as check_calibration
 from .sampler_tests.geweke import check_joint as check_joint
 from .sampler_tests.means import MeansReport as MeansReport

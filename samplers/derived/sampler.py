@@ -15,7 +15,7 @@ from sttm.model.numerics import simd
 from sttm.model.numerics.variates import Stream, spawn_generator
 
 from ..symbolic import expressions as ex
-from ..symbolic.collapsed import Collapsed
+from ..symbolic.collapsed import Collapsed, Conditional
 from ..symbolic.evaluating import evaluate, grid, shape_of, size_of, tabulate, totals_of
 from ..symbolic.expressions import Variable
 from ..symbolic.known import Known
@@ -32,22 +32,8 @@ class Sampler:
         self.collapsed, latents = collapsed, collapsed.latents.values()
         self.shapes = {site.variable: shape_of(site.indices) for site in latents}
         vet(collapsed)
-        # The site with the most weights to work out decides which axis of a table is stored last.
-        conditionals = sorted(
-            collapsed.conditionals.values(), key=lambda x: math.prod(shape_of(x.change.own))
-        )
-        self.order: dict[Table, Any] = {}
-        for conditional in conditionals:
-            for part in (
-                x for factor in conditional.factors for x in factor.value if x.op == "count"
-            ):
-                if (
-                    not part.owner[0].is_added
-                    and (choice := conditional.change.own[-1]) in part.args
-                ):
-                    self.order[part.owner[0]] = tuple(
-                        sorted(range(len(part.args)), key=lambda n: part.args[n] == choice)
-                    )
+        conditionals = list(collapsed.conditionals.values())
+        self.order = _axis_orders(conditionals)
         read = tables_read(factor for x in conditionals for factor in x.factors)
         self.tables = [table for table in read if not table.is_added]
         self.shared: dict[Any, Any] = {}
@@ -77,25 +63,8 @@ class Sampler:
         """A chain at a possible configuration, found by sweeping from a random one."""
         generator = spawn_generator(stream)
         for spread in (1, 0):  # A chain that can only move forwards is possible if it never moves.
-            parts = []
-            for name, site in self.collapsed.latents.items():
-                variable: Any = site.variable
-                low, width, shape = (
-                    size_of(variable.low),
-                    size_of(variable.width),
-                    self.shapes[variable],
-                )
-                values = (
-                    np.reshape(given[name], shape)
-                    if name in given
-                    else low + spread * generator.integers(width, size=shape)
-                )
-                if not np.isin(values, range(low, low + width)).all():
-                    raise InputError(
-                        f"init_params[{name!r}] must hold whole numbers from {low} to "
-                        f"{low + width - 1}."
-                    )
-                parts.append(np.where(tabulate(site.mask, site.indices, {}), values, low).ravel())
+            sites = self.collapsed.latents.values()
+            parts = [_first_values(x, given.get(x.name), spread, generator) for x in sites]
             chain = Chain(self, np.concatenate(parts))
             if any(not chain.sweep(stream) for _ in range(_MOST_REPAIRS)):
                 return chain
@@ -103,6 +72,28 @@ class Sampler:
             "No configuration was found under which the data is possible. If there is one, pass "
             "it to mcmc.run as init_params."
         )
+
+
+def _axis_orders(conditionals: list[Conditional]) -> dict[Table, Any]:
+    """The site with the most weights to work out decides which axis of a table is stored last."""
+    orders = {}
+    for conditional in sorted(conditionals, key=lambda x: math.prod(shape_of(x.change.own))):
+        choice = conditional.change.own[-1]
+        for part in (x for factor in conditional.factors for x in factor.value):
+            if part.op == "count" and not part.owner[0].is_added and choice in part.args:
+                orders[part.owner[0]] = np.argsort([x == choice for x in part.args], stable=True)
+    return orders
+
+
+def _first_values(site: Any, given: Any, spread: int, generator: np.random.Generator) -> Any:
+    low, width = size_of(site.variable.low), size_of(site.variable.width)
+    shape = shape_of(site.indices)
+    values = low + spread * generator.integers(width, size=shape) if given is None else given
+    if not np.isin(values, range(low, low + width)).all():
+        raise InputError(
+            f"init_params[{site.name!r}] must hold whole numbers from {low} to {low + width - 1}."
+        )
+    return np.where(tabulate(site.mask, site.indices, {}), np.reshape(values, shape), low).ravel()
 
 
 class Chain:
@@ -214,17 +205,11 @@ def _rows(rows: Rows) -> NDArray[np.float64]:
 
 def _grouped(grouping: Grouping) -> tuple[NDArray[Any], NDArray[Any]]:
     """Where each group starts, and the members' indices."""
-    shape, sizes, scope = (
-        shape_of(grouping.indices),
-        tuple(map(size_of, grouping.sizes)),
-        grid(grouping.indices),
-    )
+    shape, scope = shape_of(grouping.indices), grid(grouping.indices)
+    sizes = tuple(map(size_of, grouping.sizes))
     keys = [np.broadcast_to(evaluate(key, scope, False), shape).ravel() for key in grouping.keys]
-    kept = np.flatnonzero(
-        np.all(
-            [np.isin(key, np.arange(size)) for key, size in zip(keys, sizes, strict=True)], axis=0
-        )
-    )
+    in_range = [np.isin(key, np.arange(size)) for key, size in zip(keys, sizes, strict=True)]
+    kept = np.flatnonzero(np.all(in_range, axis=0))
     groups = np.ravel_multi_index([key[kept].astype(int) for key in keys], sizes)
     starts = np.cumsum(np.bincount(groups + 1, minlength=math.prod(sizes) + 1))
     members = np.unravel_index(kept[np.argsort(groups, kind="stable")], shape)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
-from sttm.model.errors import InputError
+from sttm.model.errors import UnsupportedModelError
 
 from .expressions import Expr, Variable
 from .known import Known
@@ -20,7 +20,7 @@ COUNTED = (
 )
 
 
-class UnderivableError(InputError):
+class UnderivableError(UnsupportedModelError):
     """The structure of the model cannot be read, or its parameters cannot be integrated out."""
 
     def __init__(self, site: str | tuple[str, ...], reason: object) -> None:
@@ -28,8 +28,8 @@ class UnderivableError(InputError):
         subject = f"site {site!r}"
         if isinstance(site, tuple):
             subject = f"the site after {site[0]!r}" if site else "its first site"
-        super().__init__(f"Cannot derive a sampler for this model: {subject} {reason}.")
-        self.site, self.reason = site, str(reason)
+        message = f"Cannot derive a sampler for this model: {subject} {reason}."
+        super().__init__("".join(site), str(reason), message)
 
 
 @dataclass(frozen=True)

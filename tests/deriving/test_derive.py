@@ -19,9 +19,8 @@ from numpyro.contrib.control_flow import scan
 
 import sttm
 from sttm.cli.derive import command
-from sttm.samplers import UnderivableError
 from sttm.samplers.symbolic.families.dirichlet import Dirichlet
-from sttm.validation import check_conditionals, tiny_corpora
+from sttm.validation import UnsupportedModelError, check_conditionals, tiny_corpora
 from tests.deriving.zoo import ZOO, table
 
 GALLERY = [
@@ -135,7 +134,7 @@ def test_a_wrong_formula_is_never_shown(find, monkeypatch):
         Dirichlet, "_next", lambda self, draw, _, change: right(self, draw, [], change)
     )
     model, cases = find("bayesian_hmm")
-    with pytest.raises(UnderivableError, match="site 's' .* enumeration does not confirm"):
+    with pytest.raises(UnsupportedModelError, match="site 's' .* enumeration does not confirm"):
         sttm.derive(model, *cases[-1])
 
 
@@ -225,12 +224,12 @@ def hierarchy(x):
     ],
 )
 def test_a_model_that_cannot_be_read_is_refused_with_the_site_and_the_reason(model, message):
-    with pytest.raises(UnderivableError, match=message):
+    with pytest.raises(UnsupportedModelError, match=message):
         sttm.derive(model, np.array([0, 1, 1]))
 
 
 def test_a_learned_prior_is_refused():
-    with pytest.raises(UnderivableError, match="site 'gamma' .* Fix it at a number"):
+    with pytest.raises(UnsupportedModelError, match="site 'gamma' .* Fix it at a number"):
         sttm.derive(sttm.STTM(2, 2), tiny_corpora(MODEL)[0])
 
 

@@ -5,12 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from sttm.model.errors import InputError
+from sttm.model.errors import InputError, UnsupportedModelError
 
 from ..exact.collapsing import CollapsedJoint
 from ..exact.partitions import MAX_CONFIGURATIONS as MAX_PARTITIONED
 from ..exact.partitions import Partitions, find_partitions
-from ..exact.sites import UnsupportedModelError
 from .cases import Case
 from .claims import (
     Claims,

@@ -17,13 +17,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sttm.model.errors import InputError
+from sttm.model.errors import InputError, UnsupportedModelError
 
 from ..exact.collapsing import CollapsedJoint
 from ..exact.draws import Draws
 from ..exact.jax_internals import in_float64
 from ..exact.partitions import Partitions, find_partitions
-from ..exact.sites import UnsupportedModelError
 from ..exact.space import show_array
 from .claims import Answers, Claims, Conditionals, Logs, LogWeights, Said, factors_at
 from .densities import NEGLIGIBLE, compare_arguments, read_density

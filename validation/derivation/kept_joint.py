@@ -15,8 +15,9 @@ import numpyro.distributions as dist
 from numpyro import handlers
 from numpyro.primitives import Messenger
 
+from sttm.model.errors import UnsupportedModelError
+
 from ..exact.collapsing import CollapsedJoint
-from ..exact.sites import UnsupportedModelError
 from .densities import unwrap
 from .points import Points
 

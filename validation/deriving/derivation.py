@@ -67,7 +67,7 @@ def derive(model: Callable[..., Any], *args: Any) -> Derivation:
         *args: Any arguments that it can be run on.
 
     Raises:
-        UnderivableError: It names the site that cannot be read or integrated out, and says why.
+        UnsupportedModelError: It names the site that cannot be read or integrated out, and why.
     """
     collapsed = Collapsed(model, args)
     vet(collapsed)

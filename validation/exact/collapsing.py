@@ -12,13 +12,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sttm.model.errors import UnsupportedModelError
+
 from .dependence import AFFINE
 from .draws import Draws, gather_draws
 from .families import FAMILIES, FAMILY_OF
 from .families.family import Batch
 from .rational import exact_power, exact_product
 from .reading import REFUSALS
-from .sites import LARGEST_LOG, UnsupportedModelError
+from .sites import LARGEST_LOG
 from .sites import rule_out as rule_out
 from .space import Space
 from .tracing import Readings, TracedModel

@@ -7,10 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
+from sttm.model.errors import UnsupportedModelError
+
 from .families import FAMILIES, FAMILY_OF
 from .families.categorical import is_always_read
 from .numpyro_internals import is_in_scan
-from .sites import LARGEST_LOG, Reading, Site, Unknown, UnsupportedModelError
+from .sites import LARGEST_LOG, Reading, Site, Unknown
 
 _GIVEN_AS_LOGS = dist.Unit, dist.BernoulliLogits, dist.BinomialLogits
 

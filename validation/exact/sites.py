@@ -8,8 +8,6 @@ import numpy as np
 import numpyro.distributions as dist
 from numpy.typing import NDArray
 
-from sttm.model.errors import InputError
-
 from .numpyro_internals import mask_of
 
 # People write -1e10 or -1e30 for log 0, in the sites that take logs. Any other density is real.
@@ -17,14 +15,6 @@ LARGEST_LOG = 1e8
 
 # The arrays that the joint needs from a site, by name.
 Reading = dict[str, Any]
-
-
-class UnsupportedModelError(InputError):
-    """The model is outside the class whose parameters can be integrated out exactly."""
-
-    def __init__(self, site: str, reason: str) -> None:
-        super().__init__(f"Cannot integrate out this model exactly: site {site!r} {reason}")
-        self.site, self.reason = site, reason
 
 
 class Unknown(NamedTuple):

@@ -14,7 +14,7 @@ from jax.extend.core import jaxpr_as_fun
 from numpy.typing import NDArray
 from numpyro import handlers
 
-from sttm.model.errors import InputError
+from sttm.model.errors import InputError, UnsupportedModelError
 
 from . import dependence
 from .dependence import Uses
@@ -22,7 +22,7 @@ from .families import FAMILY_OF
 from .jax_internals import in_float64
 from .numpyro_internals import allowing_zero_concentrations
 from .reading import describe_unknown, may_be_free, read_site
-from .sites import Site, Unknown, UnsupportedModelError
+from .sites import Site, Unknown
 from .user_code import describe_error, reaches_low_precision
 
 Readings = dict[str, dict[str, NDArray[Any]]]

@@ -14,7 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-from ..sites import Reading, Site, Unknown, UnsupportedModelError
+from sttm.model.errors import UnsupportedModelError
+
+from ..sites import Reading, Site, Unknown
 from .counts import CountTable
 
 # A rate is about 1 / FAR at the plain point and FAR at the random one, and a variance the reverse.
