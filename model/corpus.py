@@ -105,7 +105,7 @@ class Corpus:
         vocabulary: Sequence[str] | None = None,
         *,
         contexts: Iterable[Iterable[object]] | None = None,
-    ) -> "Corpus":
+    ) -> Corpus:
         """Build a corpus from sequences of documents of tokens, which are taken as they are.
 
         The vocabulary defaults to the sorted tokens. `contexts` has a value for each document,
@@ -139,7 +139,7 @@ class Corpus:
         vocabulary: int | Sequence[str],
         *,
         contexts: Iterable[Iterable[object]] | None = None,
-    ) -> "Corpus":
+    ) -> Corpus:
         """Build a corpus from word ids. `vocabulary` is the words, or how many there are."""
         words = (
             tuple(vocabulary) if isinstance(vocabulary, Iterable) else numbered_words(vocabulary)
@@ -162,7 +162,7 @@ class Corpus:
         document_offsets: ArrayLike,
         sequence_offsets: ArrayLike,
         vocabulary: Sequence[str],
-    ) -> "Corpus":
+    ) -> Corpus:
         """Build a corpus from flat arrays, numbering sequences and times from 0."""
         starts = np.asarray(sequence_offsets)
         return cls(
@@ -175,7 +175,7 @@ class Corpus:
             contexts=np.zeros(starts[-1], np.int32),
         )
 
-    def with_contexts(self, values: Iterable[object]) -> "Corpus":
+    def with_contexts(self, values: Iterable[object]) -> Corpus:
         """Give each distinct value, one for each document, its own transition table."""
         names, contexts = np.unique([str(value) for value in values], return_inverse=True)
         return replace(
@@ -184,12 +184,12 @@ class Corpus:
 
     def with_observation(
         self, name: str, documents: ArrayLike, values: ArrayLike, levels: Sequence[str]
-    ) -> "Corpus":
+    ) -> Corpus:
         """Add a variable that the state emits: `levels[values[n]]` is seen in `documents[n]`."""
         added = Observation(name, tuple(levels), np.asarray(documents), np.asarray(values))
         return replace(self, observations=(*self.observations, added))
 
-    def _with_nested_contexts(self, contexts: Iterable[Iterable[object]] | None) -> "Corpus":
+    def _with_nested_contexts(self, contexts: Iterable[Iterable[object]] | None) -> Corpus:
         if contexts is None:
             return self
         nested = [as_list(row, f"contexts[{m}]") for m, row in enumerate(contexts)]
@@ -197,12 +197,12 @@ class Corpus:
             raise InputError("contexts needs a list for each sequence, and a value per document.")
         return self.with_contexts(value for row in nested for value in row)
 
-    def select(self, sequences: ArrayLike) -> "Corpus":
+    def select(self, sequences: ArrayLike) -> Corpus:
         """Keep the sequences at these positions (or under this mask), with the same vocabulary."""
         chosen = np.arange(self.num_sequences)[np.asarray(sequences)]
         return self.openings(gather(self.sequence_offsets, chosen)[0])
 
-    def openings(self, documents: NDArray[Any]) -> "Corpus":
+    def openings(self, documents: NDArray[Any]) -> Corpus:
         """Keep these documents, which are the first few, or all, of one sequence after another."""
         words, document_offsets = self.words_of(documents)
         sequence_offsets = np.flatnonzero(np.append(self.is_first[documents], True))
@@ -226,14 +226,14 @@ class Corpus:
         tokens, offsets = gather(self.document_offsets, documents)
         return self.words[tokens], offsets
 
-    def with_vocabulary(self, vocabulary: Sequence[str]) -> "Corpus":
+    def with_vocabulary(self, vocabulary: Sequence[str]) -> Corpus:
         """Match tokens by word to another vocabulary. Tokens outside it go; documents stay."""
         if self.channel_names:
             raise InputError("Each channel has its own words. Use keep_words or matched_to.")
         words = tuple(vocabulary)
         return self._with_tokens(places(self.vocabulary, words)[self.words], vocabulary=words)
 
-    def keep_words(self, kept: NDArray[np.bool_]) -> "Corpus":
+    def keep_words(self, kept: NDArray[np.bool_]) -> Corpus:
         """Keep the words under this (V,) mask, and their tokens. Documents stay."""
         before = np.append(0, np.cumsum(kept))
         return self._with_tokens(
@@ -242,7 +242,7 @@ class Corpus:
             channel_offsets=before[self.channel_offsets],
         )
 
-    def matched_to(self, other: "Corpus") -> "Corpus":
+    def matched_to(self, other: Corpus) -> Corpus:
         """Take another corpus's channels, words and levels, by name. What it lacks goes."""
         ours, nothing = {each.name: each for each in self.observations}, np.zeros(0, np.int32)
         rows = self.rows
@@ -261,11 +261,11 @@ class Corpus:
             rows=rows,
         )
 
-    def keep_tokens(self, kept: NDArray[np.bool_]) -> "Corpus":
+    def keep_tokens(self, kept: NDArray[np.bool_]) -> Corpus:
         """Keep the tokens under this (N,) mask. Words and documents stay."""
         return self._with_tokens(np.where(kept, self.words, -1))
 
-    def _with_tokens(self, words: NDArray[Any], **fields: Any) -> "Corpus":
+    def _with_tokens(self, words: NDArray[Any], **fields: Any) -> Corpus:
         """Give each token a new word, or drop it for -1."""
         offsets = np.append(0, np.cumsum(words >= 0))[self.document_offsets]
         return replace(self, words=words[words >= 0], document_offsets=offsets, **fields)

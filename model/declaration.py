@@ -183,7 +183,7 @@ class STTM:
             return fixed
         return numpyro.sample(name, dist.LogNormal(HYPERPRIOR_LOCATION, HYPERPRIOR_SCALE))
 
-    def on(self, corpus: Corpus) -> "STTM":
+    def on(self, corpus: Corpus) -> STTM:
         """An equal model whose parts and tables include this corpus's channels and observations."""
         self.check(corpus)
         if (layout := (len(corpus.channel_names), len(corpus.observations))) == self._layout:

@@ -76,7 +76,7 @@ def with_parts(
 
 
 def log_likelihoods(
-    model: "STTM",
+    model: STTM,
     corpus: Corpus,
     parameters: Arrays,
     num_particles: int = NUM_PARTICLES,
@@ -89,7 +89,7 @@ def log_likelihoods(
 
 
 def probabilities(
-    model: "STTM",
+    model: STTM,
     corpus: Corpus,
     parameters: Arrays,
     filtered: bool = False,
@@ -111,7 +111,7 @@ def probabilities(
 
 
 def subject_mixtures(
-    model: "STTM",
+    model: STTM,
     corpus: Corpus,
     parameters: Arrays,
     num_particles: int = NUM_PARTICLES,
@@ -123,7 +123,7 @@ def subject_mixtures(
     return parameters["omega"]
 
 
-def under_parameters(model: "STTM", corpus: Corpus, parameters: Arrays) -> HiddenMarkovModel:
+def under_parameters(model: STTM, corpus: Corpus, parameters: Arrays) -> HiddenMarkovModel:
     """Any model as the routines of `hmm` take it. New sequences get their mean mixtures."""
     hmm = _without_mixtures(model, corpus, parameters)
     if not model.num_subjects:
@@ -134,12 +134,12 @@ def under_parameters(model: "STTM", corpus: Corpus, parameters: Arrays) -> Hidde
     return _with_mixtures(hmm, _word_subjects(model, corpus, parameters), omega)
 
 
-def _lacks_mixtures(model: "STTM", parameters: Arrays) -> bool:
+def _lacks_mixtures(model: STTM, parameters: Arrays) -> bool:
     return model.num_subjects > 0 and "omega" not in parameters
 
 
 def _filtered(
-    model: "STTM", corpus: Corpus, parameters: Arrays, num_particles: int, seed: int
+    model: STTM, corpus: Corpus, parameters: Arrays, num_particles: int, seed: int
 ) -> Filtered:
     hmm, chi = (
         _without_mixtures(model, corpus, parameters),
@@ -149,7 +149,7 @@ def _filtered(
     return filter_subjects(hmm, chi, model.num_subjects, kappa, size, seed)
 
 
-def _without_mixtures(model: "STTM", corpus: Corpus, parameters: Arrays) -> HiddenMarkovModel:
+def _without_mixtures(model: STTM, corpus: Corpus, parameters: Arrays) -> HiddenMarkovModel:
     model, emissions = model.on(corpus), parameters.get("emissions")
     if emissions is None:
         pairs = ([parameters[table.parameter] for table in text.tables] for text in model.texts)
@@ -170,7 +170,7 @@ def _without_mixtures(model: "STTM", corpus: Corpus, parameters: Arrays) -> Hidd
     return with_parts(hmm, model.added_parts, corpus, parameters)
 
 
-def _word_subjects(model: "STTM", corpus: Corpus, parameters: Arrays) -> Floats:
+def _word_subjects(model: STTM, corpus: Corpus, parameters: Arrays) -> Floats:
     subjects = model.on(corpus).subjects
     assert subjects
     return _side_by_side(parameters, subjects.words, model.num_subjects, corpus.num_words)

@@ -21,14 +21,14 @@ class Observation(NamedTuple):
     documents: NDArray[np.int32]
     values: NDArray[np.int32]
 
-    def select(self, documents: NDArray[Any]) -> "Observation":
+    def select(self, documents: NDArray[Any]) -> Observation:
         kept, renumbered = members_of(self.documents, documents)
         return self._replace(documents=renumbered, values=self.values[kept])
 
-    def emptied(self) -> "Observation":
+    def emptied(self) -> Observation:
         return self._replace(documents=self.documents[:0], values=self.values[:0])
 
-    def with_levels(self, levels: tuple[str, ...]) -> "Observation":
+    def with_levels(self, levels: tuple[str, ...]) -> Observation:
         """Match values by name to other levels. Values outside them go."""
         values = places(self.levels, levels)[self.values]
         return Observation(self.name, levels, self.documents[values >= 0], values[values >= 0])
@@ -55,7 +55,7 @@ class Rows(NamedTuple):
     texts: NDArray[Any] | None = None
     channels: NDArray[Any] | None = None
 
-    def select(self, documents: NDArray[Any]) -> "Rows":
+    def select(self, documents: NDArray[Any]) -> Rows:
         kept, renumbered = members_of(self.documents, documents)
         taken: list[Any] = [None if values is None else values[kept] for values in self[1:]]
         return Rows(renumbered, *taken)

@@ -76,7 +76,7 @@ class Sampler(Protocol):
 class TabledChain(Chain):
     """Our own chains, which give the tables and priors of every part of their model by name."""
 
-    model: "STTM"
+    model: STTM
     concentrations: dict[str, float]
 
     @abstractmethod

@@ -43,7 +43,7 @@ class HiddenMarkovModel(NamedTuple):
     @classmethod
     def of(
         cls, pi: Floats, sequence_offsets: NDArray[np.int64], contexts: NDArray[np.int32]
-    ) -> "HiddenMarkovModel":
+    ) -> HiddenMarkovModel:
         """A model that emits nothing yet. pi is (C, S + 1, S), with the start last."""
         states, floored = pi.shape[-1], np.maximum(pi, SMALLEST_PROBABILITY)
         return cls(
@@ -64,7 +64,7 @@ class HiddenMarkovModel(NamedTuple):
             np.zeros((0, WIDTH)),
         )
 
-    def with_log_likelihoods(self, logs: Floats) -> "HiddenMarkovModel":
+    def with_log_likelihoods(self, logs: Floats) -> HiddenMarkovModel:
         """Give it a (D, S) table of log p(document | state)."""
         if logs.shape != (needed := (len(self.contexts), self.num_states)):
             raise ValueError(f"The table must have the shape {needed}, not {logs.shape}.")
@@ -75,14 +75,14 @@ class HiddenMarkovModel(NamedTuple):
 
     def with_symbols(
         self, symbols: NDArray[np.int32], offsets: NDArray[np.int64], emissions: Floats
-    ) -> "HiddenMarkovModel":
+    ) -> HiddenMarkovModel:
         """Let each document also emit a bag of symbols. `emissions` is padded."""
         unsigned = symbols.view(np.uint32)
         return self._replace(symbol_offsets=offsets, symbols=unsigned, emissions=emissions)
 
     def with_levels(
         self, levels: NDArray[np.int32], offsets: NDArray[np.int64], emissions: Floats
-    ) -> "HiddenMarkovModel":
+    ) -> HiddenMarkovModel:
         """The same for a second bag, which has no backgrounds."""
         unsigned = levels.view(np.uint32)
         return self._replace(level_offsets=offsets, levels=unsigned, level_emissions=emissions)

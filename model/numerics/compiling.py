@@ -5,14 +5,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from numba.core import caching, cgutils, config
 from numba.extending import register_jitable
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # In compiled code `int` keeps a narrow or unsigned type, which then fails to mix with others.
 as_int: Callable[[Any], Any] = np.int64
@@ -25,7 +23,7 @@ item_pointer = cgutils.get_item_pointer
 NUM_CORES: int = config.NUMBA_DEFAULT_NUM_THREADS  # type: ignore[attr-defined]
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a loop that Python calls. It releases the GIL, and is cached where it can be."""
     # Numba checks only the function's own file for changes, and would go on running an old copy
     # of a conditional or a constant that it had inlined. The name is part of the cache's key.
@@ -37,7 +35,7 @@ def compiled(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """Let compiled loops use a function at no cost. It stays plain Python, and cannot allocate."""
     return register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function)
 

@@ -42,7 +42,7 @@ class CountTable(NamedTuple):
     def shape(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
         return tuple(sizes[axis] for axis in self.axes)
 
-    def numbered(self, number: int | None) -> "CountTable":
+    def numbered(self, number: int | None) -> CountTable:
         """One of several such tables, each with its own prior, and its own words or levels."""
         axes = (numbered(axis, number) if axis in ("word", "level") else axis for axis in self.axes)
         name, parameter, prior = (numbered(x, number) for x in (self.name, *self[2:]))

@@ -40,7 +40,7 @@ class Drawn(NamedTuple):
     word_subjects: Floats  # [word, subject]: chi
 
     @classmethod
-    def empty(cls, chain: CountedChain) -> "Drawn":
+    def empty(cls, chain: CountedChain) -> Drawn:
         model, corpus, levels = chain.model, chain.corpus, chain.levels
         states, topics, subjects = model.num_states, model.num_topics, model.num_subjects
         emissions = table(corpus.num_words, states, np.float64)

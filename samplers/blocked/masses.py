@@ -48,7 +48,7 @@ class Masses(NamedTuple):
     state_weights: Floats  # [state, topic]: the mass, over the topic's sum over words
 
     @classmethod
-    def empty(cls, states: int, topics: int, words: int) -> "Masses":
+    def empty(cls, states: int, topics: int, words: int) -> Masses:
         heights = [states + words] * 4 + [2, 2, states]
         return cls(topics, *(table(rows, topics, np.float64) for rows in heights))
 

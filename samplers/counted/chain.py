@@ -39,7 +39,7 @@ class CountedChain(TabledChain):
 
     def __init__(
         self,
-        model: "STTM",
+        model: STTM,
         corpus: Corpus,
         moves: Sequence[Move],
         stream: Stream,
@@ -173,7 +173,7 @@ class CountedChain(TabledChain):
         return checked(name, labels, self.corpus.num_tokens, size).astype(np.uint16)
 
 
-def snapshot_dtype(model: "STTM", corpus: Corpus) -> np.dtype[np.void]:
+def snapshot_dtype(model: STTM, corpus: Corpus) -> np.dtype[np.void]:
     """A snapshot as one record."""
     return np.dtype(
         [

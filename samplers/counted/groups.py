@@ -27,7 +27,7 @@ class Tokens(NamedTuple):
     contexts: NDArray[np.uint32]
 
     @classmethod
-    def of(cls, corpus: Corpus) -> "Tokens":
+    def of(cls, corpus: Corpus) -> Tokens:
         # Unsigned indices spare Numba a test for negative ones at every token.
         return cls(
             corpus.words.view(np.uint32),
@@ -45,7 +45,7 @@ class Bag(NamedTuple):
     documents: NDArray[np.uint32]
 
     @classmethod
-    def of(cls, words: NDArray[np.int32], documents: NDArray[np.int32]) -> "Bag":
+    def of(cls, words: NDArray[np.int32], documents: NDArray[np.int32]) -> Bag:
         return cls(words.view(np.uint32), documents.view(np.uint32))
 
 
@@ -60,7 +60,7 @@ class Groups(NamedTuple):
     cursors: NDArray[np.uint32]  # [word, state], scratch
 
     @classmethod
-    def empty(cls, tokens: int, words: int, states: int) -> "Groups":
+    def empty(cls, tokens: int, words: int, states: int) -> Groups:
         most = min(tokens, words * states) + 1
         return cls(
             np.zeros(1, np.int64),

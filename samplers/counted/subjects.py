@@ -31,7 +31,7 @@ class Subjects(NamedTuple):
     channel_sizes: NDArray[np.int64]
 
     @classmethod
-    def empty(cls, corpus: Corpus, states: int, subjects: int) -> "Subjects":
+    def empty(cls, corpus: Corpus, states: int, subjects: int) -> Subjects:
         totals = table(corpus.num_channels, subjects, np.float64)
         totals[:, subjects:] = np.inf  # This gives the padding no weight.
         return cls(

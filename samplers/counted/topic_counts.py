@@ -17,7 +17,7 @@ class TopicCounts(NamedTuple):
     topic_totals: NDArray[np.float64]  # [0, topic]
 
     @classmethod
-    def empty(cls, states: int, topics: int, words: int) -> "TopicCounts":
+    def empty(cls, states: int, topics: int, words: int) -> TopicCounts:
         totals = table(1, topics, np.float64)
         totals[0, topics:] = np.inf  # This gives the padding no weight.
         return cls(topics, table(states, topics, np.int32), table(words, topics, np.int32), totals)

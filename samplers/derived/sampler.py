@@ -59,7 +59,7 @@ class Sampler:
         loop.write(f"return {loop.multiply(logs, logs=True)}")
         return loop
 
-    def start(self, stream: Stream, given: Mapping[str, Any]) -> "Chain":
+    def start(self, stream: Stream, given: Mapping[str, Any]) -> Chain:
         """A chain at a possible configuration, found by sweeping from a random one."""
         generator = spawn_generator(stream)
         for spread in (1, 0):  # A chain that can only move forwards is possible if it never moves.

@@ -90,7 +90,7 @@ def tabulate(expr: Expr, indices: Sequence[Expr], scope: Scope) -> NDArray[Any]:
     return np.broadcast_to(evaluate(expr, {**scope, **grid(indices)}), shape_of(indices))
 
 
-def totals_of(table: "Table", scope: Scope) -> list[NDArray[np.float64]]:
+def totals_of(table: Table, scope: Scope) -> list[NDArray[np.float64]]:
     """Count a table's draws afresh."""
     shape = shape_of(table.axes)
     sums = [np.zeros(prod(shape)) for _ in table.names]

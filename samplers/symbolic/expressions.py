@@ -32,7 +32,7 @@ class Expr:
     """
 
     op: str
-    args: tuple["Expr", ...] = ()
+    args: tuple[Expr, ...] = ()
     owner: Any = None
 
     def __hash__(self) -> int:
@@ -42,22 +42,22 @@ class Expr:
     def _hash(self) -> int:
         return hash((self.op, self.args, self.owner))
 
-    def __add__(self, other: "Expr | float") -> "Expr":
+    def __add__(self, other: Expr | float) -> Expr:
         return add(self, lift(other))
 
-    def __sub__(self, other: "Expr | float") -> "Expr":
+    def __sub__(self, other: Expr | float) -> Expr:
         return subtract(self, lift(other))
 
-    def __mul__(self, other: "Expr | float") -> "Expr":
+    def __mul__(self, other: Expr | float) -> Expr:
         return multiply(self, lift(other))
 
-    def __truediv__(self, other: "Expr | float") -> "Expr":
+    def __truediv__(self, other: Expr | float) -> Expr:
         return divide(self, lift(other))
 
-    def __pow__(self, other: "Expr | float") -> "Expr":
+    def __pow__(self, other: Expr | float) -> Expr:
         return power(self, lift(other))
 
-    def __iter__(self) -> Iterator["Expr"]:
+    def __iter__(self) -> Iterator[Expr]:
         """Itself, and all that is inside it."""
         yield self
         for arg in self.args:

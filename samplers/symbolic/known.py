@@ -26,7 +26,7 @@ class Known:
 
     value: Any = field(compare=False)
     template: str = ""
-    operands: tuple["Known", ...] = ()
+    operands: tuple[Known, ...] = ()
     label: str = ""
     origin: Any = None
 
@@ -48,7 +48,7 @@ class Known:
         """Whether it is the length of an axis."""
         return self.template.startswith(("len(", "np.shape("))
 
-    def ancestry(self) -> Iterator["Known"]:
+    def ancestry(self) -> Iterator[Known]:
         """All that it is made from, and then itself."""
         for operand in self.operands:
             yield from operand.ancestry()

@@ -58,7 +58,7 @@ class Site:
         for expr in (self.value, *self.arguments.values(), self.mask):
             yield from expr
 
-    def map(self, change: Callable[[Expr], Expr]) -> "Site":
+    def map(self, change: Callable[[Expr], Expr]) -> Site:
         return replace(
             self,
             shape=tuple(map(change, self.shape)),

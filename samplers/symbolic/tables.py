@@ -33,7 +33,7 @@ class Draws(NamedTuple):
     def parts(self) -> tuple[Expr, ...]:
         return *self.cell[::-1], *self.amounts, self.rest, *self.detail, self.guard
 
-    def map(self, change: Callable[[Expr], Expr]) -> "Draws":
+    def map(self, change: Callable[[Expr], Expr]) -> Draws:
         cell, amounts, detail = (
             tuple(map(change, x)) for x in (self.cell, self.amounts, self.detail)
         )
@@ -48,7 +48,7 @@ class Draws(NamedTuple):
             self.place,
         )
 
-    def renamed(self, new: dict[Expr, Expr]) -> "Draws":
+    def renamed(self, new: dict[Expr, Expr]) -> Draws:
         indices = tuple(new.get(index, index) for index in self.indices)
         return self.map(lambda x: ex.substitute(x, new))._replace(indices=indices)
 
@@ -66,13 +66,13 @@ class Table:
     axes: tuple[Expr, ...]
     draws: list[Draws] = field(default_factory=list)
     is_added: bool = False
-    of: "Table | None" = None
+    of: Table | None = None
 
     def at(self, *cell: Expr) -> tuple[Expr, ...]:
         return tuple(Expr("count", cell, (self, n)) for n in range(len(self.names)))
 
     @cached_property
-    def totals(self) -> "Table":
+    def totals(self) -> Table:
         draws = [x._replace(cell=x.cell[:-1]) for x in self.draws]
         return Table(self.names, self.axes[:-1], draws, self.is_added, self)
 

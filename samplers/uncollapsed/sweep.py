@@ -32,7 +32,7 @@ class SweepSpec(NamedTuple):
     mesh: Mesh | None
 
     @classmethod
-    def of(cls, model: STTM, corpus: Corpus, mesh: Mesh | None) -> "SweepSpec":
+    def of(cls, model: STTM, corpus: Corpus, mesh: Mesh | None) -> SweepSpec:
         learned = tuple(i for i, name in enumerate(TABLE_PRIORS) if name in model.learned_priors)
         return cls(learned, (corpus.num_documents, corpus.num_tokens, corpus.num_tokens), mesh)
 

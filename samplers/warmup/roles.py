@@ -28,7 +28,7 @@ def model_of_roles(trial: CountedChain, s: NDArray[Any], num_states: int) -> Top
     # States could follow position with no help from the text, and would never leave it.
     seen = tuple(_common(each) for each in corpus.observations if each.name != "position")
     model = TopicFreeModel(replace(corpus, observations=seen), s, num_states, trial.stream)
-    length = lengths.sum() / max(np.count_nonzero(lengths), 1)
+    length = lengths.sum() / max(int(np.count_nonzero(lengths)), 1)
     shared = np.clip(length / SHORT_DOCUMENT - 1, 0, 1) / trial.model.num_states
     model.favour_common_words(0.0 if trial.subjects else DOUBT, shared)
     return model

@@ -24,7 +24,7 @@ class Reference(NamedTuple):
     states: NDArray[Any]  # (D,)
     shares: NDArray[np.float64]  # (S,)
 
-    def by_falling_share(self) -> "Reference":
+    def by_falling_share(self) -> Reference:
         order = np.argsort(-self.shares, kind="stable")
         return Reference(
             np.argsort(order).astype(self.states.dtype)[self.states], self.shares[order]

@@ -94,7 +94,7 @@ def diagnose(mixing: Mixing, findings: Findings) -> Diagnosis:
     by_position = (
         findings.shares[findings.of_position].sum() >= LEAST_COVERED and not findings.covered
     )
-    findings = findings._replace(is_blank=findings.is_blank or by_position)
+    findings = findings._replace(is_blank=findings.is_blank or bool(by_position))
     asked, found, agreed = findings.num_asked, len(findings.shares), findings.agreed
     covered = findings.covered
     status, advice = mixing.status, mixing.advice

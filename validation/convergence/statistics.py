@@ -1,9 +1,7 @@
 """ArviZ's R-hat, ESS and MCSE for a set of quantities, and the limits that they must meet."""
 
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from types import ModuleType
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -74,23 +72,10 @@ def separation(values: NDArray[Any]) -> float:
     return min(np.ptp(x.mean(axis=1)) / max(x.std(axis=1).max(), LEAST_SPREAD) for x in halves)
 
 
-@contextmanager
-def _uncompiled_arviz() -> Iterator[ModuleType]:
-    """ArviZ 0.23 would compile a variance in every process, which takes longer than it saves."""
-    arviz = load_arviz()
-    compiling = arviz.__version__.startswith("0.") and arviz.Numba.numba_flag
-    if compiling:
-        arviz.Numba.disable_numba()
-    try:
-        yield arviz
-    finally:
-        if compiling:
-            arviz.Numba.enable_numba()
-
-
 def _statistics(values: NDArray[np.float64], several_chains: bool) -> NDArray[np.float64]:
     data = xr.Dataset({"x": (("quantity", "chain", "draw"), values)})
-    with _uncompiled_arviz() as arviz, warnings.catch_warnings():
+    arviz = load_arviz()
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # Chains that are constant, but apart.
         mcse, bulk = arviz.mcse(data)["x"], arviz.ess(data, method="bulk")["x"]
         tail = arviz.ess(data, method="tail", prob=(0.05, 0.95))["x"]

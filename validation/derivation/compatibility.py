@@ -131,7 +131,7 @@ class _OddsGraph:
         self.support = np.all([self.numbers >= 0, *(logs > -inf for logs in own.values())], axis=0)
         before = inf
         while self.support.sum() < before:
-            before = self.support.sum()
+            before = int(self.support.sum())
             for v, table in tables.items():
                 self.support &= (self.support[self.near[v]] | (table == -inf)).all(axis=1)
         for v, table in tables.items():

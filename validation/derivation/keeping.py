@@ -298,9 +298,9 @@ class KeptClaims(Claims):
             notes.insert(0, f"The densities are at {name} = {first} and at {second}.")
         if self._differ(self._call(asked).total, self._call(self._moved(asked, name)).total):
             notes.append(f"It depends on the present value of {name}, and no conditional may.")
-        claimed, true = map(tuple, odds)
+        ours, right = map(tuple, odds)
         kept = tuple(filter(None, notes))
-        return replace(found, claimed=claimed, true=true, factors=factors, notes=kept)
+        return replace(found, claimed=ours, true=right, factors=factors, notes=kept)
 
 
 def _by_parameter(true: Logs, reach: dict[str, list[str]], keys: set[str]) -> Logs:

@@ -97,7 +97,7 @@ def _agrees(function: Any, claims: Claims, answers: Answers, claimed: bool) -> b
                 answers.asked.updates[row].position,
                 *claims.args,
             )
-        except (AssertionError, ArithmeticError, IndexError, ValueError):  # A case of another form.
+        except AssertionError, ArithmeticError, IndexError, ValueError:  # A case of another form.
             return False
         logs = np.reshape(sum(factors.values()), (1, -1))
         if compare(

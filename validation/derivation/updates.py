@@ -34,7 +34,7 @@ class Questions(NamedTuple):
     @classmethod
     def crossing(
         cls, updates: Sequence[Update], configurations: NDArray[Any], shape: tuple[int, ...]
-    ) -> "Questions":
+    ) -> Questions:
         """Every update at every configuration, with the updates changing fastest."""
         repeated = configurations.repeat(len(updates), axis=0)
         return cls(updates[0].key, [*updates] * len(configurations), repeated, shape)
@@ -47,7 +47,7 @@ class Questions(NamedTuple):
         shape: tuple[int, ...],
         count: int,
         generator: np.random.Generator,
-    ) -> Iterator["Questions"]:
+    ) -> Iterator[Questions]:
         """In chunks. They run from even to lopsided, so that runs and unused values both occur."""
         step = max(1, _ELEMENTS_IN_A_CHUNK // (prod(shape) * len(sizes)))
         # The ends of a site are where errors hide, so they come first.
@@ -58,7 +58,7 @@ class Questions(NamedTuple):
             configurations = np.minimum((shares * sizes).astype(int), sizes - 1)
             yield cls(updates[0].key, [updates[turn] for turn in chunk], configurations, shape)
 
-    def take(self, rows: Any) -> "Questions":
+    def take(self, rows: Any) -> Questions:
         updates = [self.updates[row] for row in rows]
         return self._replace(updates=updates, configurations=self.configurations[rows])
 

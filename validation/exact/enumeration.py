@@ -71,7 +71,7 @@ class DiscreteDistribution:
             total = total + np.tensordot(self.probabilities[numbers], np.asarray(results, float), 1)
         return total if np.ndim(total) else float(total)
 
-    def distance(self, other: "DiscreteDistribution | NDArray[Any]") -> float:
+    def distance(self, other: DiscreteDistribution | NDArray[Any]) -> float:
         """The total variation distance to another distribution on the same configurations."""
         theirs = other.probabilities if isinstance(other, DiscreteDistribution) else other
         return float(np.abs(self.probabilities - theirs).sum() / 2)

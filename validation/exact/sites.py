@@ -40,7 +40,7 @@ class Site(NamedTuple):
     value: Any
 
     @classmethod
-    def unwrap(cls, message: dict[str, Any]) -> "Site":
+    def unwrap(cls, message: dict[str, Any]) -> Site:
         fn, value = message["fn"], message["value"]
         shape = tuple(message["kwargs"].get("sample_shape", ())) + tuple(fn.shape())
         if value is not None:

@@ -97,7 +97,7 @@ class SamplerReport:
             f"statistics, false-alarm rate at most {self.false_alarm_rate:g}."
         )
 
-    def plot(self) -> "Figure":
+    def plot(self) -> Figure:
         """A panel for each statistic. The test fails exactly when a point leaves its band."""
         prepare_matplotlib()
         import matplotlib.pyplot as plt

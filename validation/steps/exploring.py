@@ -153,7 +153,7 @@ class Explorer:
         self._execute(state, run)
         return [(name, line, str(result.tolist())) for name, line, result in run.log]
 
-    def _follow(self, run: "_Exploring", watched: bool) -> State:
+    def _follow(self, run: _Exploring, watched: bool) -> State:
         state, self.num_runs = run.branch.state, self.num_runs + 1
         with self._randomness.watching(run) if watched else nullcontext():
             outcome, extras = self._execute(state, run)
@@ -207,7 +207,7 @@ class Explorer:
             try:
                 array = np.asarray(values[name])
                 whole = array.astype(np.int64) if array.dtype != object else None
-            except (KeyError, TypeError, ValueError):
+            except KeyError, TypeError, ValueError:
                 whole = None
             if whole is None or whole.shape != site.shape or (whole != array).any():
                 return f"left values[{name!r}] without whole numbers in the shape {site.shape}."

@@ -19,7 +19,7 @@ def _draw(method: Callable[..., Any]) -> Callable[..., Any]:
     name = method.__name__
 
     @wraps(method)
-    def checked(self: "ScriptedGenerator", *args: Any, **options: Any) -> Any:
+    def checked(self: ScriptedGenerator, *args: Any, **options: Any) -> Any:
         run = self.run
         run.pause((name, args, options))
         if not run.replaying:

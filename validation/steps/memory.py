@@ -158,7 +158,7 @@ class Memory:
         def get(name: str, default: Any) -> Any:
             try:
                 return vars(item)[name] if isinstance(item, type) else getattr(item, name)
-            except (AttributeError, KeyError, ValueError):
+            except AttributeError, KeyError, ValueError:
                 return default
 
         def write(values: list[Any]) -> None:

@@ -44,7 +44,7 @@ class NeedsFloat(Refusal):
 class Draw:
     """What is known of one draw: its interval, and its rank among any that it was compared with."""
 
-    def __init__(self, generator: "ScriptedGenerator") -> None:
+    def __init__(self, generator: ScriptedGenerator) -> None:
         self.generator, self.low, self.high = generator, 0.0, 1.0
         self.ranking: list[Draw] = []
 
@@ -70,7 +70,7 @@ class Draw:
         self.high = point
         return True
 
-    def precedes(self, other: "Draw") -> bool:
+    def precedes(self, other: Draw) -> bool:
         for one, edges in ((self, other), (other, self)):
             one.is_below(edges.low)
             one.is_below(edges.high)

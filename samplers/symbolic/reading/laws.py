@@ -33,22 +33,22 @@ class Law:
         usual = VECTORS.get(self.name)
         return "logits" if usual and "logits" in self.arguments else usual
 
-    def over(self, shape: Shape) -> "Law":
+    def over(self, shape: Shape) -> Law:
         """Broadcast against a shape that takes in the hidden axes."""
         shapes = (Array(x, lambda *_: ex.ZERO) for x in (shape, self.shape))
         return replace(self, shape=self.tracer.axes.align(*shapes)[0])
 
-    def expand(self, batch_shape: Any) -> "Law":
+    def expand(self, batch_shape: Any) -> Law:
         return self.over((*self.tracer.operations._shape(batch_shape), *[ex.ONE] * self.hidden))
 
-    def expand_by(self, sample_shape: Any) -> "Law":
+    def expand_by(self, sample_shape: Any) -> Law:
         return replace(self, shape=(*self.tracer.operations._shape(sample_shape), *self.shape))
 
-    def to_event(self, reinterpreted_batch_ndims: Any = None) -> "Law":
+    def to_event(self, reinterpreted_batch_ndims: Any = None) -> Law:
         count = reinterpreted_batch_ndims
         return replace(self, hidden=len(self.shape) if count is None else self.hidden + int(count))
 
-    def mask(self, mask: Any) -> "Law":
+    def mask(self, mask: Any) -> Law:
         added = self.tracer.operations.getitem(mask, (..., *[None] * self.hidden))
         kept = self.tracer.axes.elementwise(ex.all_of, self.kept, added)
         return replace(self.over(added.shape), kept=kept)

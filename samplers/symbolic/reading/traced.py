@@ -52,7 +52,7 @@ class Traced:
 
     def __init__(
         self,
-        tracer: "Tracer",
+        tracer: Tracer,
         known: Known | None,
         view: Callable[[], Array] | None = None,
         exact: bool = False,
@@ -248,11 +248,11 @@ for _method, _operator in _OPERATORS.items():
 class _Updater:
     """`array.at[key]`, as in a prior with one large entry."""
 
-    tracer: "Tracer"
+    tracer: Tracer
     array: Traced
     key: Any = None
 
-    def __getitem__(self, key: Any) -> "_Updater":
+    def __getitem__(self, key: Any) -> _Updater:
         return _Updater(self.tracer, self.array, key)
 
     def get(self) -> Any:
@@ -316,7 +316,7 @@ def holes_for(args: Any, kwargs: dict[str, Any]) -> str:
     return ", ".join(["{}"] * len(args) + [f"{key}={{}}" for key in kwargs])
 
 
-def unreadable(tracer: "Tracer", reason: object) -> Traced:
+def unreadable(tracer: Tracer, reason: object) -> Traced:
     """The result of something that cannot be followed. That matters only if it reaches a site."""
 
     def fail() -> Array:

@@ -55,7 +55,7 @@ def _exit_statuses() -> Iterator[None]:
     try:
         yield
         print(end="", flush=True)
-    except (click.ClickException, click.exceptions.Exit):
+    except click.ClickException, click.exceptions.Exit:
         raise
     except InputError as error:
         _exit(BAD_INPUT, f"Error: {error}\n")

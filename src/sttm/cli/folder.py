@@ -95,7 +95,7 @@ def fit_file(place: Path) -> Path:
     return place / FIT if os.path.isdir(place) else place
 
 
-def load_finished(place: Path, out: Path | None, overwrite: bool) -> "sttm.Fit":
+def load_finished(place: Path, out: Path | None, overwrite: bool) -> sttm.Fit:
     """Open a fit, once it is clear that what is made from it can be written."""
     if out:
         require_writable(out, overwrite)
@@ -109,7 +109,7 @@ def load_finished(place: Path, out: Path | None, overwrite: bool) -> "sttm.Fit":
     return fit
 
 
-def read_like(fit: "sttm.Fit", file: Path, given: dict[str, Any]) -> "sttm.Corpus":
+def read_like(fit: sttm.Fit, file: Path, given: dict[str, Any]) -> sttm.Corpus:
     parts = {
         "context": ("contexts", fit.corpus.context_names),
         "channel": ("channels", fit.corpus.channel_names),
@@ -121,7 +121,7 @@ def read_like(fit: "sttm.Fit", file: Path, given: dict[str, Any]) -> "sttm.Corpu
     return options.read(file, given, like=fit.corpus)
 
 
-def write_results(fit: "sttm.Fit", folder: Path) -> None:
+def write_results(fit: sttm.Fit, folder: Path) -> None:
     """Write the tables and the report, replacing those of the same fit when it was shorter."""
     names = TABLES + OF_STEPS * fit.corpus.has_steps + OF_SUBJECTS * bool(fit.model.subjects)
     for name in names + OF_OBSERVATIONS * bool(fit.corpus.observations):

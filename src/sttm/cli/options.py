@@ -99,7 +99,7 @@ def take(options: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: value for name, value in taken.items() if value is not None}
 
 
-def read(file: Path, options: dict[str, Any], like: "sttm.Corpus | None" = None) -> "sttm.Corpus":
+def read(file: Path, options: dict[str, Any], like: sttm.Corpus | None = None) -> sttm.Corpus:
     """Read a corpus by the `columns` and `words` options, which this removes, and describe it."""
     given = take(options, *_READING, *_SHAPING)
     if observed := options.pop("observed", ()):

@@ -23,7 +23,7 @@ def paragraph(text: str, bullet: str = "") -> None:
     say(textwrap.fill(text, width, initial_indent=bullet, subsequent_indent=" " * len(bullet)))
 
 
-def print_overview(fit: "sttm.Fit") -> None:
+def print_overview(fit: sttm.Fit) -> None:
     from ..plots.overview import overview
 
     opening = overview(fit)
@@ -36,7 +36,7 @@ def print_overview(fit: "sttm.Fit") -> None:
         paragraph(f"{subject}. {text}", "- ")
 
 
-def print_verdict(fit: "sttm.Fit") -> None:
+def print_verdict(fit: sttm.Fit) -> None:
     diagnosis = fit.diagnose()
     heading("Technical verdict")
     paragraph(f"{diagnosis.verdict} {diagnosis.advice}")
@@ -45,7 +45,7 @@ def print_verdict(fit: "sttm.Fit") -> None:
     paragraph(fit.summary_note)
 
 
-def print_fit(fit: "sttm.Fit") -> None:
+def print_fit(fit: sttm.Fit) -> None:
     """The overview and, if there are states, those, the topics, ArviZ's summary and the verdict."""
     from ..plots.parts import telling_levels, with_channel
     from ..plots.picture import percent, shorten, with_range
@@ -79,7 +79,7 @@ def print_fit(fit: "sttm.Fit") -> None:
     print_verdict(fit)
 
 
-def print_convergence(fit: "sttm.Fit") -> None:
+def print_convergence(fit: sttm.Fit) -> None:
     """ArviZ's statistics of the scalars, and the worst in each family of the other quantities."""
     import pandas as pd
 

@@ -87,27 +87,23 @@ def _from_arviz(name: str, fit: Fit, description: str) -> Picture:
         arviz = load_arviz()
         options: dict[str, Any] = {"var_names": _QUANTITIES, "backend": "matplotlib"}
         options["coords"] = {"draw": slice(None, None, ceil(fit.num_samples / _MOST_DRAWS[name]))}
-        is_older = arviz.__version__.startswith("0.")
-        if name == "plot_trace" and is_older:
-            options |= {"compact": False, "trace_kwargs": {"alpha": 0.8}}
-        if name == "plot_rank" and not is_older:
+        if name == "plot_rank":
             options["visuals"] = {"remove_axis": False}
-        drawn = getattr(arviz, name)(data, **options)
-        figure = drawn.viz["figure"].item() if hasattr(drawn, "viz") else drawn.flat[0].figure
+        figure = getattr(arviz, name)(data, **options).viz["figure"].item()
         pyplot.close(figure)
         _tidy(figure, fit.num_chains)
         return _picture(figure, description)
 
 
 def _tidy(figure: Figure, num_chains: int) -> None:
-    """Give the figures of both generations of ArviZ one size, and a key to the chains."""
+    """Give ArviZ's figure our size, and a key to the chains."""
     rows = max(len(figure.axes) // 2, 1)
     height = 1.2 + 2 * rows
     figure.set_layout_engine("none")
     figure.set_size_inches(10, height)
     figure.subplots_adjust(0.1, 0.6 / height, 0.98, 1 - 0.7 / height, wspace=0.28, hspace=0.45)
     for axes in figure.axes:
-        # ArviZ 1.x marks suspicious ranks in black, which can bury the chains' colours.
+        # ArviZ marks suspicious ranks in black, which can bury the chains' colours.
         for mark in [*axes.findobj(PathCollection), *axes.texts]:
             mark.remove()
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import date, timedelta
 from numbers import Real
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,10 +30,10 @@ _TIME_LIKE = re.compile(
     r"time|hour|clock|(?<![a-z])date|created|posted|(?:sent|_at|\bts)\b", re.IGNORECASE
 )
 
-Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Iterable[Iterable[Iterable[str]]]
-Options: TypeAlias = dict[str, Any]
+type Source = str | os.PathLike[str] | pd.DataFrame | Iterable[Iterable[Iterable[str]]]
+type Options = dict[str, Any]
 # A corpus with a document for each row and, if those are to be joined into steps, their moments.
-Read: TypeAlias = tuple[Corpus, Moments | None]
+type Read = tuple[Corpus, Moments | None]
 
 # What `like` carries over. The rest describes one file, or depends on its word counts.
 _DEFAULTS: Options = {

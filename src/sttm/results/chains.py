@@ -50,7 +50,7 @@ class StoredChain:
     priors: Arrays
 
     @classmethod
-    def of(cls, recorder: Recorder, record: Record) -> "StoredChain":
+    def of(cls, recorder: Recorder, record: Record) -> StoredChain:
         span, full = (recorder.plan.num_dropped, recorder.plan.num_draws), record.series["full"]
         rows, trace = full.rows(*span), record.series["trace"].arrays
         draws, model = np.arange(rows.start, rows.stop) * full.stride, recorder.model
@@ -60,7 +60,7 @@ class StoredChain:
         )
 
     @classmethod
-    def joined(cls, chains: list["StoredChain"]) -> "StoredChain":
+    def joined(cls, chains: list[StoredChain]) -> StoredChain:
         def join(parts: list[Arrays]) -> Arrays:
             return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
@@ -68,7 +68,7 @@ class StoredChain:
         arrays, priors = join([c.arrays for c in chains]), join([c.priors for c in chains])
         return replace(chains[0], draws=draws, arrays=arrays, priors=priors)
 
-    def only(self, rows: NDArray[np.int64]) -> "StoredChain":
+    def only(self, rows: NDArray[np.int64]) -> StoredChain:
         arrays, priors = ({n: x[rows] for n, x in d.items()} for d in (self.arrays, self.priors))
         return replace(self, draws=self.draws[rows], arrays=arrays, priors=priors)
 
@@ -126,7 +126,8 @@ class StoredChain:
             return {}
         kappa = self.priors[subjects.mixtures.prior][rows].mean()
         omega = normalised(self.arrays[subjects.mixtures.name][rows].mean(axis=0) + kappa)
-        means, chosen = {"omega": omega, "kappa": kappa}, range(len(self.draws))[rows]
+        means: Arrays = {"omega": omega, "kappa": np.asarray(kappa)}
+        chosen = range(len(self.draws))[rows]
         for table in subjects.words:
             counts = reduce(add, (self.words(row, table) for row in chosen)).toarray() / len(chosen)
             means[table.parameter] = normalised(counts + self.priors[table.prior][rows].mean())

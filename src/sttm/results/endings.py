@@ -23,7 +23,7 @@ class IfNoEnd(Noted):
     """Probabilities given that the sequence goes on, which say when shown how often it does not."""
 
     @classmethod
-    def of(cls, table: pd.DataFrame, ends: Floats) -> "IfNoEnd":
+    def of(cls, table: pd.DataFrame, ends: Floats) -> IfNoEnd:
         likeliest = pd.Series(ends, table.index)[ends >= 0.005].nlargest(10)
         listed = ", ".join(f"{end:.0%} after {name!r}" for name, end in likeliest.items())
         noted = cls(table)

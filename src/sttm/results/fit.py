@@ -77,7 +77,7 @@ class Fit(FitTables, NewData):
         return not (by_position or self.num_states == 1 < self.model.num_states)
 
     def to_arviz(self, log_likelihood: bool = False) -> Any:
-        """The draws, as an `InferenceData` under ArviZ 0.x and a `DataTree` under 1.x.
+        """The draws, as the `xarray.DataTree` that ArviZ takes.
 
         Kept sites have the sampler's raw labels. With `log_likelihood`, each sequence's is added,
         and the draws are thinned to those that were stored in full.
@@ -155,7 +155,7 @@ class Fit(FitTables, NewData):
         checkpoint: str | PathLike[str] | None = None,
         checkpoint_seconds: float = defaults.CHECKPOINT_SECONDS,
         overwrite: bool = False,
-    ) -> "Fit":
+    ) -> Fit:
         """Finish the planned run and take `num_samples` more draws a chain, as a new fit.
 
         The draws are those of an unbroken run, bit for bit. Other arguments are as in `sttm.fit`.

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from sttm.model.likelihood import NUM_PARTICLES
-from sttm.validation.convergence import load_arviz
 
 from .posterior import Posterior
 from .scoring import log_likelihood_draws
@@ -48,7 +47,4 @@ def to_arviz(posterior: Posterior, log_likelihood: bool) -> Any:
             {"chain": draws["chain"], "draw": draws["draw"], "sequence": corpus.sequence_ids},
         )
         groups = {"posterior": draws, "log_likelihood": by_sequence}
-    arviz = load_arviz()
-    if arviz.__version__.startswith("0."):
-        return arviz.InferenceData(**groups)
     return xr.DataTree.from_dict(groups)

@@ -48,7 +48,7 @@ class MeanParameters(NamedTuple):
     emissions: Floats
 
     @classmethod
-    def of(cls, means: Arrays) -> "MeanParameters":
+    def of(cls, means: Arrays) -> MeanParameters:
         return cls(means["pi"], means["emissions"])
 
 
@@ -196,7 +196,7 @@ class Posterior:
         pairs = zip(part.words, part.texts, strict=True)
         return {table.parameter: chi[:, text.words(self.corpus)] for table, text in pairs} | {
             "omega": normalised(found.mixtures + found.alpha[:, None, None]).mean(axis=0),
-            "kappa": found.alpha.mean(),
+            "kappa": np.asarray(found.alpha.mean()),
         }
 
     def state_topics(self, channel: int) -> Floats:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from .posterior import Posterior
 
 
-def watched_draws(posterior: "Posterior") -> Draws:
+def watched_draws(posterior: Posterior) -> Draws:
     model, corpus, columns = posterior.model, posterior.corpus, posterior.recorder.watched_columns
     stride, sizes = posterior.records[0].series["watched"].stride, model.sizes(corpus)
     thinned = slice(-posterior.recorder.plan.num_dropped % stride, None, stride)

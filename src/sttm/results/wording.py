@@ -24,7 +24,7 @@ class Wording:
     tokens: Floats
 
     @classmethod
-    def of_states(cls, chains: Sequence[AlignedChain]) -> "Wording":
+    def of_states(cls, chains: Sequence[AlignedChain]) -> Wording:
         """Each state's own words, which take in first and last tokens, but no subject's."""
         model, corpus = chains[0].stored.model, chains[0].stored.corpus
 
@@ -45,7 +45,7 @@ class Wording:
         return cls(corpus, counts / tokens[:, corpus.word_channels], tokens)
 
     @classmethod
-    def of_topics(cls, corpus: Corpus, topics: AlignedTopics, channel: int | None) -> "Wording":
+    def of_topics(cls, corpus: Corpus, topics: AlignedTopics, channel: int | None) -> Wording:
         """The topics of one channel or, with None, the subjects."""
         if channel is not None and corpus.channel_names:
             alone = corpus.keep_words(corpus.word_channels == channel)

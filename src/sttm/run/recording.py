@@ -46,7 +46,7 @@ class Watchlist:
     excerpt: NDArray[np.int64]
 
     @classmethod
-    def of(cls, corpus: Corpus, num_states: int) -> "Watchlist":
+    def of(cls, corpus: Corpus, num_states: int) -> Watchlist:
         generator = np.random.default_rng(0)
         documents = generator.permutation(corpus.filled_documents)
         documents = np.sort(documents[: max(WATCHED_DOCUMENTS, 40 * num_states)])

@@ -39,7 +39,7 @@ class SparseCounts(NamedTuple):
     counts: NDArray[np.int32]
 
     @classmethod
-    def of(cls, table: NDArray[np.int32]) -> "SparseCounts":
+    def of(cls, table: NDArray[np.int32]) -> SparseCounts:
         flat = table.T.ravel()
         cells = np.flatnonzero(flat > 0)
         return cls(cells.astype(np.min_scalar_type(flat.size)), flat[cells])
@@ -58,7 +58,7 @@ class Series:
     arrays: Arrays
 
     @classmethod
-    def empty(cls, fields: Mapping[str, Field], num_draws: int, stride: int) -> "Series":
+    def empty(cls, fields: Mapping[str, Field], num_draws: int, stride: int) -> Series:
         return cls(stride, {name: x.empty(-(-num_draws // stride)) for name, x in fields.items()})
 
     def rows(self, first_draw: int, stop_draw: int) -> slice:
@@ -72,7 +72,7 @@ class Series:
         for name, value in values.items():
             self.arrays[name][draw // self.stride] = value
 
-    def copy_from(self, earlier: "Series", num_draws: int) -> None:
+    def copy_from(self, earlier: Series, num_draws: int) -> None:
         for name, values in earlier.between(0, num_draws).items():
             kept = values[:: self.stride // earlier.stride]
             self.arrays[name][: len(kept)] = kept

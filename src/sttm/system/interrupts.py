@@ -65,7 +65,7 @@ def insist_on_ctrl_c() -> Iterator[None]:
         else:
             earlier(number, frame)
 
-    def on_dropped(dropped: "sys.UnraisableHookArgs") -> None:
+    def on_dropped(dropped: sys.UnraisableHookArgs) -> None:
         if dropped.exc_type is KeyboardInterrupt:
             retry()
         else:

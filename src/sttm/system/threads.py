@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from sttm.model.numerics.compiling import NUM_CORES
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def on_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def on_threads[Item, Result](
+    function: Callable[[Item], Result], items: Sequence[Item]
+) -> Iterator[Result]:
     """The results in order. Only a few are made ahead, since each may be large."""
     with ThreadPoolExecutor(NUM_CORES, "sttm-summary") as pool:
         for first in range(0, len(items), NUM_CORES):

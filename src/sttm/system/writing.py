@@ -130,9 +130,7 @@ def write_text(text: str, path: PathLike, overwrite: bool) -> None:
         draft.write_text(text, encoding="utf-8", newline="")
 
 
-def write_csv(
-    table: "pd.DataFrame | pd.Series", path: PathLike, *, overwrite: bool = False
-) -> None:
+def write_csv(table: pd.DataFrame | pd.Series, path: PathLike, *, overwrite: bool = False) -> None:
     """Save a table of results. Text such as `=1+1` gains a leading `'`, so that it stays text."""
     import pandas as pd
 
@@ -140,7 +138,7 @@ def write_csv(
         stream_csv(pd.DataFrame(table), file)
 
 
-def stream_csv(table: "pd.DataFrame", file: IO[bytes], spell: Callable[[str], str] = str) -> None:
+def stream_csv(table: pd.DataFrame, file: IO[bytes], spell: Callable[[str], str] = str) -> None:
     """Write a table, with its index if that has a name. Arrow is many times quicker than pandas."""
     import pyarrow
     import pyarrow.csv

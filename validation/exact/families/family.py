@@ -79,7 +79,7 @@ class Family(ABC):
         """Fill `plain` and `random`."""
 
     @abstractmethod
-    def integrate(self, batch: "Batch") -> None:
+    def integrate(self, batch: Batch) -> None:
         """Add this family's terms to the batch, or refuse the model."""
 
 
