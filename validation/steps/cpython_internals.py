@@ -17,14 +17,17 @@ from typing import Any, NamedTuple
 
 READABLE = (
     sys.implementation.name == "cpython"
-    and (3, 11) <= sys.version_info[:2] <= (3, 13)
+    and sys.version_info[:2] in {(3, 14), (3, 15)}
     and object.__basicsize__ == 16  # 64 bits, with the GIL and without debugging fields
 )
-# Offsets of f_frame in PyFrameObject, and of stacktop and localsplus in _PyInterpreterFrame.
-_DATA, _TOP, _SLOTS = 24, 64, 72
+# Places, in words, of f_frame in PyFrameObject and of the fields of _PyInterpreterFrame.
+_DATA = 3
+_CODE, _CALLER, _OBJECT, _TOP, _SLOTS = 0, 1, 6, 8, 10
+# A slot's two lowest bits say how it holds its object, or that it is itself a number.
+_TAG = 0b11
 
 _CALLS = {"CALL", "CALL_KW", "CALL_FUNCTION_EX"}
-_NEVER_NEXT = {"RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_FORWARD"}
+_NEVER_NEXT = {"RETURN_VALUE", "RAISE_VARARGS", "RERAISE", "JUMP_FORWARD"}
 _NEVER_NEXT |= {"JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"}
 _SEE_ALL_LOCALS = {"locals", "vars", "eval", "exec", "super", "f_locals"}
 
@@ -34,21 +37,34 @@ class _Call(NamedTuple):
     top: int  # the slot above those, where its operands start
 
 
-def held_values(frame: FrameType) -> list[Any] | None:
-    """All that a frame which waits for a call can still use, or None if that cannot be known."""
-    call = _calls(frame.f_code).get(frame.f_lasti) if READABLE else None
-    if call is None:
+def held_by_caller(callee: FrameType) -> list[Any] | None:
+    """All that the frame which waits for this one can still use, or None if that is not known."""
+    if not READABLE or (frame := callee.f_back) is None:
         return None
-    data = ctypes.c_void_p.from_address(id(frame) + _DATA).value or 0
-    header = (ctypes.c_void_p * (_TOP // 8)).from_address(data)
-    # The interpreter saves the top in a call from Python straight to Python. In a call through C,
-    # which may hold a loop of its own, it is -1.
-    top = ctypes.c_int.from_address(data + _TOP).value
-    if top != call.top or not {id(frame), id(frame.f_code)}.issubset(header):
+    if (call := _calls(frame.f_code).get(frame.f_lasti)) is None:
         return None
-    addresses = (ctypes.c_void_p * top).from_address(data + _SLOTS)
-    objects = (ctypes.py_object * top).from_address(data + _SLOTS)
-    return [objects[slot] if addresses[slot] else ... for slot in call.needed]
+    data = _words(id(frame), _DATA + 1)[_DATA]
+    header = _words(data, _SLOTS)
+    # A call through C, which may hold a loop of its own, puts another frame between the two.
+    if (
+        _words(_words(id(callee), _DATA + 1)[_DATA], _SLOTS)[_CALLER] != data
+        or header[_OBJECT] != id(frame)
+        or header[_CODE] & ~_TAG != id(frame.f_code)
+        or header[_TOP] != data + 8 * (_SLOTS + call.top)
+    ):
+        return None
+    slots = _words(data + 8 * _SLOTS, call.top)
+    return [_value(slots[slot]) for slot in call.needed]
+
+
+def _words(address: int, count: int) -> Any:
+    return (ctypes.c_uint64 * count).from_address(address)
+
+
+def _value(bits: int) -> Any:
+    if bits & _TAG == _TAG:  # From 3.15, the place of a loop in a list or a tuple.
+        return bits >> 2
+    return ctypes.py_object.from_buffer(ctypes.c_uint64(bits & ~_TAG)).value if bits > _TAG else ...
 
 
 @lru_cache(256)
@@ -63,7 +79,7 @@ def _calls(code: CodeType) -> dict[int, _Call]:
     for offset, instruction in instructions.items():
         if instruction.opname not in _NEVER_NEXT and offset in following:
             exits[offset].append((following[offset], False))
-        if instruction.opcode in dis.hasjrel:
+        if instruction.opcode in dis.hasjump:
             exits[offset].append((instruction.argval, True))
 
     depths, waiting = {0: 0}, [0]

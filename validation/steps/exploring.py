@@ -18,7 +18,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from ..exact.space import Space
 from ..exact.user_code import describe_error
-from .cpython_internals import held_values
+from .cpython_internals import held_by_caller
 from .generator import ScriptedGenerator
 from .memory import Memory
 from .randomness import OtherRandomness
@@ -308,12 +308,12 @@ class _Exploring(Run):
             return None
         memory = self._explorer.memory
         state: list[Any] = [call, self._values, memory.changes()]
-        frame: Any = sys._getframe(3)  # This, `pause` and the generator's method lie above it.
-        while frame.f_code is not self._driver:
-            if (held := held_values(frame)) is None or frame.f_back is None:
+        frame: Any = sys._getframe(2)  # The generator's method, which called `pause`.
+        while frame.f_back.f_code is not self._driver:
+            if (held := held_by_caller(frame)) is None or frame.f_back.f_back is None:
                 return None
-            state += frame.f_code, frame.f_lasti, held
             frame = frame.f_back
+            state += frame.f_code, frame.f_lasti, held
         return memory.fingerprint(state)
 
 

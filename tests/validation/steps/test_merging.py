@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from sttm.validation.exact.sites import Unknown
 from sttm.validation.exact.space import Space
-from sttm.validation.steps.cpython_internals import held_values
+from sttm.validation.steps.cpython_internals import held_by_caller
 from sttm.validation.steps.exploring import Explorer
 from sttm.validation.steps.unread import StillNeeded
 
@@ -132,6 +132,21 @@ def hidden_in_a_closure(values, rng):
     values["z"][1] = rng.integers(2) * recall()
 
 
+class Remembering:
+    def __init__(self, z, rng):
+        self.old, z[0] = z[0], 0
+        z[1] = rng.integers(2)
+
+
+def hidden_in_an_unfinished_object(values, rng):
+    values["z"][2] = Remembering(values["z"], rng).old
+
+
+def hidden_in_a_list(values, rng):
+    for i in [0, 1, 0]:
+        update(values["z"], i, rng)
+
+
 SCRATCH = {}
 
 
@@ -172,10 +187,10 @@ def test_merging_changes_no_probability_of_a_random_program(loop, statements):
 
 def test_cpythons_frames_are_laid_out_as_expected():
     def look():
-        return held_values(sys._getframe(1))
+        return held_by_caller(sys._getframe())
 
     def wait(dead, live):
-        for _ in (1, 2):
+        for _ in range(2):
             held = look()
             dead = None
             found.append((held, dead, live))
@@ -184,4 +199,4 @@ def test_cpythons_frames_are_laid_out_as_expected():
     wait("dead", "live")
     held = found[0][0]
     assert [x for x in held if isinstance(x, str)] == ["live"]
-    assert [type(x).__name__ for x in held if hasattr(x, "__next__")] == ["tuple_iterator"]
+    assert [type(x).__name__ for x in held if hasattr(x, "__next__")] == ["range_iterator"]
