@@ -1,6 +1,7 @@
 """What a fit may be used for: the strict verdict, and how far each layer of findings repeats."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,7 +33,8 @@ class Diagnosis:
         table: A row of ArviZ statistics for each quantity. Only `decisive` rows can fail a run.
         r_hat_limit: The largest R-hat that passes, given how many quantities there are.
         state_support: (S,) the share of pairs of independent results in which both have the state.
-        agreed_states: The states that another seed can be expected to find again.
+        agreed_states: The states that another seed can be expected to find again, by name if
+            they are named.
         agreed_share: The share of the documents that they hold.
         state_agreement: (S,) the cosine of each state with its match in the least agreeing chain.
         chain_agreement: (chains, chains) adjusted Rand indices of documents' usual states.
@@ -56,7 +58,7 @@ class Diagnosis:
     table: pd.DataFrame
     r_hat_limit: float
     state_support: NDArray[np.float64]
-    agreed_states: tuple[int, ...]
+    agreed_states: tuple[Any, ...]
     agreed_share: float
     state_agreement: NDArray[np.float64]
     chain_agreement: NDArray[np.float64]
@@ -133,10 +135,7 @@ def diagnose(mixing: Mixing, findings: Findings) -> Diagnosis:
             "try num_subjects (--subjects)."
         )
 
-    layers = layers_of(findings, status == CONVERGED)
-    notes = [f"{name.capitalize()} ({trust}): {use}" for name, (trust, use) in layers.items()]
-    if len(set(layers.values())) == 1:
-        notes = [layers["states"][1]] * (status != NO_STATES)
+    notes = []
     if 1 < found < asked and status != NO_STATES:
         notes.append(f"The data tell only {found} of the model's {asked} states apart.")
     if constant := (mixing.table["finite"] & ~mixing.table["assessable"]).sum():
@@ -145,14 +144,9 @@ def diagnose(mixing: Mixing, findings: Findings) -> Diagnosis:
         status=status,
         verdict=verdict,
         advice=advice,
-        layers=pd.DataFrame(layers.values(), pd.Index(layers, name="layer"), ["trust", "report"]),
-        notes=tuple(notes),
+        **_of_states(findings, status, notes),
         table=mixing.table.drop(columns="finite"),
         r_hat_limit=mixing.r_hat_limit,
-        state_support=findings.support,
-        agreed_states=_numbers(agreed),
-        agreed_share=covered,
-        state_agreement=findings.state_agreement,
         chain_agreement=mixing.agreement.adjusted_rand,
         groups=mixing.agreement.groups,
         summary_chains=findings.summary_chains,
@@ -164,6 +158,30 @@ def diagnose(mixing: Mixing, findings: Findings) -> Diagnosis:
         sequence_loyalty=findings.sequence_loyalty,
         follows_sequences=follows,
     )
+
+
+def restated(diagnosis: Diagnosis, findings: Findings) -> Diagnosis:
+    """The same verdict, with its layers told of states that have since been named or joined."""
+    told = tuple(diagnosis.layers["report"])
+    notes = [note for note in diagnosis.notes if not note.endswith(told)]
+    findings = findings._replace(is_blank=findings.is_blank or diagnosis.status == NO_STATES)
+    return replace(diagnosis, **_of_states(findings, diagnosis.status, notes))
+
+
+def _of_states(findings: Findings, status: str, more_notes: list[str]) -> dict[str, Any]:
+    layers = layers_of(findings, status == CONVERGED)
+    notes = [f"{name.capitalize()} ({trust}): {use}" for name, (trust, use) in layers.items()]
+    if len(set(layers.values())) == 1:
+        notes = [layers["states"][1]] * (status != NO_STATES)
+    index = pd.Index(layers, name="layer")
+    return {
+        "layers": pd.DataFrame(layers.values(), index, ["trust", "report"]),
+        "notes": (*notes, *more_notes),
+        "state_support": findings.support,
+        "agreed_states": _numbers(findings.agreed),
+        "agreed_share": findings.covered,
+        "state_agreement": findings.state_agreement,
+    }
 
 
 def _numbers(mask: NDArray[np.bool_]) -> tuple[int, ...]:

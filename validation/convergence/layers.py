@@ -1,5 +1,6 @@
 """What may be reported of states, transitions, words and topics, each judged on its own."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +45,7 @@ class Findings(NamedTuple):
         is_blank: Whether no state differs from another.
         of_short_runs: Whether the tables pool those, and not chains.
         has_transitions: Whether any sequence has a second document.
+        labels: What sentences call the states, if not by their numbers.
     """
 
     num_asked: int
@@ -62,6 +64,7 @@ class Findings(NamedTuple):
     is_blank: bool
     of_short_runs: bool
     has_transitions: bool
+    labels: Sequence[str] = ()
 
     @property
     def agreed(self) -> Mask:
@@ -75,6 +78,10 @@ class Findings(NamedTuple):
     @property
     def covered(self) -> float:
         return float(self.shares[self.agreed].sum())
+
+    def named(self, states: Mask) -> str:
+        labels = (self.labels[n] if self.labels else n for n in np.flatnonzero(states).tolist())
+        return f"state{'s' * int(states.sum() > 1)} {listed(labels)}"
 
     def identified(self, topics: Topics) -> Mask:
         is_noise = self.is_blank or self.is_wordless and topics is self.topics
@@ -119,10 +126,10 @@ def _states(findings: Findings, whole: str) -> Layer:
     if agreed.all():
         return whole, f"Report all {len(agreed)}. Another seed should find each of them again."
     placed, lost = findings.of_position, ~agreed & ~findings.of_position
-    but = f" Only position sets {_named(placed)} apart." * bool(placed.any())
+    but = f" Only position sets {findings.named(placed)} apart." * bool(placed.any())
     if not agreed.any():
         return UNSETTLED, f"Report none.{but or ' Another seed is likely to find other states.'}"
-    but += f" Another seed may not find {_named(lost)} again." * bool(lost.any())
+    but += f" Another seed may not find {findings.named(lost)} again." * bool(lost.any())
     return PARTLY, (
         f"Report what is agreed: {agreed.sum()} of {len(agreed)}, with {findings.covered:.0%} "
         f"of the documents.{but}"
@@ -136,7 +143,8 @@ def _of_states(findings: Findings, steady: Mask, whole: str, what: str, how: str
         return UNSETTLED, "Report none. They differ between independent runs."
     if agreed.all() and steady.all():
         return whole, f"Report {what} all states{how}."
-    but = f" Those of {_named(agreed & ~steady)} differ between runs." * (not steady[agreed].all())
+    unsteady = agreed & ~steady
+    but = f" Those of {findings.named(unsteady)} differ between runs." * bool(unsteady.any())
     return PARTLY, f"Report {what} agreed states{how}.{but}"
 
 
@@ -149,7 +157,3 @@ def _topics(findings: Findings, topics: Topics, noun: str, explained: str) -> La
         f"{noun} are not identified: the chains agree on {agreed} of the {used} in use. Read the "
         f"others as one of several ways to explain {explained}."
     )
-
-
-def _named(states: Mask) -> str:
-    return f"state{'s' * int(states.sum() > 1)} {listed(np.flatnonzero(states))}"

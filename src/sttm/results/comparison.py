@@ -14,6 +14,7 @@ from sttm.validation.agreement.support import REPEATED, dice
 
 from .common_ground import Ground, common_ground, known_share
 from .fit import Fit
+from .labels import named_states
 from .noted import Noted
 from .posterior import Floats
 
@@ -40,6 +41,7 @@ def compare(fit: Fit, other_fit: Fit) -> pd.DataFrame:
                 f"compare takes two fits, not {type(given).__name__}. "
                 "Open a saved one with sttm.load."
             )
+    fit, other_fit = fit.numbered, other_fit.numbered
     shape, ground = (fit.num_states, other_fit.num_states), common_ground(fit, other_fit)
     likeness = _word_likeness(fit, other_fit)
     if ground:
@@ -59,14 +61,15 @@ def compare(fit: Fit, other_fit: Fit) -> pd.DataFrame:
     is_pair = (ours != _NONE) & (theirs != _NONE)
 
     first, second = _side(fit, ours), _side(other_fit, theirs).add_prefix("other_")
-    nearest = np.where(theirs == _NONE, _nearest(shared)[ours], _nearest(shared.T)[theirs])
+    nearest_of_theirs = _states(other_fit, np.where(theirs == _NONE, _nearest(shared)[ours], _NONE))
+    nearest_of_ours = _states(fit, np.where(ours == _NONE, _nearest(shared.T)[theirs], _NONE))
     columns = {
-        "state": _states(ours),
-        "other_state": _states(theirs),
+        "state": _states(fit, ours),
+        "other_state": _states(other_fit, theirs),
         "repeats": is_pair & (scores[ours, theirs] >= repeated),
         "dice": np.where(is_pair, dices[ours, theirs], np.nan),
         "word_likeness": np.where(is_pair, likeness[ours, theirs], np.nan),
-        "nearest": _states(np.where(is_pair, _NONE, nearest)),
+        "nearest": nearest_of_theirs.combine_first(nearest_of_ours),
     }
     for name in first:
         columns |= {name: first[name], f"other_{name}": second[f"other_{name}"]}
@@ -119,8 +122,9 @@ def _nearest(scores: Floats) -> NDArray[np.int64]:
     return np.where(scores.max(axis=1) > 0, scores.argmax(axis=1), _NONE)
 
 
-def _states(numbers: NDArray[np.int64]) -> pd.Series:
-    return pd.Series(numbers, dtype="Int64").mask(numbers == _NONE)
+def _states(fit: Fit, numbers: NDArray[np.int64]) -> pd.Series:
+    states = pd.Series(numbers, dtype="Int64").mask(numbers == _NONE)
+    return named_states(states, fit.state_labels) if fit.naming else states
 
 
 def _side(fit: Fit, states: NDArray[np.int64]) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Measure how far what the tables say repeats, for the verdict."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -23,10 +24,7 @@ _LEAST_CORRELATION = 0.5
 
 def findings(posterior: Posterior) -> Findings:
     pool, leader = posterior.pool, posterior.leader
-    documents, own = posterior.transitions.sum(axis=(0, 1)), pool.watched_in(pool.members)
-    unknown = np.full(len(documents), np.nan)
-    found = [cosines(own, pool.watched_in([chain])).max(axis=1) for chain in posterior.chains]
-    halves, model, subjects = _halves(posterior), posterior.model, posterior.model.subjects
+    model, subjects, chains = posterior.model, posterior.model.subjects, posterior.chains
     topics = [
         _topics(posterior, x, *text.tables)
         for x, text in zip(posterior.topics, model.texts, strict=True)
@@ -34,12 +32,7 @@ def findings(posterior: Posterior) -> Findings:
     wordless = set(range(len(model.observations))) - set(observed_words(posterior.corpus))
     return Findings(
         num_asked=posterior.model.num_states,
-        shares=normalised(documents),
-        support=pool.support,
-        state_agreement=np.min(found, axis=0) if len(found) > 1 else unknown,
-        step_gaps=_step_gaps(halves, len(documents)) if halves else unknown,
-        words_shared=_words_shared(halves, posterior.wording) if halves else unknown,
-        level_gaps=_level_gaps(halves, len(documents)) if halves and model.observations else None,
+        **_of_each_state(posterior, chains),
         topics=Topics(*map(np.concatenate, zip(*topics, strict=True))),
         subjects=_topics(posterior, posterior.subjects, subjects.mixtures, *subjects.words)
         if subjects
@@ -47,11 +40,38 @@ def findings(posterior: Posterior) -> Findings:
         sequence_loyalty=_loyalty(posterior),
         of_position=_made_by(posterior, observed_position(posterior.corpus)),
         of_observations=_made_by(posterior, wordless),
-        summary_chains=pool.chains or tuple(sorted(range(len(found)), key=lambda n: n != leader)),
-        is_blank=pool.is_blank or len(documents) == 1 < posterior.model.num_states,
+        summary_chains=pool.chains or tuple(sorted(range(len(chains)), key=lambda n: n != leader)),
+        is_blank=pool.is_blank or posterior.num_states == 1 < posterior.model.num_states,
         of_short_runs=not pool.chains,
         has_transitions=bool(posterior.transitions[:, :-1].any()),
     )
+
+
+def merged_findings(posterior: Posterior, fitted: Findings) -> Findings:
+    """Unions are measured afresh. A state that stands alone keeps what was found of it."""
+    chains = [posterior.numbered_like_the_pool(n) for n in range(len(posterior.chains))]
+    found = _of_each_state(posterior, chains)
+    _, first, widths = np.unique(posterior.unions, return_index=True, return_counts=True)
+    for name in ("support", "state_agreement", "words_shared"):
+        found[name] = np.where(widths > 1, found[name], getattr(fitted, name)[first])
+    for name in ("of_position", "of_observations"):
+        found[name] = posterior.summed(getattr(fitted, name)) > 0
+    return fitted._replace(**found)
+
+
+def _of_each_state(posterior: Posterior, chains: list[AlignedChain]) -> dict[str, Any]:
+    pool, size, halves = posterior.pool, posterior.num_states, _halves(posterior)
+    own, unknown = pool.watched_in(pool.members), np.full(size, np.nan)
+    found = [cosines(own, pool.watched_in([chain])).max(axis=1) for chain in chains]
+    is_observed = halves and posterior.model.observations
+    return {
+        "shares": normalised(posterior.transitions.sum(axis=(0, 1))),
+        "support": pool.support,
+        "state_agreement": np.min(found, axis=0) if len(found) > 1 else unknown,
+        "step_gaps": _step_gaps(halves, size) if halves else unknown,
+        "words_shared": _words_shared(halves, posterior.wording) if halves else unknown,
+        "level_gaps": _level_gaps(halves, size) if is_observed else None,
+    }
 
 
 def _made_by(posterior: Posterior, numbers: set[int]) -> Mask:

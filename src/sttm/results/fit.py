@@ -1,5 +1,7 @@
 """The result of a fit."""
 
+import warnings
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -20,6 +22,7 @@ from ..run.recording import Recorder, Run
 from ..run.storage import Record
 from .chains import AlignedChain
 from .inference_data import to_arviz
+from .names import Naming, renamed
 from .posterior import MeanParameters, Posterior
 from .predictive import predictive_check
 from .scoring import NewData
@@ -39,6 +42,8 @@ class Fit(FitTables, NewData):
         num_runs: The short runs that the tables pool, or 0 if they pool chains.
         seed: The seed of the run.
     """
+
+    naming: Naming | None = None
 
     def __init__(
         self, recorder: Recorder, records: list[Record], short_runs: Run | None = None
@@ -75,6 +80,51 @@ class Fit(FitTables, NewData):
         """False if several states were asked for, and none could be told from another."""
         by_position = observed_position(self.corpus) and self.diagnose().status == NO_STATES
         return not (by_position or self.num_states == 1 < self.model.num_states)
+
+    def with_names(self, names: Mapping[Any, str] | pd.Series) -> Fit:
+        """A new fit whose tables, pictures and saved file have these names in place of numbers.
+
+        A key is a state's number in the unnamed fit, or its present name. Other states keep their
+        names, and one that is given its own number loses its name. States with one name are
+        reported as one.
+        """
+        unnamed = self.without_names()
+        names = renamed(self.state_names, names, unnamed.num_states)
+        return self.under(Naming.of(names, unnamed.posterior) if names else None)
+
+    def without_names(self) -> Fit:
+        """The fit as it was before any state was named."""
+        return self
+
+    def under(self, naming: Naming | None) -> Fit:
+        from .named import NamedFit
+
+        return NamedFit(self.without_names(), naming) if naming else self.without_names()
+
+    @property
+    def state_names(self) -> dict[int, str]:
+        """The names, by the states' numbers in the unnamed fit."""
+        return {}
+
+    @property
+    def lost_names(self) -> str:
+        """A sentence on the names that no state has since the fit was resumed, if there are any."""
+        return ""
+
+    @property
+    def state_labels(self) -> tuple[Any, ...]:
+        """What tables call each state, in order. Arrays, such as `modal_states`, index this."""
+        return tuple(range(self.num_states))
+
+    @property
+    def state_numbers(self) -> tuple[int, ...]:
+        """The number of each of those in the unnamed fit, or the least if several are joined."""
+        return tuple(range(self.num_states))
+
+    @property
+    def numbered(self) -> Fit:
+        """The same fit, but its tables give each state as its position in `state_labels`."""
+        return self
 
     def to_arviz(self, log_likelihood: bool = False) -> Any:
         """The draws, as the `xarray.DataTree` that ArviZ takes.
@@ -138,7 +188,7 @@ class Fit(FitTables, NewData):
 
         `p_value` is the chance that a simulated corpus has more. Near 0 or 1, the model misfits.
         """
-        return predictive_check(self.posterior, num_replicates, prob)
+        return predictive_check(self.posterior, self.state_labels, num_replicates, prob)
 
     def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
         """Write one netCDF file, whole or not at all, that `sttm.load` and ArviZ both open."""
@@ -158,7 +208,8 @@ class Fit(FitTables, NewData):
     ) -> Fit:
         """Finish the planned run and take `num_samples` more draws a chain, as a new fit.
 
-        The draws are those of an unbroken run, bit for bit. Other arguments are as in `sttm.fit`.
+        The draws are those of an unbroken run, bit for bit. Names follow their states, whose
+        numbers may change. Other arguments are as in `sttm.fit`.
         """
         from ..run.fitting import RunOptions, carry_out
 
@@ -167,7 +218,11 @@ class Fit(FitTables, NewData):
             more = require_count("num_samples", num_samples)
             plan = replace(plan, num_draws=plan.num_draws + more, max_draws=None)
         options = RunOptions(workers, progress, checkpoint, checkpoint_seconds, overwrite)
-        return carry_out(replace(self.recorder, plan=plan), self.records, options, self.short_runs)
+        recorder = replace(self.recorder, plan=plan)
+        longer = carry_out(recorder, self.records, options, self.short_runs, self.naming)
+        if longer.lost_names:
+            warnings.warn(longer.lost_names, stacklevel=2)
+        return longer
 
     def _chain(self, number: int) -> AlignedChain:
         number = require_count("chain", number, 0, self.num_chains - 1)

@@ -53,9 +53,13 @@ class Pool(ABC):
         return _memberships(chains, self.watched)
 
     @cached_property
+    def pairs(self) -> list[tuple[Usual, Usual]]:
+        return list(self.independent_pairs())
+
+    @cached_property
     def support(self) -> Floats:
         filled = self.members[0].stored.corpus.filled_documents
-        pairs = ((one[filled], other[filled]) for one, other in self.independent_pairs())
+        pairs = ((one[filled], other[filled]) for one, other in self.pairs)
         return support(self.memberships()[filled], pairs)
 
     def _agreement(self, chains: Sequence[AlignedChain]) -> Agreement:

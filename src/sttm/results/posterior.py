@@ -62,6 +62,20 @@ class Posterior:
         self.model, self.corpus = recorder.model, recorder.corpus
         self.stored = [StoredChain.of(recorder, record) for record in records]
 
+    @property
+    def fitted(self) -> Posterior:
+        """The posterior of the states as they were fitted, of which names may join some."""
+        return self
+
+    @cached_property
+    def unions(self) -> NDArray[np.int64]:
+        """The state in the tables that each of those belongs to."""
+        return np.arange(self.num_states)
+
+    def summed(self, probabilities: Floats) -> Floats:
+        """From a column for each fitted state to one for each state in the tables."""
+        return probabilities
+
     def series(self, name: str, array: str) -> NDArray[Any]:
         """(chains, draws, ...) one array of one series."""
         span = self.recorder.plan.num_dropped, self.recorder.plan.num_draws

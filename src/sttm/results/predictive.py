@@ -1,5 +1,6 @@
 """Posterior predictive checks: does data simulated from the fit look like the corpus?"""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,22 +18,23 @@ _WORDS = 10
 _TRANSITIONS = 10
 
 
-def predictive_check(posterior: Posterior, num_replicates: int, prob: float) -> pd.DataFrame:
+def predictive_check(
+    posterior: Posterior, labels: Sequence[Any], num_replicates: int, prob: float
+) -> pd.DataFrame:
     """Compare each draw's words and states with those of a corpus simulated from it."""
     require_count("num_replicates", num_replicates)
     corpus, generator = posterior.corpus, np.random.default_rng(posterior.recorder.plan.seed)
-    states = posterior.num_states
     frequent = np.argsort(-corpus.word_counts, kind="stable")[:_WORDS]
     common = posterior.frequent_transitions(_TRANSITIONS)
     observed, replicated = [], []
     for replicate in range(num_replicates):
-        chain = posterior.pooled[replicate % len(posterior.pooled)]
+        chain = posterior.fitted.pooled[replicate % len(posterior.pooled)]
         row = replicate * len(chain.labels) // num_replicates
         drawn = chain.draw_parameters(row, generator)
-        copy, simulated, _ = generate_from(posterior.model, drawn, corpus, generator)
-        actual = chain.states(row)
-        observed.append(_of_states(corpus, actual, states, common) | _of_words(corpus, frequent))
-        replicated.append(_of_states(copy, simulated, states, common) | _of_words(copy, frequent))
+        copy, fitted, _ = generate_from(posterior.model, drawn, corpus, generator)
+        actual, simulated = posterior.unions[chain.states(row)], posterior.unions[fitted]
+        observed.append(_of_states(corpus, actual, labels, common) | _of_words(corpus, frequent))
+        replicated.append(_of_states(copy, simulated, labels, common) | _of_words(copy, frequent))
     seen, made = (np.array([list(row.values()) for row in rows]) for rows in (observed, replicated))
     return pd.DataFrame(list(observed[0]), columns=["kind", "statistic"]).assign(
         observed=seen.mean(axis=0),
@@ -43,14 +45,16 @@ def predictive_check(posterior: Posterior, num_replicates: int, prob: float) -> 
 
 
 def _of_states(
-    corpus: Corpus, s: NDArray[Any], states: int, common: NDArray[Any]
+    corpus: Corpus, s: NDArray[Any], labels: Sequence[Any], common: NDArray[Any]
 ) -> dict[tuple[str, str], Any]:
+    states = len(labels)
     counts = count_transitions(corpus, s, states).sum(axis=0)[:-1]
     third = np.flatnonzero(~corpus.is_first & ~np.roll(corpus.is_first, 1))
     returns = (s[third] == s[third - 2]) & (s[third] != s[third - 1])
     visited = len(np.unique(corpus.document_sequences.astype(np.int64) * states + s))
     return {
-        ("transition", f"{cell // states} -> {cell % states}"): counts.flat[cell] for cell in common
+        ("transition", f"{labels[cell // states]} -> {labels[cell % states]}"): counts.flat[cell]
+        for cell in common
     } | {
         # A first-order chain is not fitted to these two, so they are the ones that can fail.
         ("transition", "returns to a state after one step away"): returns.sum(),

@@ -16,6 +16,7 @@ from sttm.model.parts.part import Arrays
 
 from ..reading.form import observed_position, without_observations
 from .endings import IfNoEnd, end_shares, with_endings
+from .labels import labelled
 from .matching import draws_by_document, matched, unknown_counts
 from .posterior import FEW_PARTICLES, Floats, Posterior, for_new_sequences, seed_of
 from .rows import by_row, likeliest_states, sequence_index
@@ -130,6 +131,7 @@ class NewData:
         columns["perplexity"] = perplexities(columns["log_likelihood"], scored, written - scored)
         return Score(pd.DataFrame(columns, sequence_index(given)), unknown_counts(known, given))
 
+    @labelled
     def predict(self, corpus: Corpus, filtered: bool = False) -> pd.DataFrame:
         """Each document's state, given its whole sequence or, if `filtered`, no later document.
 
@@ -137,7 +139,9 @@ class NewData:
         its count of `unknown` tokens. Filtering ignores `position`, which would tell of later ones.
         """
         known = self._match(corpus)
-        probabilities = self._filtered(known) if filtered else self.posterior.probabilities(known)
+        probabilities = self.posterior.probabilities(
+            _so_far(known) if filtered else known, filtered
+        )
         table = likeliest_states(corpus, probabilities)
         if not filtered:
             table["path"] = self.posterior.best_paths(known)
@@ -156,6 +160,7 @@ class NewData:
         mixtures = likelihood.subject_mixtures(posterior.model, known, means)
         return pd.DataFrame(mixtures, sequence_index(known), subjects, copy=True)
 
+    @labelled
     def forecast(
         self,
         corpus: Corpus | None = None,
@@ -172,19 +177,24 @@ class NewData:
         `context` is that of the documents to come. If it is left out, each context counts as
         often as it followed that state in training.
         """
-        known, matrix = self._match(corpus), transition_table(self.posterior, context)[:-1]
+        fitted, summed = self.posterior.fitted, self.posterior.summed
+        known, matrix = self._match(corpus), transition_table(fitted, context)[:-1]
         require_count("steps", steps, most=_MAX_STEPS)
-        last, states = self._filtered(known)[known.sequence_offsets[1:] - 1], len(matrix)
+        last = fitted.probabilities(_so_far(known), filtered=True)[known.sequence_offsets[1:] - 1]
         # The end is one more state, which is never left.
-        ending = np.eye(states + 1)
-        ending[:-1] = with_endings(matrix, end_shares(self.posterior))
+        ending = np.eye(len(matrix) + 1)
+        ending[:-1] = with_endings(matrix, end_shares(fitted))
         ahead = last @ np.linalg.matrix_power(ending, steps)[:-1]
-        rows, columns = sequence_index(known), pd.RangeIndex(states, name="state")
+        rows, columns = (
+            sequence_index(known),
+            pd.RangeIndex(self.posterior.num_states, name="state"),
+        )
         if endings:
-            return pd.DataFrame(ahead, rows, columns.insert(states, "end"))
-        table = pd.DataFrame(last @ np.linalg.matrix_power(matrix, steps), rows, columns)
+            return pd.DataFrame(summed(ahead[:, :-1]), rows, columns).assign(end=ahead[:, -1])
+        table = pd.DataFrame(summed(last @ np.linalg.matrix_power(matrix, steps)), rows, columns)
         return IfNoEnd.of(table, ahead[:, -1])
 
+    @labelled
     def sequence_features(self, corpus: Corpus | None = None) -> pd.DataFrame:
         """A row of numbers for each sequence, computed alike for training and new data.
 
@@ -218,13 +228,13 @@ class NewData:
         names = [f"transition_{cell // states}_{cell % states}" for cell in cells]
         return pd.DataFrame(table[:, cells].toarray(), columns=names, copy=False)
 
-    def _filtered(self, known: Corpus) -> Floats:
-        # Positions would tell how much is still to come.
-        known = without_observations(known, observed_position(known))
-        return self.posterior.probabilities(known, filtered=True)
-
     def _match(self, corpus: Corpus | None) -> Corpus:
         return self.corpus if corpus is None else matched(corpus, self.corpus)
+
+
+def _so_far(known: Corpus) -> Corpus:
+    """Positions would tell how much is still to come."""
+    return without_observations(known, observed_position(known))
 
 
 def log_likelihood_draws(posterior: Posterior, corpus: Corpus, particles: int) -> Floats:

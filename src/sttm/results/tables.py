@@ -10,6 +10,7 @@ from sttm.model.corpus import Corpus
 from sttm.model.counts import normalised
 from sttm.model.errors import InputError, require_count
 from sttm.validation.convergence.diagnosis import Diagnosis, diagnose
+from sttm.validation.convergence.layers import Findings
 
 from ..defaults import INTERVAL
 from ..reading.form import as_written
@@ -17,6 +18,7 @@ from . import part_tables
 from .documents import document_probabilities
 from .endings import IfNoEnd, end_shares, with_endings
 from .findings import findings
+from .labels import labelled, with_labels
 from .posterior import Floats, Posterior, interval, interval_draws
 from .ranking import text_of, typical
 from .rows import by_row, document_ids, likeliest_states
@@ -38,8 +40,13 @@ class FitTables:
 
     @cached_property
     def _diagnosis(self) -> Diagnosis:
-        return diagnose(self.posterior.mixing, findings(self.posterior))
+        return diagnose(self.posterior.mixing, self._findings)
 
+    @cached_property
+    def _findings(self) -> Findings:
+        return findings(self.posterior)
+
+    @labelled
     def state_probabilities(self) -> pd.DataFrame:
         """A row for each document in order, and a column for each state."""
         rows = self.corpus.source_rows
@@ -47,6 +54,7 @@ class FitTables:
         index = pd.MultiIndex.from_arrays(ids, names=["sequence", "time"])
         return pd.DataFrame(self._probabilities[rows.documents], index, self._states, copy=False)
 
+    @labelled
     def states(self) -> pd.DataFrame:
         """Each document's most probable state, and its state on the most probable whole path.
 
@@ -55,6 +63,7 @@ class FitTables:
         """
         return by_row(self.corpus, self._likeliest())
 
+    @labelled
     def steps(self) -> pd.DataFrame:
         """The same for each time step, empty or not, with the probability of every state.
 
@@ -71,6 +80,7 @@ class FitTables:
         table = likeliest_states(self.corpus, self._probabilities)
         return table.assign(path=self.posterior.best_paths(self.corpus, is_fitted=True))
 
+    @labelled
     def state_summary(self, num_words: int = 8, prob: float = INTERVAL) -> pd.DataFrame:
         """A row for each state. `agreed` says whether another seed should find it again."""
         diagnosis, documents = self.diagnose(), self.posterior.transitions.sum(axis=(0, 1))
@@ -104,9 +114,11 @@ class FitTables:
         matrix, ends = transition_table(self.posterior, context)[:-1], end_shares(self.posterior)
         rows, columns = self._states.rename("from"), self._states.rename("to")
         if endings:
-            return pd.DataFrame(with_endings(matrix, ends), rows, columns.insert(len(ends), "end"))
-        return IfNoEnd.of(pd.DataFrame(matrix, rows, columns), ends)
+            matrix, columns = with_endings(matrix, ends), columns.insert(len(ends), "end")
+        table = with_labels(pd.DataFrame(matrix, rows, columns), self)
+        return table if endings else IfNoEnd.of(table, ends)
 
+    @labelled
     def transitions(self, prob: float = INTERVAL) -> pd.DataFrame:
         """The probability of each transition given that the sequence goes on, with an interval.
 
@@ -116,11 +128,13 @@ class FitTables:
         table = self._name_contexts(_intervals(["context", "from", "to"], mean, draws, prob))
         return table.assign(end=end_shares(self.posterior)[table["from"]])
 
+    @labelled
     def start_probabilities(self, prob: float = INTERVAL) -> pd.DataFrame:
         """The probability that a sequence opens in each state, with an interval."""
         mean, draws = self.posterior.mean.pi[:, -1], self.posterior.pi_draws[:, :, -1]
         return self._name_contexts(_intervals(["context", "state"], mean, draws, prob))
 
+    @labelled
     def dwell_times(self, prob: float = INTERVAL) -> pd.DataFrame:
         """How many documents in a row each state lasts.
 
@@ -151,6 +165,7 @@ class FitTables:
             .reset_index()
         )
 
+    @labelled
     def state_topics(self, prob: float = INTERVAL) -> pd.DataFrame:
         """Each state's mixture of the best chain's topics, in each channel, with intervals."""
         tables = []
@@ -163,6 +178,7 @@ class FitTables:
             tables.append(table)
         return self._through_channels(tables)
 
+    @labelled
     def state_words(self, n: int = 10) -> pd.DataFrame:
         """Each state's distinctive words, in each channel.
 
@@ -170,6 +186,7 @@ class FitTables:
         """
         return self.posterior.wording.table("state", n)
 
+    @labelled
     def state_observations(self, n: int = 10, prob: float = INTERVAL) -> pd.DataFrame:
         """The probability that each state gives the levels of each observation, with intervals.
 
@@ -211,6 +228,7 @@ class FitTables:
         }
         return pd.DataFrame(columns, index)
 
+    @labelled
     def typical_documents(self, n: int = 3) -> pd.DataFrame:
         """Documents that are surely in each state, and between them show its usual wording."""
         require_count("n", n)

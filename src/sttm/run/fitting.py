@@ -18,6 +18,7 @@ from sttm.validation.convergence.verdict import DRIFTING, TOO_FEW_DRAWS
 
 from .. import defaults
 from ..results.fit import Fit
+from ..results.names import Naming
 from ..system.interrupts import hold_ctrl_c
 from ..system.writing import WriteError, clear_drafts, sole_writer
 from . import short_runs
@@ -144,6 +145,7 @@ def carry_out(
     earlier: Iterable[Record | None],
     options: RunOptions,
     earlier_runs: Run | None = None,
+    naming: Naming | None = None,
 ) -> Fit:
     """Run a plan on from these records, and extend it for as long as it allows and needs."""
     cores = options.workers or NUM_CORES
@@ -154,10 +156,10 @@ def carry_out(
     def save() -> None:
         try:
             if options.checkpoint is not None:
-                result.save(options.checkpoint, overwrite=True)
+                result.under(naming).save(options.checkpoint, overwrite=True)
         except WriteError as cause:
             error = UnsavedFitError(*cause.args)
-            error.fit = result
+            error.fit = result.under(naming)
             error.add_note("The run is this error's `fit`: in a notebook, sys.last_value.fit.")
             raise error from cause
 
@@ -171,7 +173,7 @@ def carry_out(
         if options.checkpoint is not None:
             if options.overwrite:
                 clear_drafts(options.checkpoint)
-            result.save(options.checkpoint, options.overwrite)
+            result.under(naming).save(options.checkpoint, options.overwrite)
         began = time.monotonic()
 
         def advance(recorder: Recorder, records: list[Record]) -> None:
@@ -200,7 +202,7 @@ def carry_out(
             save()
             raise
         save()
-    return result
+    return result.under(naming)
 
 
 def progress_bar(progress: bool | None, **options: object) -> tqdm:

@@ -12,6 +12,7 @@ from sttm.model.members import Observation, Rows
 from sttm.model.parts.part import Arrays
 
 from ..results.fit import Fit
+from ..results.names import Naming
 from ..run.plan import Plan, ShortRunPlan
 from ..run.recording import Recorder, Run, Watchlist
 from ..run.storage import Field, Record, Series, SparseCounts
@@ -59,6 +60,9 @@ def variables(fit: Fit) -> Iterator[tuple[str, Variable]]:
         yield f"observation_{number}/values", (("value",), values)
     for name, values in asdict(recorder.watchlist).items():
         yield f"watchlist/{name}", ((f"{name}_entry",), values)
+    if fit.naming:
+        for name, values in fit.naming._asdict().items():
+            yield f"naming/{name}", (("document", "name")[-values.ndim :], values)
     yield from _of_run(Run(recorder, fit.records), "chain")
     if fit.short_runs:
         yield from _of_run(fit.short_runs, "batch")
@@ -122,7 +126,7 @@ def to_fit(arrays: Arrays, details: dict[str, Any]) -> Fit:
     return Fit(
         *run(Plan(**details["plan"]), details["chains"], "chain"),
         run(ShortRunPlan(**short["plan"]), short["chains"], "batch") if short else None,
-    )
+    ).under(Naming(**folder("naming")) if folder("naming") else None)
 
 
 def _of_series(

@@ -48,7 +48,7 @@ def save(fit: Fit, path: PathLike, overwrite: bool = False) -> None:
             if fit.finished:
                 group = file.create_group("posterior")
                 group.attrs["inference_library"] = "sttm"
-                netcdf.write(group, posterior_variables(fit.posterior).items())
+                netcdf.write(group, posterior_variables(fit.without_names().posterior).items())
         # Not `getbuffer`: Python 3.12 crashes on collecting one that a traceback has kept.
         draft.write_bytes(image.getvalue())
 
