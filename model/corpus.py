@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .errors import InputError, plural, require_count
-from .members import Observation, Rows, gather, places
+from .members import Column, Observation, Rows, gather, members_of, places
 from .nesting import as_list, flatten, place_of
 
 MAX_TOKENS = 2**31 - 1
@@ -40,6 +40,7 @@ class Corpus:
         channel_offsets: (H + 1,) where each channel starts in `vocabulary`.
         observations: What the state emits beside words.
         rows: The rows of the source, if there was one.
+        columns: The source's columns that have few values, by name. The model does not see them.
     """
 
     words: NDArray[np.int32]
@@ -57,6 +58,7 @@ class Corpus:
     channel_offsets: NDArray[np.int64] = field(default_factory=lambda: np.zeros(1, np.int64))
     observations: tuple[Observation, ...] = ()
     rows: Rows | None = None
+    columns: Mapping[str, Column] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         # Compiled loops do not check bounds, so nothing malformed may get past this point.
@@ -207,6 +209,7 @@ class Corpus:
         words, document_offsets = self.words_of(documents)
         sequence_offsets = np.flatnonzero(np.append(self.is_first[documents], True))
         chosen = self.document_sequences[documents[sequence_offsets[:-1]]]
+        rows = members_of(self.source_rows.documents, documents)[0] if self.columns else documents
         return replace(
             self,
             words=words,
@@ -219,6 +222,7 @@ class Corpus:
             notes=(),
             observations=tuple(each.select(documents) for each in self.observations),
             rows=self.rows and self.rows.select(documents),
+            columns={name: column.take(rows) for name, column in self.columns.items()},
         )
 
     def words_of(self, documents: NDArray[Any]) -> tuple[NDArray[np.int32], NDArray[Any]]:

@@ -61,6 +61,21 @@ class Rows(NamedTuple):
         return Rows(renumbered, *taken)
 
 
+class Column(NamedTuple):
+    """A column of the source that has few values, such as the speaker.
+
+    Attributes:
+        levels: Its values, as text.
+        values: (R,) for each row, in the corpus's order, its index in `levels`, or -1 if blank.
+    """
+
+    levels: tuple[str, ...]
+    values: NDArray[np.int8]
+
+    def take(self, rows: NDArray[Any]) -> Column:
+        return self._replace(values=self.values[rows])
+
+
 def places(names: tuple[str, ...], among: tuple[str, ...]) -> NDArray[np.int32]:
     """The index of each name among some others, or -1."""
     index = {name: number for number, name in enumerate(among)}

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from sttm.model.corpus import Corpus
 from sttm.model.errors import InputError, plural
 
-from .columns import Table, cell_text
-from .order import natural
+from .cells import cell_text, natural
+from .columns import Table
 
 _WITH_POINT = re.compile(r"-?\d+\.0")
 _MAY_BE_MISSING = {"na", "n/a", "nan", "null"}

@@ -1,13 +1,13 @@
 """Which columns of a table hold the corpus, whatever format the table came in."""
 
-import math
 import re
 import shlex
 import unicodedata
 from array import array
 from collections.abc import Iterator, MutableSequence, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,10 +15,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from sttm.model.errors import InputError
+from sttm.model.members import Column
 
+from .cells import cell_text, name_key
+from .extras import FewValued
 from .sizes import require_room
 
 HEADER_SEARCH_ROWS = 50
+_BATCH = 256
 
 # Tried in turn when no time column is named, since row order is the riskier guess.
 _TIME_NAMES = ("time", "timestamp", "datetime", "createdat", "sentat", "timestampms", "date")
@@ -58,7 +62,7 @@ class Columns(NamedTuple):
         """Refuse a column whose two roles would count it twice, or make states of sequences."""
         roles: dict[str, list[str]] = {}
         for role, name in self.named.items():
-            role, earlier = role.split()[0], roles.setdefault(_key(name), [])
+            role, earlier = role.split()[0], roles.setdefault(name_key(name), [])
             for other in earlier if role in ("channel", "observed") else ():
                 if (other, role) not in _MAY_SHARE:
                     both = f"twice as {role}" if other == role else f"as both {other} and {role}"
@@ -67,7 +71,7 @@ class Columns(NamedTuple):
 
     def are_in(self, header: Sequence[object]) -> bool:
         """Whether a row names the two columns that every corpus needs."""
-        return {_key(self.sequence), _key(self.text)} <= set(map(_key, header))
+        return {name_key(self.sequence), name_key(self.text)} <= set(map(name_key, header))
 
     def locate(
         self, source: str, header: Sequence[object], top: Sequence[Sequence[object]] = ()
@@ -76,13 +80,13 @@ class Columns(NamedTuple):
 
         Columns that may hold the days of the times get the roles "date", "date 1" and so on.
         """
-        keys = [_key(name) for name in header]
+        keys = [name_key(name) for name in header]
         wanted = self.named
         if self.time is None and (found := [name for name in _TIME_NAMES if name in keys]):
             wanted["time"] = found[0]
         positions = {}
         for role, name in wanted.items():
-            matches = [place for place, key in enumerate(keys) if key == _key(name)]
+            matches = [place for place, key in enumerate(keys) if key == name_key(name)]
             if len(matches) > 1:
                 matches = [place for place in matches if header[place] == name] or matches
             if len(matches) > 1:
@@ -117,7 +121,7 @@ class Columns(NamedTuple):
         absent = {
             role.split()[0]: name
             for role, name in self.named.items()
-            if _key(name) not in map(_key, header)
+            if name_key(name) not in map(name_key, header)
         }
         guesses = _guess_columns(header, body)
         options = " ".join(f"--{role} {guesses.get(role, 'NAME')}" for role in absent)
@@ -139,6 +143,10 @@ class Table:
     cells: dict[str, list[Any]] = field(default_factory=dict)
     rows: MutableSequence[int] = field(default_factory=lambda: array("q"))
     notes: list[str] = field(default_factory=list)
+    few_valued: dict[str, Column] = field(default_factory=dict)
+    file: Path | None = None
+    sheet: str | None = None
+    messages: str | None = None  # The field that lists them, if the source is nested.
 
     def error(self, role: str, position: int, problem: str) -> InputError:
         return InputError(
@@ -203,6 +211,13 @@ def collect(
     width, needed, key = len(header), max(positions.values()) + 1, positions["sequence"]
     repeated_headers, shared = 0, dict[str, str]().setdefault
     titles = {cell_text(name).lower() for name in header}
+    few, batch = FewValued(), list[Sequence[Any]]()
+
+    def flush() -> None:
+        cells = list(zip_longest(*batch))
+        few.add(len(batch), len(header), lambda n: cells[n] if cells[n:] else [None] * len(batch))
+        batch.clear()
+
     for number, row in chain(top, records):
         if len(row) != width or not isinstance(row[key], str) or not row[key].strip():
             if not any(map(cell_text, row)):
@@ -214,7 +229,7 @@ def collect(
                     "or delete the row if it is not a document."
                 )
         elif row[key].lower() in titles and columns.are_in(row):
-            if list(map(_key, row)) != list(map(_key, header)):
+            if list(map(name_key, row)) != list(map(name_key, header)):
                 raise InputError(
                     f"{source}, row {number}: a second header has other columns, or another "
                     "order. Give the joined tables the same columns."
@@ -226,35 +241,22 @@ def collect(
             # Ids, times and speakers repeat, and would otherwise take more memory than the text.
             append(shared(cell, cell) if type(cell) is str and len(cell) < 40 else cell)
         table.rows.append(number)
+        batch.append(row)
+        if len(batch) == _BATCH:
+            flush()
         if not number % 2**16:
             require_room(source, len(table.rows))
+    flush()
+    table.few_valued = few.columns(header, names)
     require_room(source, len(table.rows))
     if not table.rows:
         raise InputError(f"{source} is empty below its header: the corpus has no documents.")
     last_id, last_text = (table.cells[role][-1] for role in ("sequence", "text"))
-    if _key(last_id) in ("total", "grandtotal", "sum") and not cell_text(last_text):
+    if name_key(last_id) in ("total", "grandtotal", "sum") and not cell_text(last_text):
         raise table.error("sequence", -1, f"{last_id!r} looks like a row of totals. Delete it.")
     if repeated_headers:
         table.notes.append(f"Rows skipped because they repeat the header: {repeated_headers:,}.")
     return table
-
-
-def cell_text(cell: object) -> str:
-    """A cell as it was typed: a spreadsheet's 7.0 was 7, and a missing value was nothing."""
-    if isinstance(cell, str):
-        return cell.strip()
-    if cell is None or isinstance(cell, float) and math.isnan(cell):
-        return ""
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
-
-
-def whole_characters(value: Any) -> Any:
-    """JSON and workbooks can hold half an emoji, which no output could encode."""
-    if isinstance(value, list):
-        return [whole_characters(token) for token in value]
-    if isinstance(value, str) and not value.isascii():
-        return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return value
 
 
 def _holds_days(rows: Sequence[Sequence[object]], place: int) -> bool:
@@ -267,11 +269,6 @@ def _spelling(value: str, role: str) -> str:
     value = re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", unicodedata.normalize("NFKC", value))
     value = value if role in ("sequence", "context") else value.removesuffix(".")
     return value.casefold() if role != "sequence" or _WORD_ID.fullmatch(value) else value
-
-
-def _key(name: object) -> str:
-    text = unicodedata.normalize("NFKC", cell_text(name)).casefold()
-    return "".join(text.replace("_", " ").replace("\ufeff", "").split())
 
 
 def _guess_columns(header: list[str], body: list[list[str]]) -> dict[str, str]:

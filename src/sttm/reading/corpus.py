@@ -17,7 +17,8 @@ from sttm.model.errors import InputError, require_count
 
 from ..defaults import FORMS
 from . import categories, words
-from .columns import Columns, Table, cell_text
+from .cells import cell_text
+from .columns import Columns, Table
 from .form import with_form, with_position
 from .formats import EncodingError, kind_of, read_file, read_frame
 from .order import number_sequences, refuse_copies, sort_rows
@@ -225,7 +226,7 @@ def _read(source: Source, settings: Options, given: Options, tokenizer: Tokenize
         if "encoding" in given or settings["encoding"] is None:
             raise
         table = read_file(path, columns, settings["encoding"], None)
-    return _from_table(table, settings, given, tokenizer)
+    return _from_table(replace(table, file=path), settings, given, tokenizer)
 
 
 def _has_times(table: Table, settings: Options) -> bool:
@@ -276,7 +277,7 @@ def _from_table(
         )
 
     kinds = set(map(type, table.cells["text"])) - {type(None)}
-    if kinds and all(issubclass(kind, words.NOT_TEXT) for kind in kinds):
+    if has_tokens := bool(kinds) and all(issubclass(kind, words.NOT_TEXT) for kind in kinds):
         _refuse_unused(given, ["tokenizer", "lowercase"], "cells that hold lists of tokens")
     corpus = words.encode(
         table, order, sequences, tokenizer, settings["lowercase"], settings["word_rules"]
@@ -294,7 +295,21 @@ def _from_table(
         corpus = categories.with_observed(corpus, table, order, f"observed {number}", name)
     if is_stepped and read.kind == "clock" and str(read.values[0]).count(":") == 1:
         table.notes.append(f"Steps take a time such as {read.values[0]} as hours and minutes.")
-    corpus = replace(corpus, sequence_ids=ids, notes=tuple(table.notes))
+    joins_days = any(note.startswith("Times join") for note in table.notes)
+    settings["source"] = {
+        "file": None if table.file is None else table.file.name,
+        "sheet": table.sheet,
+        "messages": table.messages,
+        "documents": len(order),
+        "has_tokens": has_tokens,
+        "columns": {
+            role: name
+            for role, name in table.names.items()
+            if not role.startswith("date") or (role == "date" and joins_days)
+        },
+    }
+    kept = {name: column.take(order) for name, column in table.few_valued.items()}
+    corpus = replace(corpus, sequence_ids=ids, notes=tuple(table.notes), columns=kept)
     if not is_stepped:
         return corpus, None
     return corpus, Moments(

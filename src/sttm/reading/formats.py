@@ -16,11 +16,14 @@ from typing import IO, Any
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
+import numpy as np
 import pandas as pd
 
 from sttm.model.errors import InputError
 
-from .columns import HEADER_SEARCH_ROWS, Columns, Table, collect, whole_characters
+from .cells import whole_characters
+from .columns import HEADER_SEARCH_ROWS, Columns, Table, collect
+from .extras import FewValued
 from .sizes import Allowance, require_room
 
 MAX_CELL_CHARACTERS = 10**7
@@ -108,9 +111,17 @@ def read_frame(frame: pd.DataFrame, columns: Columns, source: str = "The DataFra
         frame = frame.reset_index(named)
     header, top = list(frame.columns), frame.head(HEADER_SEARCH_ROWS).to_numpy(object).tolist()
     wanted = frame.iloc[:, sorted(set(columns.locate(source, header, top).values()))]
-    cells = [column.astype(object).where(column.notna(), None) for _, column in wanted.items()]
+    cells = [_cells(column) for _, column in wanted.items()]
     table = collect(source, columns, list(wanted.columns), enumerate(zip(*cells, strict=True)))
-    return replace(table, header=header)
+    few = FewValued()
+    # The first rows rule out most columns, which then need not be converted.
+    for rows in np.split(np.asarray(table.rows), [1024]):
+        few.add(len(rows), len(header), lambda n, rows=rows: _cells(frame.iloc[rows, n]))  # type: ignore[misc]
+    return replace(table, header=header, few_valued=few.columns(header, table.names))
+
+
+def _cells(column: pd.Series) -> list[Any]:
+    return column.astype(object).where(column.notna(), None).tolist()
 
 
 def _read_parquet(path: Path, columns: Columns, allowance: Allowance) -> Table:

@@ -1,6 +1,5 @@
 """Which sequence each row is in, and where in it."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from sttm.model.corpus import Corpus
 from sttm.model.errors import plural
 
+from .cells import natural
 from .columns import Table
 
 
@@ -23,11 +23,6 @@ def number_sequences(table: Table, by_id: bool) -> tuple[NDArray[Any], NDArray[A
     if all(type(cell) is int and abs(cell) < 2**63 for cell in table.cells["sequence"]):
         ids = ids.astype(np.int64)
     return sequences, ids
-
-
-def natural(name: str) -> tuple[str, str]:
-    """A sort key under which chat9 comes before chat10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(24), name), name
 
 
 def previous_rows(sequences: NDArray[Any]) -> NDArray[Any]:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from sttm.model.errors import InputError
 
-from .columns import Table, cell_text
+from .cells import cell_text
+from .columns import Table
 from .dates import CLOCK, Unreadable, by_format, by_layout, hour_of, refuse
 from .order import previous_rows, steps
 

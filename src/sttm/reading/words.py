@@ -19,7 +19,8 @@ from sttm.model.corpus import Corpus
 from sttm.model.errors import plural
 from sttm.model.members import Rows
 
-from .columns import Table, cell_text
+from .cells import cell_text
+from .columns import Table
 
 Tokenizer = Callable[[str], Iterable[str]]
 NOT_TEXT = (list, tuple, np.ndarray, dict, bytes)

@@ -21,7 +21,8 @@ from python_calamine import CalamineError, CellError, load_workbook
 
 from sttm.model.errors import InputError
 
-from .columns import HEADER_SEARCH_ROWS, Columns, Table, collect, whole_characters
+from .cells import whole_characters
+from .columns import HEADER_SEARCH_ROWS, Columns, Table, collect
 from .sizes import Allowance, out_of_memory
 
 # The numbered rows of a sheet that are not blank, cut to a width.
@@ -77,6 +78,7 @@ def _read(
     rows = islice(sheets[name](width), start + 1, None)
     padded = ((number, row + [None] * (width - len(row))) for number, row in rows)
     table = collect(source, columns, header[:width], padded)
+    table.sheet = name
 
     # A program that writes the text "=1+1" to a workbook often makes it a formula with no value.
     texts, column = table.cells["text"], columns.locate(source, header)["text"]

@@ -18,6 +18,7 @@ from .. import defaults
 from ..reading.form import observed_position
 from ..run.recording import Recorder, Run
 from ..run.storage import Record
+from .annotating import OnRows
 from .chains import AlignedChain
 from .inference_data import to_arviz
 from .posterior import MeanParameters, Posterior
@@ -26,7 +27,7 @@ from .scoring import NewData
 from .tables import FitTables
 
 
-class Fit(FitTables, NewData):
+class Fit(FitTables, NewData, OnRows):
     """Draws from the posterior, and what follows from them. `sttm.fit` and `sttm.load` return one.
 
     Attributes:

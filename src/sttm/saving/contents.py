@@ -8,7 +8,7 @@ import numpy as np
 
 from sttm.model.corpus import Corpus
 from sttm.model.declaration import STTM
-from sttm.model.members import Observation, Rows
+from sttm.model.members import Column, Observation, Rows
 from sttm.model.parts.part import Arrays
 
 from ..results.fit import Fit
@@ -57,6 +57,9 @@ def variables(fit: Fit) -> Iterator[tuple[str, Variable]]:
         yield f"observation_{number}/levels", (("level",), np.array(levels, object))
         yield f"observation_{number}/documents", (("value",), documents)
         yield f"observation_{number}/values", (("value",), values)
+    for number, column in enumerate(fit.corpus.columns.values()):
+        yield f"column_{number}/levels", (("level",), np.array(column.levels, object))
+        yield f"column_{number}/values", (("row",), column.values)
     for name, values in asdict(recorder.watchlist).items():
         yield f"watchlist/{name}", ((f"{name}_entry",), values)
     yield from _of_run(Run(recorder, fit.records), "chain")
@@ -88,6 +91,7 @@ def details(fit: Fit) -> dict[str, Any]:
         "model": asdict(fit.model),
         "reading": dict(fit.corpus.settings),
         "observations": [observation.name for observation in fit.corpus.observations],
+        "columns": list(fit.corpus.columns),
         "short_runs": fit.short_runs and of_run(*fit.short_runs),
     }
 
@@ -103,6 +107,10 @@ def to_fit(arrays: Arrays, details: dict[str, Any]) -> Fit:
         Observation(name, **folder(f"observation_{number}"))
         for number, name in enumerate(details.get("observations", ()))
     )
+    stored["columns"] = {
+        name: Column(tuple(arrays[f"column_{number}/levels"]), arrays[f"column_{number}/values"])
+        for number, name in enumerate(details.get("columns", ()))
+    }
     rows = Rows(**folder("rows")) if folder("rows") else None
     corpus = Corpus(**stored, settings=details["reading"], observations=observations, rows=rows)
     watchlist = Watchlist(**folder("watchlist"))
