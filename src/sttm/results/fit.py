@@ -22,6 +22,7 @@ from ..run.recording import Recorder, Run
 from ..run.storage import Record
 from .annotating import OnRows
 from .chains import AlignedChain
+from .groups import ByGroup
 from .inference_data import to_arviz
 from .names import Naming, renamed
 from .posterior import MeanParameters, Posterior
@@ -30,7 +31,7 @@ from .scoring import NewData
 from .tables import FitTables
 
 
-class Fit(FitTables, NewData, OnRows):
+class Fit(FitTables, NewData, OnRows, ByGroup):
     """Draws from the posterior, and what follows from them. `sttm.fit` and `sttm.load` return one.
 
     Attributes:

@@ -284,10 +284,14 @@ def seed_of(parameters: Arrays) -> int:
     return zlib.crc32(parameters["pi"].tobytes())
 
 
-def interval(draws: Floats, prob: float) -> dict[str, Floats]:
-    """The central interval of each cell, flattened."""
+def require_prob(prob: float) -> None:
     if not isinstance(prob, Real) or not 0 < prob < 1:
         raise InputError(f"prob must lie between 0 and 1, not {prob!r}.")
+
+
+def interval(draws: Floats, prob: float) -> dict[str, Floats]:
+    """The central interval of each cell, flattened."""
+    require_prob(prob)
     lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0, method="nearest")
     return {"lower": lower.ravel(), "upper": upper.ravel()}
 
