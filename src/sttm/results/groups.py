@@ -48,15 +48,14 @@ class ByGroup:
         draws = _Draws(fit.posterior, found := grouping(fit.corpus, groups))
         size, cells = fit.num_states, _common_transitions(fit.posterior, len(draws.codes))
         ratios = draws.shares_and_transitions(cells)
-        gaps, errors = np.subtract(*ratios.values[ratios.pairs,]), ratios.errors_of_differences()
-        strength, p_values = ratios.test(num_shuffles, seed)
-        # The shuffles see means over the draws. A finding must also outlast the draws' differences.
-        p_values = np.fmax(p_values, errors.p_values(gaps))
+        gaps, errors = ratios.differences, ratios.errors_of_differences()
+        p_values = ratios.adjusted_p_values(num_shuffles, seed)
         states = np.append(np.arange(size), cells // size)
         targets = np.append(np.arange(size), cells % size)
         agreed = np.isin(np.arange(size), fit.diagnose().agreed_states)
 
-        pairs, rows = np.divmod(np.lexsort((-strength.ravel(), p_values.ravel())), len(states))
+        order = np.lexsort((errors.p_values(gaps).ravel(), p_values.ravel()))
+        pairs, rows = np.divmod(order, len(states))
         one, other = (side[pairs] for side in ratios.pairs)
         difference, margin = gaps[pairs, rows], errors.margins(prob)[pairs, rows]
         labels = np.array(found.labels)

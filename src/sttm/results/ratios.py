@@ -51,6 +51,7 @@ class Ratios:
         self.totals = n.draws.mean(axis=0)[:, of]
         self.values = _over(y.draws.mean(axis=0), self.totals)
         self.pairs = np.triu_indices(len(self.sizes), 1)[::-1]
+        self.differences = self.values[self.pairs[0]] - self.values[self.pairs[1]]
 
     @cached_property
     def doubts(self) -> Floats:
@@ -69,16 +70,28 @@ class Ratios:
         sampling = self._own_variances(self.squares, self.totals)
         return Errors.of(sampling, sampling**2 / (self.sizes[:, None] - 1), self.doubts)
 
-    def errors_of_differences(self) -> Errors:
-        """(pairs, R) of the differences between groups."""
+    def errors_of_differences(self, with_doubt: bool = True) -> Errors:
+        """(pairs, R) of `differences`."""
         one, other = self.pairs
         own = self._own_variances(self.squares, self.totals) ** 2 / (self.sizes[:, None] - 1)
         sampling = self._pair_variances(self.squares, self.totals)
-        doubts = self.doubts[:, one] - self.doubts[:, other]
+        doubts = self.doubts[:, one] - self.doubts[:, other] if with_doubt else np.zeros(1)
         return Errors.of(sampling, own[one] + own[other], doubts)
 
-    def test(self, num_shuffles: int, seed: int) -> tuple[Floats, Floats]:
-        """(pairs, R) |t|, and how often the largest of all is as large under shuffled groups."""
+    def adjusted_p_values(self, num_shuffles: int, seed: int) -> Floats:
+        """(pairs, R) a difference must pass three tests, so the first bounds false findings.
+
+        Shuffling is exact if groups are random, but too kind if a small group varies more, which
+        Student's t with Bonferroni's factor allows for. Both see only means over the draws of the
+        states, so a difference must also stand out from the doubt about those.
+        """
+        gaps = self.differences
+        student = self.errors_of_differences(with_doubt=False).p_values(gaps) * gaps.size
+        doubted = self.errors_of_differences().p_values(gaps)
+        return np.fmax.reduce([self._shuffled(num_shuffles, seed), student, doubted]).clip(0, 1)
+
+    def _shuffled(self, num_shuffles: int, seed: int) -> Floats:
+        """How often the largest |t| of all is as large as each, when the groups are shuffled."""
         # About the value of all sequences, so that single precision loses nothing by subtraction.
         y, n = self.y.means, self.n.means
         centre = y.sum(axis=0) / np.maximum(n.sum(axis=0)[self.of], 1e-9)
@@ -111,7 +124,7 @@ class Ratios:
             by_chance.extend(statistics(generator.permuted(copies, axis=1)).max(axis=(1, 2)))
         # Small groups can be shuffled into themselves, and rounding must not break that tie.
         below = np.searchsorted(np.sort(by_chance), seen * (1 - 1e-3))
-        return seen, (1 + num_shuffles - below) / (1 + num_shuffles)
+        return (1 + num_shuffles - below) / (1 + num_shuffles)
 
     def _own_variances(self, squares: Floats, totals: Floats) -> Floats:
         return _over(_over(squares, totals), totals) * (self.sizes / (self.sizes - 1))[:, None]
