@@ -45,6 +45,15 @@ def test_the_pool_has_the_plain_states_and_agrees_on_them(pooled):
     assert summary["share"].is_monotonic_decreasing
 
 
+def test_a_union_is_agreed_only_if_runs_agree_on_it(pooled):
+    one, other = np.flatnonzero(~pooled.state_summary()["agreed"])
+    whole = pooled.with_names({one: "rest", other: "rest"})
+    assert whole.state_summary()["agreed"].all()
+    assert whole.diagnose().status == pooled.diagnose().status != "repeatable"
+    mixed = pooled.with_names({one: "mixed", pooled.modal_states()[0]: "mixed"})
+    assert not mixed.state_summary().at["mixed", "agreed"]
+
+
 def test_every_table_describes_the_same_pool(pooled, ambiguous):
     probabilities, summary = pooled.state_probabilities(), pooled.state_summary()
     np.testing.assert_allclose(pooled.predict(ambiguous).filter(like="p_"), probabilities)
