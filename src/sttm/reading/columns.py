@@ -1,12 +1,11 @@
 """Which columns of a table hold the corpus, whatever format the table came in."""
 
 import re
-import shlex
 import unicodedata
 from array import array
-from collections.abc import Iterator, MutableSequence, Sequence
+from collections.abc import Callable, Iterator, MutableSequence, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,12 +16,14 @@ from numpy.typing import NDArray
 from sttm.model.errors import InputError
 from sttm.model.members import Column
 
+from .advice import Unsettled, likely_columns, listed
 from .cells import cell_text, name_key
-from .extras import FewValued
+from .extras import Extras, SourceRows
 from .sizes import require_room
 
 HEADER_SEARCH_ROWS = 50
-_BATCH = 256
+ROLES = "sequence", "text", "time", "context", "channel"
+NO_DOCUMENT = -1  # In place of the number of a row that only holds other columns.
 
 # Tried in turn when no time column is named, since row order is the riskier guess.
 _TIME_NAMES = ("time", "timestamp", "datetime", "createdat", "sentat", "timestampms", "date")
@@ -51,11 +52,16 @@ class Columns(NamedTuple):
     context: str | None = None
     channel: str | None = None
     observed: Sequence[str] = ()
+    messages: str | None = None  # The field that lists them, if the source is nested.
+    needs_messages: bool = False  # False if that name is only a hint, from an earlier corpus.
+    keeps_rows: bool = False  # Whether to keep every column.
+    most_rows: int | None = None  # Where a trial stops.
 
     @property
     def named(self) -> dict[str, str]:
         """The name given for each role. Observed columns are "observed 0" and so on."""
-        roles = self._asdict() | {f"observed {n}": name for n, name in enumerate(self.observed)}
+        roles = {role: getattr(self, role) for role in ROLES}
+        roles |= {f"observed {n}": name for n, name in enumerate(self.observed)}
         return {role: name for role, name in roles.items() if isinstance(name, str)}
 
     def refuse_shared(self) -> None:
@@ -123,13 +129,16 @@ class Columns(NamedTuple):
             for role, name in self.named.items()
             if name_key(name) not in map(name_key, header)
         }
-        guesses = _guess_columns(header, body)
-        options = " ".join(f"--{role} {guesses.get(role, 'NAME')}" for role in absent)
-        return InputError(
+        likely = likely_columns(header, body)
+        choices = (
+            dict(zip(absent, names, strict=True))
+            for names in product(*(likely.get(role, ()) for role in absent))
+        )
+        return Unsettled(
             f"{source} has no column {' or '.join(map(repr, absent.values()))}. "
-            f"Its columns are {', '.join(f'{name!r:.40}' for name in header[:30] if name)}. "
-            f"Say which to use, for example {options} "
-            f"(in Python, {' and '.join(f'{role}=' for role in absent)})."
+            f"Its columns are {listed(header)}. Say which to use",
+            absent,
+            (x for x in choices if x.get("sequence", self.sequence) != x.get("text", self.text)),
         )
 
 
@@ -144,13 +153,18 @@ class Table:
     rows: MutableSequence[int] = field(default_factory=lambda: array("q"))
     notes: list[str] = field(default_factory=list)
     few_valued: dict[str, Column] = field(default_factory=dict)
+    whole: SourceRows | None = None
+    place: Callable[[int], str] = "row {}".format
     file: Path | None = None
     sheet: str | None = None
     messages: str | None = None  # The field that lists them, if the source is nested.
 
+    def where(self, position: Any) -> str:
+        return self.place(self.rows[position])
+
     def error(self, role: str, position: int, problem: str) -> InputError:
         return InputError(
-            f"{self.source}, row {self.rows[position]}, column {self.names[role]!r}: {problem}"
+            f"{self.source}, {self.where(position)}, column {self.names[role]!r}: {problem}"
         )
 
     def recast(self, old: str, new: str) -> None:
@@ -211,16 +225,16 @@ def collect(
     width, needed, key = len(header), max(positions.values()) + 1, positions["sequence"]
     repeated_headers, shared = 0, dict[str, str]().setdefault
     titles = {cell_text(name).lower() for name in header}
-    few, batch = FewValued(), list[Sequence[Any]]()
-
-    def flush() -> None:
-        cells = list(zip_longest(*batch))
-        few.add(len(batch), len(header), lambda n: cells[n] if cells[n:] else [None] * len(batch))
-        batch.clear()
-
-    for number, row in chain(top, records):
+    extras = Extras(header, columns.keeps_rows)
+    for number, row in islice(chain(top, records), columns.most_rows):
+        if number == NO_DOCUMENT:
+            extras.add(row, is_document=False)
+            continue
         if len(row) != width or not isinstance(row[key], str) or not row[key].strip():
+            width = len(header)  # JSON's grows.
             if not any(map(cell_text, row)):
+                if len(row) > 1:  # An empty line is no row.
+                    extras.add(row, is_document=False)
                 continue
             if len(row) < needed or any(map(cell_text, row[width:])):
                 raise InputError(
@@ -228,26 +242,24 @@ def collect(
                     "Put quotes round text that holds the separator or a line break, "
                     "or delete the row if it is not a document."
                 )
-        elif row[key].lower() in titles and columns.are_in(row):
+        elif row[key].lstrip().lower() in titles and columns.are_in(row):
             if list(map(name_key, row)) != list(map(name_key, header)):
                 raise InputError(
                     f"{source}, row {number}: a second header has other columns, or another "
                     "order. Give the joined tables the same columns."
                 )
             repeated_headers += 1
+            extras.add(row, is_document=False)
             continue
         for append, place in appends:
             cell = row[place]
             # Ids, times and speakers repeat, and would otherwise take more memory than the text.
             append(shared(cell, cell) if type(cell) is str and len(cell) < 40 else cell)
         table.rows.append(number)
-        batch.append(row)
-        if len(batch) == _BATCH:
-            flush()
+        extras.add(row)
         if not number % 2**16:
             require_room(source, len(table.rows))
-    flush()
-    table.few_valued = few.columns(header, names)
+    extras.flush()
     require_room(source, len(table.rows))
     if not table.rows:
         raise InputError(f"{source} is empty below its header: the corpus has no documents.")
@@ -256,6 +268,8 @@ def collect(
         raise table.error("sequence", -1, f"{last_id!r} looks like a row of totals. Delete it.")
     if repeated_headers:
         table.notes.append(f"Rows skipped because they repeat the header: {repeated_headers:,}.")
+    table.few_valued = extras.few.columns(header, names)
+    table.whole = extras.source_rows() if columns.keeps_rows else None
     return table
 
 
@@ -269,24 +283,3 @@ def _spelling(value: str, role: str) -> str:
     value = re.sub(r"^(-?\d+)[.,]0{1,2}$", r"\1", unicodedata.normalize("NFKC", value))
     value = value if role in ("sequence", "context") else value.removesuffix(".")
     return value.casefold() if role != "sequence" or _WORD_ID.fullmatch(value) else value
-
-
-def _guess_columns(header: list[str], body: list[list[str]]) -> dict[str, str]:
-    """For the error message only: text has the most words, and an id the longest runs."""
-    cells = {
-        shlex.quote(repr(name[:40])[1:-1]): values
-        for place, name in enumerate(header)
-        if name and (values := [row[place] for row in body if len(row) > place and row[place]])
-    }
-    guesses = {}
-    wordy = {name: sum(value.count(" ") for value in values) for name, values in cells.items()}
-    if any(wordy.values()):
-        guesses["text"] = max(wordy, key=wordy.__getitem__)
-    changes = {
-        name: sum(a != b for a, b in zip(values, values[1:], strict=False))
-        for name, values in cells.items()
-        if len(values) == len(body) and name != guesses.get("text")
-    }
-    if changes:
-        guesses["sequence"] = min(changes, key=changes.__getitem__)
-    return guesses

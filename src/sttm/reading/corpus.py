@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date, timedelta
 from numbers import Real
@@ -17,12 +18,14 @@ from sttm.model.errors import InputError, require_count
 
 from ..defaults import FORMS
 from . import categories, words
+from .advice import Choice, Unsettled
 from .cells import cell_text
-from .columns import Columns, Table
+from .columns import ROLES, Columns, Table
+from .extras import SourceRows
 from .form import with_form, with_position
-from .formats import EncodingError, kind_of, read_file, read_frame
 from .order import number_sequences, refuse_copies, sort_rows
 from .sizes import out_of_memory
+from .sources import Options, Source, holds_tokens, read_table, refuse_unused, repeatable
 from .steps import Moments, join_steps, step_setting
 from .times import read_times, refuse_restart, utc_offsets
 from .words import Tokenizer
@@ -31,21 +34,21 @@ _TIME_LIKE = re.compile(
     r"time|hour|clock|(?<![a-z])date|created|posted|(?:sent|_at|\bts)\b", re.IGNORECASE
 )
 
-type Source = str | os.PathLike[str] | pd.DataFrame | Iterable[Iterable[Iterable[str]]]
-type Options = dict[str, Any]
-# A corpus with a document for each row and, if those are to be joined into steps, their moments.
-type Read = tuple[Corpus, Moments | None]
+_TRIAL_ROWS = 50_000
+
+# A corpus with a document for each row, their moments if they are to be joined into steps, and the
+# source's rows if they were kept.
+type Read = tuple[Corpus, Moments | None, SourceRows | None]
 
 # What `like` carries over. The rest describes one file, or depends on its word counts.
 _DEFAULTS: Options = {
-    **Columns()._asdict(),
+    **{name: Columns._field_defaults[name] for name in (*ROLES, "observed", "messages")},
     **dict.fromkeys(("time_format", "day_format", "encoding", "step")),
     "form": (),
     "lowercase": True,
     "stop_words": [],
     "word_rules": 2,
 }
-_FLAGS = {"lowercase": "--keep-case", "time_format": "--time-format", "tokenizer": "Python only"}
 
 
 def read_corpus(
@@ -53,6 +56,7 @@ def read_corpus(
     *,
     sequence: str | None = None,
     text: str | None = None,
+    messages: str | None = None,
     time: str | bool | None = None,
     context: str | None = None,
     step: str | float | timedelta | None = None,
@@ -70,18 +74,20 @@ def read_corpus(
     max_words: int | None = None,
     like: Corpus | None = None,
 ) -> Corpus:
-    """Read a table that has a row for each document. No document is ever dropped.
+    """Read a table with a row for each document, or records that each list a sequence's messages.
 
     With a time column, sequences are sorted by id and documents by time; documents with equal
     times keep the order of their rows, from the bottom up if the rows run newest first. Without
-    one, everything keeps the order of the rows. `corpus.notes` says what was dropped or assumed.
-    An option that does not apply to the source is refused.
+    one, everything keeps the order of the rows. No document is ever dropped, and `corpus.notes`
+    says what else was dropped or assumed. An option that does not apply to the source is refused.
 
     Args:
-        source: A CSV, TSV, JSON Lines, or Parquet file, a workbook, a DataFrame, or nested lists
-            of tokens. Text files may be compressed (.gz, .bz2, .xz).
+        source: A CSV, TSV, JSON, JSON Lines or Parquet file, a workbook, a DataFrame, a list of
+            records, or nested lists of tokens. Text files may be compressed (.gz, .bz2, .xz).
         sequence: The column that says which sequence a document is in. Default "sequence".
         text: The column of text, or of token lists, which are left as they are. Default "text".
+        messages: The field in which a record lists its messages, if that is not plain. The fields
+            of both are columns. A record is known by its id, and its messages keep their order.
         time: The column of numbers or dates to sort by, or False for row order. By default
             "time", "timestamp", "datetime", "created_at", "sent_at", "timestamp_ms" or "date".
         context: A column, such as the speaker, whose values each get a transition table.
@@ -108,7 +114,17 @@ def read_corpus(
             and month, encoding, case and stop words are the defaults. Its frequency cuts are not
             made again: a fit matches new data by word.
     """
-    given = {name: value for name, value in locals().items() if value is not None}
+    options = dict(locals())
+    return read_source(options.pop("source"), options)[0]
+
+
+def read_source(
+    source: Source, options: Options, keeps_rows: bool = False
+) -> tuple[Corpus, SourceRows | None]:
+    """`read_corpus`, which in the same pass can keep all the source's rows and columns."""
+    given = {name: value for name, value in options.items() if value is not None}
+    stop_words, tokenizer, like = map(given.get, ("stop_words", "tokenizer", "like"))
+    max_share, max_words = options.get("max_share", 1.0), given.get("max_words")
     if isinstance(stop_words, str | os.PathLike):
         raise InputError(f"stop_words is {stop_words!r}, where a list of words belongs.")
     if not isinstance(max_share, Real) or not 0 < max_share <= 1:
@@ -116,18 +132,16 @@ def read_corpus(
     if tokenizer is not None and not callable(tokenizer):
         raise InputError(f"tokenizer must be a function from text to tokens, not {tokenizer!r}.")
     cuts: dict[str, Any] = {
-        "min_count": require_count("min_count", min_count),
+        "min_count": require_count("min_count", options.get("min_count", 1)),
         "max_share": float(max_share),
         "max_words": None if max_words is None else require_count("max_words", max_words),
     }
     if stop_words is not None:
         given["stop_words"] = sorted(set(map(str, stop_words)))
-    settings = _settings(like, given)
-    if like is not None and like.settings.get("tokenizer"):
-        del given["tokenizer"]  # `like` asks for it, so it is no fault, whatever the source.
+    source, settings = repeatable(source), settings_for(like, given)
     name = str(source) if isinstance(source, str | Path) else "The data"
-    try:
-        corpus, moments = _read(source, settings, given, tokenizer)
+    with advising(source, settings, given):
+        corpus, moments, rows = _read(source, settings, given, keeps_rows=keeps_rows)
         stopped, notes = set(settings["stop_words"]), list(corpus.notes)
         if tokenizer is None:
             stopped |= {words.normalize(word, settings["lowercase"]) for word in stopped}
@@ -143,9 +157,7 @@ def read_corpus(
             _refuse_wordless_channel(corpus, name)
         if moments is not None:
             corpus = join_steps(corpus, moments, settings["step"], name, like is not None)
-        return with_position(corpus) if "position" in settings["form"] else corpus
-    except MemoryError:
-        raise out_of_memory(name) from None
+        return with_position(corpus) if "position" in settings["form"] else corpus, rows
 
 
 def _refuse_wordless_channel(corpus: Corpus, source: str) -> None:
@@ -157,7 +169,7 @@ def _refuse_wordless_channel(corpus: Corpus, source: str) -> None:
             )
 
 
-def _settings(like: Corpus | None, given: Options) -> Options:
+def settings_for(like: Corpus | None, given: Options) -> Options:
     if like is not None and not isinstance(like, Corpus):
         raise InputError(f"like must be a Corpus, such as fit.corpus, not {type(like).__name__}.")
     earlier = {"word_rules": 1, **like.settings} if like is not None and like.settings else {}
@@ -170,7 +182,7 @@ def _settings(like: Corpus | None, given: Options) -> Options:
     settings["form"] = [name for name in FORMS if name in settings["form"]]
     if settings["step"] is not None:
         settings["step"] = step_setting(settings["step"])
-    for role in Columns._fields[:-1]:
+    for role in (*ROLES, "messages"):
         if not isinstance(settings[role], str | None) and (role, settings[role]) != ("time", False):
             raise InputError(f"{role} must be the name of a column, not {settings[role]!r}.")
     if earlier.get("tokenizer") and "tokenizer" not in given:
@@ -181,9 +193,7 @@ def _settings(like: Corpus | None, given: Options) -> Options:
         )
     own = given.get("tokenizer")
     if own is not None:
-        _refuse_unused(
-            given, ["lowercase"], "your own tokenizer, whose tokens are used as they are"
-        )
+        refuse_unused(given, ["lowercase"], "your own tokenizer, whose tokens are used as they are")
     name = None if own is None else getattr(own, "__qualname__", type(own).__name__)
     return settings | {"tokenizer": name}
 
@@ -195,38 +205,41 @@ def _names(option: str, given: Any) -> list[str]:
     return names
 
 
-def _refuse_unused(given: Options, names: Iterable[str], subject: str) -> None:
-    for name in names:
-        if name in given:
-            flag = _FLAGS.get(name, f"--{name}")
-            raise InputError(f"{name} ({flag}) does not apply to {subject}. Leave it out.")
+def _read(source: Source, settings: Options, given: Options, **extent: Any) -> Read:
+    if not holds_tokens(source):
+        table = read_table(source, settings, given, **extent)
+        return *from_table(table, settings, given), table.whole
+    if "context" in given:
+        raise InputError("Lists have no columns. Use Corpus.from_tokens(..., contexts=...).")
+    unused = ["sequence", "text", "time_format", "encoding", "sheet", "lowercase", "messages"]
+    unused += ["time"] * bool(given.get("time")) + ["tokenizer"] * ("like" not in given)
+    refuse_unused(given, unused, "lists of tokens")
+    for name in filter(settings.get, ("step", "channel", "observed")):
+        raise InputError(f"{name} needs a table, and lists have no columns. Use a DataFrame.")
+    return Corpus.from_tokens(source), None, None  # type: ignore[arg-type]
 
 
-def _read(source: Source, settings: Options, given: Options, tokenizer: Tokenizer | None) -> Read:
-    columns = Columns(*(settings[role] for role in Columns._fields))
-    columns.refuse_shared()
-    if isinstance(source, pd.DataFrame):
-        _refuse_unused(given, ["encoding", "sheet"], "a DataFrame")
-        return _from_table(read_frame(source, columns), settings, given, tokenizer)
-    if not isinstance(source, str | os.PathLike):
-        if "context" in given:
-            raise InputError("Lists have no columns. Use Corpus.from_tokens(..., contexts=...).")
-        unused = ["sequence", "text", "time_format", "encoding", "sheet", "tokenizer", "lowercase"]
-        _refuse_unused(given, unused + ["time"] * bool(given.get("time")), "lists of tokens")
-        for name in filter(settings.get, ("step", "channel", "observed")):
-            raise InputError(f"{name} needs a table, and lists have no columns. Use a DataFrame.")
-        return Corpus.from_tokens(source), None
-    path = Path(source).expanduser()
-    takes = {"a workbook": "sheet", "a text file": "encoding"}.get(kind := kind_of(path))
-    _refuse_unused(given, sorted({"sheet", "encoding"} - {takes}), f"{path}, which is {kind}")
+@contextmanager
+def advising(source: Source, settings: Options, given: Options) -> Iterator[None]:
+    """See that a refusal suggests only options that would then be taken."""
+
+    def attempt(choice: Choice) -> None:
+        # A pipe cannot be read again.
+        if not isinstance(source, str | os.PathLike) or not Path(source).is_fifo():
+            _read(source, settings | choice, given | choice, most_rows=_TRIAL_ROWS)
+
     try:
-        table = read_file(path, columns, given.get("encoding"), given.get("sheet"))
-    except EncodingError:
-        # The fit's encoding comes second, since it would garble UTF-8 without failing.
-        if "encoding" in given or settings["encoding"] is None:
+        yield
+    except Unsettled as error:
+        raise error.advised(attempt) from None
+    except InputError as error:
+        rivals = [f"--{x.replace('_', '-')}" for x in ("time", "time_format", "step") if x in given]
+        if not rivals or "use --row-order" not in str(error):
             raise
-        table = read_file(path, columns, settings["encoding"], None)
-    return _from_table(replace(table, file=path), settings, given, tokenizer)
+        instead = f"use --row-order in place of {' and '.join(rivals)}"
+        raise InputError(str(error).replace("use --row-order", instead)) from None
+    except MemoryError:
+        raise out_of_memory(str(source) if isinstance(source, str | Path) else "The data") from None
 
 
 def _has_times(table: Table, settings: Options) -> bool:
@@ -238,6 +251,8 @@ def _has_times(table: Table, settings: Options) -> bool:
         if table.names.get("date", "").lower() == "date":
             table.recast("date", "time")
     used = table.names.get("time")
+    if table.messages is not None:
+        return used is not None
     if settings["time"] is not False and used is None:
         table.notes.append("There is no time column, so documents keep the order of the rows.")
     elif settings["time"] is None and used and used.lower() != "time":
@@ -249,9 +264,7 @@ def _has_times(table: Table, settings: Options) -> bool:
     return used is not None
 
 
-def _from_table(
-    table: Table, settings: Options, given: Options, tokenizer: Tokenizer | None
-) -> Read:
+def from_table(table: Table, settings: Options, given: Options) -> tuple[Corpus, Moments | None]:
     timed, is_stepped = _has_times(table, settings), settings["step"] is not None
     if is_stepped and not timed:
         raise InputError(
@@ -266,9 +279,7 @@ def _from_table(
         settings["day_format"] = read.day_format or settings["day_format"]
         order = sort_rows(table, sequences, read.keys)
     else:
-        _refuse_unused(
-            given, ["time_format"], "documents in the order of their rows, with no times"
-        )
+        refuse_unused(given, ["time_format"], "documents in the order of their rows, with no times")
         order = np.argsort(sequences, kind="stable")
     if len(ids) == len(order) > 1:
         table.notes.append(
@@ -278,9 +289,15 @@ def _from_table(
 
     kinds = set(map(type, table.cells["text"])) - {type(None)}
     if has_tokens := bool(kinds) and all(issubclass(kind, words.NOT_TEXT) for kind in kinds):
-        _refuse_unused(given, ["tokenizer", "lowercase"], "cells that hold lists of tokens")
+        unused = ["lowercase"] + ["tokenizer"] * ("like" not in given)
+        refuse_unused(given, unused, "cells that hold lists of tokens")
     corpus = words.encode(
-        table, order, sequences, tokenizer, settings["lowercase"], settings["word_rules"]
+        table,
+        order,
+        sequences,
+        given.get("tokenizer"),
+        settings["lowercase"],
+        settings["word_rules"],
     )
     refuse_copies(table, order, corpus, read.keys[order] if timed else None)
     if timed:
@@ -296,6 +313,7 @@ def _from_table(
     if is_stepped and read.kind == "clock" and str(read.values[0]).count(":") == 1:
         table.notes.append(f"Steps take a time such as {read.values[0]} as hours and minutes.")
     joins_days = any(note.startswith("Times join") for note in table.notes)
+    settings["messages"] = table.messages or None
     settings["source"] = {
         "file": None if table.file is None else table.file.name,
         "sheet": table.sheet,

@@ -24,9 +24,7 @@ _DAY_FORMATS = (
     *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d", "%Y%m%d", "%Y %m"),
     *("%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y", "%Y %b %d", "%b %Y", "%m %Y"),
 )
-_REMEDY = (
-    "Correct it, describe it with --time-format (such as '%d %b %Y %H:%M'), or use --row-order."
-)
+_REMEDY = "Correct it, describe it in strptime's codes with --time-format, or use --row-order."
 
 
 class Unreadable(Exception):
@@ -66,6 +64,20 @@ def by_layout(values: pd.Series, usual: str | None) -> tuple[pd.Series, str | No
     zoned = values.str.contains(_ZONED)
     refuse(~zoned & zoned.any(), "has no time zone, and other times have one. Write all alike.")
     return dates, day_format, zoned.any()
+
+
+def formats_that_fit(values: pd.Series) -> list[str]:
+    """Formats with the day first and with the month first, if they read all these values."""
+    found = re.fullmatch(r"(\D*)\d\d?(\D*)\d\d?(\D*)(\d{4}|\d\d)\b(.*)", values[0])
+    if not found:
+        return []
+    before, one, two, year, rest = found.groups()
+    rest, halves = re.subn(r"(?i)[ap]m\b", "%p", re.sub(r"[+-]\d\d:?\d\d$|Z$", "%z", rest))
+    for code in ("%I" if halves else "%H", "%M", "%S", "%f"):
+        rest = re.sub(r"\d+", code, rest, count=1)
+    end = f"{'%Y' if len(year) == 4 else '%y'}{rest}"
+    formats = f"{before}%d{one}%m{two}{end}", f"{before}%m{one}%d{two}{end}"
+    return [x for x in formats if "%" not in values[0] and _parse(values, x).notna().all()]
 
 
 def hour_of(clock: re.Match[str]) -> int:
@@ -114,8 +126,7 @@ def _days(written: pd.Series, usual: str | None) -> tuple[dict[str, str], str]:
             raise Unreadable(
                 which,
                 f"is ambiguous: it may be {readings[best][which].date()} or {other[which].date()}. "
-                "Say which comes first, the day or the month, with --time-format "
-                "(such as '%d/%m/%Y %H:%M').",
+                "Say which comes first, the day or the month, with --time-format.",
             )
     return dict(zip(written, np.datetime_as_string(readings[best], "D"), strict=True)), best
 

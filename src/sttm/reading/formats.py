@@ -5,30 +5,30 @@ import gzip
 import io
 import json
 import lzma
+import re
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec, module_from_spec
-from itertools import chain, islice, repeat, starmap
+from itertools import chain, count, islice, repeat, tee
 from pathlib import Path
 from typing import IO, Any
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
-import numpy as np
-import pandas as pd
-
 from sttm.model.errors import InputError
 
-from .cells import whole_characters
+from .advice import Unsettled
 from .columns import HEADER_SEARCH_ROWS, Columns, Table, collect
-from .extras import FewValued
-from .sizes import Allowance, require_room
+from .frames import read_parquet
+from .nesting import records_in
+from .records import read_records
+from .sizes import Allowance
 
 MAX_CELL_CHARACTERS = 10**7
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_NOT_SPACE = re.compile(r"[^\s\ufeff]")
 _SEPARATORS = ",;\t|"
 _KINDS = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"), "a workbook"),
@@ -43,7 +43,7 @@ _spec.loader.exec_module(csv)
 csv.field_size_limit(MAX_CELL_CHARACTERS)
 
 
-class EncodingError(InputError):
+class EncodingError(Unsettled):
     pass
 
 
@@ -71,7 +71,7 @@ def read_file(path: Path, columns: Columns, encoding: str | None, sheet: str | N
 
             return read_workbook(path, columns, sheet, allowance)
         if kind_of(path) == "a Parquet file":
-            return _read_parquet(path, columns, allowance)
+            return read_parquet(path, columns, allowance)
         data = _unpack(opener(path), allowance) if opener else path.open("rb")
         with io.TextIOWrapper(data, encoding or "utf-8", newline="") as file:
             if suffix in (".jsonl", ".ndjson", ".json"):
@@ -80,7 +80,9 @@ def read_file(path: Path, columns: Columns, encoding: str | None, sheet: str | N
     except UnicodeError as error:
         raise EncodingError(
             f"{source} is not {encoding or 'UTF-8'} text ({error}). Save it as UTF-8, or name its "
-            "encoding: --encoding cp1252 for Western Windows, utf-16 for Excel's Unicode Text."
+            "encoding (cp1252 is Western Windows, and utf-16 Excel's Unicode Text)",
+            ["encoding"],
+            [{"encoding": "utf-16" if _has_zero_bytes(error) else "cp1252"}],
         ) from error
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error.strerror or error}.") from error
@@ -88,6 +90,10 @@ def read_file(path: Path, columns: Columns, encoding: str | None, sheet: str | N
         raise InputError(
             f"{source} is damaged, or is not what its name says ({error}). Export it again."
         ) from error
+
+
+def _has_zero_bytes(error: UnicodeError) -> bool:
+    return b"\0" in getattr(error, "object", b"\0")
 
 
 def _unpack(packed: IO[bytes], allowance: Allowance) -> IO[bytes]:
@@ -103,66 +109,6 @@ def _unpack(packed: IO[bytes], allowance: Allowance) -> IO[bytes]:
 def _lines(file: IO[str]) -> Iterator[str]:
     """Each of several joined files brings its own byte-order mark."""
     return map(str.removeprefix, file, repeat("\ufeff"))
-
-
-def read_frame(frame: pd.DataFrame, columns: Columns, source: str = "The DataFrame") -> Table:
-    """Read the wanted columns of a DataFrame, counting rows from 0 as `iloc` does."""
-    if named := [name for name in frame.index.names if name and name not in frame.columns]:
-        frame = frame.reset_index(named)
-    header, top = list(frame.columns), frame.head(HEADER_SEARCH_ROWS).to_numpy(object).tolist()
-    wanted = frame.iloc[:, sorted(set(columns.locate(source, header, top).values()))]
-    cells = [_cells(column) for _, column in wanted.items()]
-    table = collect(source, columns, list(wanted.columns), enumerate(zip(*cells, strict=True)))
-    few = FewValued()
-    # The first rows rule out most columns, which then need not be converted.
-    for rows in np.split(np.asarray(table.rows), [1024]):
-        few.add(len(rows), len(header), lambda n, rows=rows: _cells(frame.iloc[rows, n]))  # type: ignore[misc]
-    return replace(table, header=header, few_valued=few.columns(header, table.names))
-
-
-def _cells(column: pd.Series) -> list[Any]:
-    return column.astype(object).where(column.notna(), None).tolist()
-
-
-def _read_parquet(path: Path, columns: Columns, allowance: Allowance) -> Table:
-    import pyarrow.dataset
-    import pyarrow.parquet
-    from pyarrow import ArrowInvalid, ArrowNotImplementedError, ArrowTypeError
-
-    source, batches, size = str(path), [], 0
-    try:
-        data = pyarrow.dataset.dataset(path, partitioning="hive")
-        # pandas keeps an evenly spaced index in the metadata alone.
-        index = (data.schema.pandas_metadata or {}).get("index_columns", [])
-        header = data.schema.names + [part["name"] for part in index if isinstance(part, dict)]
-        # The least value of each column shows what it holds, and costs nothing to read.
-        least = {}
-        with suppress(LookupError, StopIteration, ValueError):
-            least = next(data.get_fragments()).row_groups[0].statistics
-        top = [[least.get(name, {}).get("min") for name in header]]
-        wanted = {header[place] for place in columns.locate(source, header, top).values()}
-        names = [name for name in data.schema.names if name in wanted]
-        require_room(source, data.count_rows())
-        for fragment in data.get_fragments():
-            keys = pyarrow.dataset.get_partition_keys(fragment.partition_expression)
-            groups = [group.metadata for group in fragment.row_groups]
-            parts = [group.column(n) for group in groups for n in range(group.num_columns)]
-            used = [part for part in parts if part.path_in_schema.partition(".list")[0] in names]
-            allowance.require(sum(part.total_uncompressed_size for part in used))
-            # That size counts a repeated text once. A dataset's own batches read far ahead.
-            with pyarrow.parquet.ParquetFile(fragment.path) as file:
-                for batch in file.iter_batches(256, columns=names, use_threads=False):
-                    allowance.require(size := size + batch.nbytes)
-                    for name in keys.keys() & wanted:
-                        batch = batch.append_column(name, pyarrow.repeat(keys[name], len(batch)))
-                    batches.append(batch)
-        read = pyarrow.Table.from_batches(batches) if batches else data.schema.empty_table()
-        frame = read.to_pandas(integer_object_nulls=True, use_threads=False)
-    except (ArrowInvalid, ArrowNotImplementedError, ArrowTypeError) as error:
-        raise InputError(
-            f"{path} is not a whole Parquet file, or cannot be read ({error}). Export it again."
-        ) from error
-    return replace(read_frame(frame, columns, source), header=header)
 
 
 def _read_delimited(file: IO[str], source: str, columns: Columns) -> Table:
@@ -200,12 +146,10 @@ def _find_header(lines: list[str], source: str, columns: Columns) -> tuple[int, 
 def _parse(
     lines: Iterator[str], start: int, separator: str, quoted: bool, source: str, columns: Columns
 ) -> Table:
-    reader = csv.reader(
-        lines,
-        delimiter=separator,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        skipinitialspace=True,
-        strict=True,
+    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    parse = partial(csv.reader, delimiter=separator, quoting=quoting, strict=True)
+    reader = (
+        _with_spaces(lines, parse) if columns.keeps_rows else parse(lines, skipinitialspace=True)
     )
 
     def records() -> Iterator[tuple[int, list[str]]]:
@@ -226,42 +170,60 @@ def _parse(
     return collect(source, columns, next(rows)[1], rows)
 
 
-def _read_json(file: IO[str], source: str, columns: Columns) -> Table:
-    def decode(text: str, number: int) -> Any:
+def _with_spaces(lines: Iterator[str], parse: Any) -> Iterator[list[str]]:
+    """Rows whose cells keep the spaces that they begin with, unless those only pad the table."""
+    lines, copies = tee(lines)
+    reader, read, is_padded = parse(lines, skipinitialspace=True), 0, False
+    for row in reader:
+        written = list(islice(copies, reader.line_num - read))
         try:
-            return json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise InputError(
-                f"{source}, row {number + getattr(error, 'lineno', 1) - 1}: not JSON "
-                f"({getattr(error, 'msg', error)}). Write each document as one object on one line."
-            ) from error
+            exact = next(parse(written))
+        except csv.Error:
+            exact = row
+        is_padded |= not read and exact != row
+        read = reader.line_num
+        agrees = exact == row or list(map(str.lstrip, exact)) == list(map(str.lstrip, row))
+        yield exact if agrees and not is_padded else row
 
-    lines = ((number, line) for number, line in enumerate(_lines(file), 1) if line.strip())
-    number, first = next(lines, (1, "[]"))
-    objects: Iterator[tuple[int, Any]]
-    if first.lstrip().startswith("["):
-        objects = enumerate(decode(first + file.read(), number), 1)
-    else:
-        objects = ((n, decode(line.rstrip(), n)) for n, line in chain([(number, first)], lines))
 
-    def checked(number: int, record: Any) -> tuple[int, dict[str, Any]]:
-        if not isinstance(record, dict):
-            raise InputError(f"{source}, row {number}: {record!r:.40} is not a JSON object.")
-        return number, record
+def _read_json(file: IO[str], source: str, columns: Columns) -> Table:
+    values = _json_values(file, source)
+    top = list(islice(values, 2))
+    if len(top) == 1:
+        values = enumerate(records_in(top.pop()[1], source, columns), 1)
+    return read_records(chain(top, values), source, columns)
 
-    records = starmap(checked, objects)
-    top = list(islice(records, HEADER_SEARCH_ROWS))
-    keys = list(dict.fromkeys(key for _, record in top for key in record))
-    positions = columns.locate(source, keys, [[row.get(key) for key in keys] for _, row in top])
-    header, text = [keys[place] for place in sorted({*positions.values()})], keys[positions["text"]]
 
-    def rows() -> Iterator[tuple[int, list[Any]]]:
-        for number, record in chain(top, records):
-            if record and text not in record:
-                raise InputError(
-                    f"{source}, row {number}: there is no key {text!r}. "
-                    "For a document with no text, give it the value null."
-                )
-            yield number, [whole_characters(record.get(key)) for key in header]
+def _json_values(file: IO[str], source: str) -> Iterator[tuple[int, Any]]:
+    """A value from each line, with its number, or values over many lines, numbered from 1."""
+    decoder, lines = json.JSONDecoder(), enumerate(_lines(file), 1)
+    number, is_first, line = 0, True, ""
+    try:
+        for number, line in lines:
+            if line.strip():
+                yield number, decoder.decode(line)
+                is_first = False
+        return
+    except UnicodeError:
+        raise
+    except (ValueError, RecursionError) as error:
+        if not is_first:
+            raise _not_json(source, number, error) from error
+    text, place = line + file.read(), 0
+    try:
+        for position in count(1):
+            if not (start := _NOT_SPACE.search(text, place)):
+                return
+            value, place = decoder.raw_decode(text, start.start())
+            yield position, value
+    except (ValueError, RecursionError) as error:
+        raise _not_json(source, number, error) from error
 
-    return replace(collect(source, columns, header, rows()), header=keys)
+
+def _not_json(source: str, number: int, error: Exception) -> InputError:
+    # The fault follows the last thing that could be read, which may be on an earlier line.
+    number += getattr(error, "doc", "")[: getattr(error, "pos", 0)].rstrip().count("\n")
+    return InputError(
+        f"{source}, row {number}: not JSON ({getattr(error, 'msg', error)}). "
+        "Write one list of records, or one record on each line."
+    )

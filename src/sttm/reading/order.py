@@ -51,7 +51,7 @@ def sort_rows(table: Table, sequences: NDArray[Any], keys: NDArray[Any]) -> NDAr
     if len(against := np.flatnonzero(signs == -direction)):
         table.notes.append(
             f"Sorted {plural(len(against), 'row')} that went against the order of the column "
-            f"{table.names['time']!r}, first row {table.rows[against[0]]}. "
+            f"{table.names['time']!r}, first {table.where(against[0])}. "
             "If the rows were right and the times wrong, use --row-order."
         )
     if ties := ((keys[order[1:]] == keys[order[:-1]]) & (np.diff(sequences[order]) == 0)).sum():
@@ -87,7 +87,7 @@ def refuse_copies(table: Table, order: NDArray[Any], corpus: Corpus, keys: Any) 
         raise table.error(
             "text",
             twins[1],
-            f"this is a duplicate of row {table.rows[twins[0]]}, and one of "
+            f"this is a duplicate of {table.where(twins[0])}, and one of "
             f"{(counts[copied] - 1).sum():,} repeated rows. Was an export added twice? "
             "Remove the copies, which would be counted as documents.",
         )

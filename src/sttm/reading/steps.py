@@ -121,11 +121,13 @@ def _in_units_of(moments: NDArray[Any], step: Any, source: str) -> Any:
     if isinstance(length, pd.Timedelta) == (moments.dtype.kind in "mM"):
         return length.to_timedelta64() if isinstance(length, pd.Timedelta) else length
     if isinstance(length, pd.Timedelta):
+        may_be_dates = pd.to_datetime(moments[:1000].astype(str), format="%Y%m%d", errors="coerce")
+        dates = " If they are dates such as 20240131, say so with --time-format '%Y%m%d'."
         raise InputError(
             f"{source}: the times are plain numbers, so step (--step) must be a number in their "
             f"unit, not {step!r}: {length.total_seconds():.12g} if they count seconds, or "
-            f"{length / pd.Timedelta(days=1):g} if they count days, as a spreadsheet's dates do. "
-            "If they are dates such as 20240131, say so with --time-format '%Y%m%d'."
+            f"{length / pd.Timedelta(days=1):g} if they count days, as a spreadsheet's dates do."
+            f"{dates * bool(may_be_dates.notna().all())}"
         )
     raise InputError(
         f"{source}: the times are dates or clock times, so step (--step) needs a unit, such as "

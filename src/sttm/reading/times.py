@@ -13,7 +13,7 @@ from sttm.model.errors import InputError
 
 from .cells import cell_text
 from .columns import Table
-from .dates import CLOCK, Unreadable, by_format, by_layout, hour_of, refuse
+from .dates import CLOCK, Unreadable, by_format, by_layout, formats_that_fit, hour_of, refuse
 from .order import previous_rows, steps
 
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
@@ -159,6 +159,8 @@ def _read_column(table: Table, role: str, time_format: str | None, day_format: s
             table.notes += ["Times with a time zone were converted to UTC."] * int(zoned)
     except Unreadable as error:
         which, problem = error.args
+        if problem.endswith("--time-format.") and (formats := formats_that_fit(values)):
+            problem = f"{problem[:-1]} {' or --time-format '.join(map(repr, formats))}."
         position = int(np.argmax(codes == which))
         raise table.error(role, position, f"{distinct[which]!r:.60} {problem}") from None
     return times._replace(keys=times.keys[codes], values=times.values[codes])
@@ -189,7 +191,7 @@ def _numbers(values: pd.Series, is_text: bool) -> Times | None:
         return None
     refuse(~numeric, "is not a number, as the other times are. Correct it.")
     if values.str.fullmatch(r"[0-3]?\d[0-3]\d(?:19|20)[1-9]\d").all():
-        raise Unreadable(0, "looks like a date. Describe it with --time-format, such as '%d%m%Y'.")
+        raise Unreadable(0, "looks like a date. Describe it with --time-format.")
     whole = values.str.fullmatch(r"[+-]?\d+")
     grouped = is_text & values.str.fullmatch(r"[+-]?[1-9]\d{0,2}(?:[., ]\d{3})+")
     # 1.250 alone is a decimal. After 999, or written 1,250, it may well be a whole number.

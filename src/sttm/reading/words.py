@@ -140,7 +140,7 @@ def encode(
             if rules > 1 and (not text.isascii() or "&" in text or "<" in text or "\x1b" in text):
                 readable = _readable(str(cell))
                 if _GARBLED.search(text) and not _GARBLED.search(readable):
-                    garbled.append(table.rows[position])
+                    garbled.append(position)
             packed += b"".join(map(pack_run, readable.split()))
         else:
             returned = tokenizer(text := cell_text(cell))
@@ -149,8 +149,9 @@ def encode(
         texts.append(text)
     if garbled:
         table.notes.append(
-            f"Mended the words of garbled text in {plural(len(garbled), 'document')}, first in row "
-            f"{min(garbled)}: UTF-8 had been read in another encoding, making é into Ã©."
+            f"Mended the words of garbled text in {plural(len(garbled), 'document')}, first in "
+            f"{table.where(min(garbled))}: UTF-8 had been read in another encoding, "
+            "making é into Ã©."
         )
 
     vocabulary = sorted(ids)

@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 from typing import IO, Any
 from zipfile import BadZipFile, ZipFile, is_zipfile
@@ -21,8 +21,9 @@ from python_calamine import CalamineError, CellError, load_workbook
 
 from sttm.model.errors import InputError
 
+from .advice import Unsettled
 from .cells import whole_characters
-from .columns import HEADER_SEARCH_ROWS, Columns, Table, collect
+from .columns import HEADER_SEARCH_ROWS, NO_DOCUMENT, Columns, Table, collect
 from .sizes import Allowance, out_of_memory
 
 # The numbered rows of a sheet that are not blank, cut to a width.
@@ -71,13 +72,13 @@ def _read(
     if not fitting:
         raise columns.missing(source, max(tops.values(), key=len, default=[]))
     if len(fitting) > 1:
-        raise InputError(f"{source} has a corpus on each of {fitting}. Choose one with --sheet.")
+        problem = f"{source} has a corpus on each of {fitting}. Choose one"
+        raise Unsettled(problem, ["sheet"], ({"sheet": name} for name in fitting[:3]))
     name = fitting[0]
     start, header = next(pair for pair in enumerate(tops[name]) if columns.are_in(pair[1]))
     width = max(place for place, cell in enumerate(header, 1) if cell is not None)
     rows = islice(sheets[name](width), start + 1, None)
-    padded = ((number, row + [None] * (width - len(row))) for number, row in rows)
-    table = collect(source, columns, header[:width], padded)
+    table = collect(source, columns, header[:width], _padded(rows, width, columns.keeps_rows))
     table.sheet = name
 
     # A program that writes the text "=1+1" to a workbook often makes it a formula with no value.
@@ -87,7 +88,19 @@ def _read(
         for number, row in written[name](width):
             if number in blank and column < len(row):
                 texts[blank[number]] = row[column]
+        if table.whole:
+            cells = table.whole.frame.iloc[:, column].to_numpy(object, copy=True)
+            cells[table.whole.lines] = texts
+            table.whole.frame.isetitem(column, cells)
     return table
+
+
+def _padded(rows: Iterator[tuple[int, list[Any]]], width: int, with_gaps: bool) -> Iterator[Any]:
+    last = None
+    for number, row in rows:
+        if with_gaps and last:
+            yield from repeat((NO_DOCUMENT, [None] * width), number - last - 1)
+        yield (last := number), row + [None] * (width - len(row))
 
 
 def _streamed_sheets(file: IO[bytes], formulas: bool) -> dict[str, Sheet]:

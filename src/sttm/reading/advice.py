@@ -1,0 +1,86 @@
+"""Refusals that an option would settle. What they suggest is tried first."""
+
+import re
+import shlex
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice, pairwise
+
+from sttm.model.errors import InputError
+
+from .cells import name_key
+
+type Choice = dict[str, str]
+
+# As `name_key` spells them.
+SEQUENCE_NAMES = (
+    *("sequence", "conversationid", "convid", "dialogueid", "dialogid", "chatid", "threadid"),
+    *("sessionid", "ticketid"),
+)
+TEXT_NAMES = "text", "content", "value", "message", "utterance", "body", "parts"
+
+
+class Unsettled(InputError):
+    """A problem, whose last sentence lacks its end, and options that may solve it, best first."""
+
+    def __init__(self, problem: str, options: Iterable[str], choices: Iterable[Choice] = ()):
+        self.problem, self.choices, options = problem, list(choices), list(options)
+        flags, keywords = (" and ".join(map(form.format, options)) for form in ("--{}", "{}="))
+        super().__init__(f"{problem}, with {flags} (in Python, {keywords}).")
+
+    def advised(self, attempt: Callable[[Choice], object]) -> InputError:
+        """The refusal, with the first choice under which `attempt` raises nothing."""
+        found = self._search(attempt, {})
+        if isinstance(found, str):
+            return InputError(f"{self}{found}")
+        flags = " ".join(f"--{name} {shlex.quote(value)}" for name, value in found.items())
+        keywords = ", ".join(f"{name}={value!r}" for name, value in found.items())
+        return InputError(f"{self.problem}, for example {flags} (in Python, {keywords}).")
+
+    def _search(self, attempt: Callable[[Choice], object], earlier: Choice) -> Choice | str:
+        """Options that work or, failing that, a sentence on what stopped the likeliest."""
+        faults = []
+        for choice in self.choices:
+            if choice.keys() & earlier.keys() or not all(map(_can_be_typed, choice.values())):
+                continue
+            try:
+                attempt(tried := earlier | choice)
+                return tried
+            except InputError as error:
+                found = error._search(attempt, tried) if isinstance(error, Unsettled) else ""
+                if not isinstance(found, str):
+                    return found
+                used = " and ".join(f"{value!r} as {name}" for name, value in tried.items())
+                cause = re.split(r"(?<=\.) (?=[A-Z])", str(error))[0]
+                faults.append(found or f" With {used}, there is another fault: {cause}")
+        return faults[0] if faults else ""
+
+
+def listed(names: Iterable[object]) -> str:
+    return ", ".join(f"{name!r:.40}" for name in islice(filter(None, names), 30))
+
+
+def _can_be_typed(name: str) -> bool:
+    return name.isprintable() and len(name) <= 100
+
+
+def likely_columns(header: Sequence[str], body: Sequence[Sequence[str]]) -> dict[str, list[str]]:
+    """Text has the most words, and an id the longest runs, unless their names give them away."""
+    cells = {
+        name: values
+        for place, name in enumerate(header)
+        if name and (values := [row[place] for row in body if len(row) > place and row[place]])
+    }
+
+    def as_text(name: str) -> tuple[int, bool, int]:
+        joined = "".join(dict.fromkeys(cells[name]))
+        return -joined.count(" "), name_key(name) not in TEXT_NAMES, -len(joined)
+
+    def as_id(name: str) -> tuple[bool, bool, bool, int]:
+        changes, distinct = sum(a != b for a, b in pairwise(cells[name])), len(set(cells[name]))
+        is_in_runs = 0 < changes == distinct - 1 < len(body) - 1
+        return name_key(name) not in SEQUENCE_NAMES, not is_in_runs, name != "record", changes
+
+    texts = sorted(cells, key=as_text)
+    # A date has spaces too, but no words.
+    texts = [name for name in texts if re.search(r"[^\W\d]{2}", " ".join(cells[name]))]
+    return {"sequence": sorted(cells, key=as_id)[:3], "text": texts[:1]}
