@@ -62,6 +62,20 @@ class Posterior:
         self.model, self.corpus = recorder.model, recorder.corpus
         self.stored = [StoredChain.of(recorder, record) for record in records]
 
+    @property
+    def fitted(self) -> Posterior:
+        """The posterior of the states as they were fitted, of which names may join some."""
+        return self
+
+    @cached_property
+    def unions(self) -> NDArray[np.int64]:
+        """The state in the tables that each of those belongs to."""
+        return np.arange(self.num_states)
+
+    def summed(self, probabilities: Floats) -> Floats:
+        """From a column for each fitted state to one for each state in the tables."""
+        return probabilities
+
     def series(self, name: str, array: str) -> NDArray[Any]:
         """(chains, draws, ...) one array of one series."""
         span = self.recorder.plan.num_dropped, self.recorder.plan.num_draws
@@ -270,10 +284,14 @@ def seed_of(parameters: Arrays) -> int:
     return zlib.crc32(parameters["pi"].tobytes())
 
 
-def interval(draws: Floats, prob: float) -> dict[str, Floats]:
-    """The central interval of each cell, flattened."""
+def require_prob(prob: float) -> None:
     if not isinstance(prob, Real) or not 0 < prob < 1:
         raise InputError(f"prob must lie between 0 and 1, not {prob!r}.")
+
+
+def interval(draws: Floats, prob: float) -> dict[str, Floats]:
+    """The central interval of each cell, flattened."""
+    require_prob(prob)
     lower, upper = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0, method="nearest")
     return {"lower": lower.ravel(), "upper": upper.ravel()}
 
