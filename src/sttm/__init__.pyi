@@ -20,6 +20,7 @@ from .reading.corpus import read_corpus as read_corpus
 from .reading.words import tokenize as tokenize
 from .results.comparison import compare as compare
 from .results.fit import Fit as Fit
+from .run.features import StateFeatures as StateFeatures
 from .run.fitting import UnsavedFitError as UnsavedFitError
 from .run.fitting import fit as fit
 from .run.selection import select as select

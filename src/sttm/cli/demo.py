@@ -23,8 +23,11 @@ def command(out: Path | None, seed: int) -> None:
         import pandas as pd
         from scipy.optimize import linear_sum_assignment
 
+        from ..reading.corpus import read_source
+        from . import annotated
+
         messages = sttm.simulate_chats(seed=seed)
-        corpus = sttm.read_corpus(messages)
+        corpus, source_rows = read_source(messages, {}, keeps_rows=True)
         size = messages["true_state"].nunique()
         paragraph(
             f"These {corpus.num_sequences} support chats ({corpus.num_documents:,} messages) are "
@@ -32,7 +35,7 @@ def command(out: Path | None, seed: int) -> None:
         )
         fit = sttm.fit(sttm.STTM(num_states=size, num_topics=size), corpus, seed=seed)
         print_overview(fit)
-        chats = messages.merge(fit.states(), on=["sequence", "time"])
+        chats = fit.annotate(messages)
 
         # A fit's numbering is arbitrary, so each state takes the name that it overlaps most.
         overlap = pd.crosstab(chats["state"], chats["true_state"])
@@ -55,7 +58,7 @@ def command(out: Path | None, seed: int) -> None:
         print_verdict(fit)
 
         if out:
-            with folder.resumable(out):
+            with folder.resumable(out), annotated.keeping(source_rows, corpus, out):
                 fit.save(out / folder.FIT)
                 write_csv(messages, out / CHATS)
                 folder.write_results(fit, out)

@@ -35,15 +35,19 @@ from .printing import print_fit
 def command(file: Path, states: int, topics: int, out: Path, **given: Any) -> None:
     """Fit a file, and write tables and a report.
 
-    FILE is CSV, TSV, JSON Lines, Parquet or xlsx, with a row for each document and, unless
-    options name others, the columns sequence, text and (optionally) time. `sttm select` helps to
-    choose the numbers of states and topics.
+    FILE is CSV, TSV, JSON, JSON Lines, Parquet or xlsx, with a row for each document and, unless
+    options name others, the columns sequence, text and (optionally) time. Or each record lists a
+    conversation's messages. `sttm select` helps to choose the numbers of states and topics.
     """
     with folder.claim(out, folder.POSSIBLE_FILES), folder.resumable(out):
-        corpus = options.read(file, given)
+        from . import annotated
+
+        corpus, rows = options.read(file, given, keeps_rows=True)
         priors = options.take(given, "alpha", "beta", "gamma")
         model = sttm.STTM(states, topics, num_subjects=given.pop("subjects") or 0, **priors)
-        result = sttm.fit(model, corpus, checkpoint=out / folder.FIT, **options.take(given))
+        with annotated.keeping(rows, corpus, out):
+            del rows
+            result = sttm.fit(model, corpus, checkpoint=out / folder.FIT, **options.take(given))
         folder.write_results(result, out)
     print_fit(result)
     folder.say_where(out)

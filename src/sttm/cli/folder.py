@@ -24,6 +24,7 @@ from . import options
 from .printing import say
 
 FIT, REPORT = "fit.nc", "report.html"
+ANNOTATED, ROWS = "annotated.csv", "rows.parquet"
 
 # Each is a method of a fit, and the name of a CSV file.
 TABLES = (
@@ -39,7 +40,7 @@ TABLES = (
     "topic_summary",
     "topic_words",
 )
-FILES = (FIT, REPORT, "diagnostics.csv", *(f"{name}.csv" for name in TABLES))
+FILES = (FIT, REPORT, ANNOTATED, ROWS, "diagnostics.csv", *(f"{name}.csv" for name in TABLES))
 # These are written only for a fit that has the part.
 OF_STEPS, OF_OBSERVATIONS = ("steps",), ("state_observations",)
 OF_SUBJECTS = "subject_summary", "subject_words", "sequence_subjects"
@@ -109,7 +110,9 @@ def load_finished(place: Path, out: Path | None, overwrite: bool) -> sttm.Fit:
     return fit
 
 
-def read_like(fit: sttm.Fit, file: Path, given: dict[str, Any]) -> sttm.Corpus:
+def read_like(
+    fit: sttm.Fit, file: Path, given: dict[str, Any], keeps_rows: bool = False
+) -> tuple[sttm.Corpus, Any]:
     parts = {
         "context": ("contexts", fit.corpus.context_names),
         "channel": ("channels", fit.corpus.channel_names),
@@ -118,14 +121,18 @@ def read_like(fit: sttm.Fit, file: Path, given: dict[str, Any]) -> sttm.Corpus:
     for flag, (noun, has) in parts.items():
         if given[flag] and not has:
             raise InputError(f"The fit has no {noun}, so --{flag} does not apply. Leave it out.")
-    return options.read(file, given, like=fit.corpus)
+    return options.read(file, given, fit.corpus, keeps_rows)
 
 
 def write_results(fit: sttm.Fit, folder: Path) -> None:
     """Write the tables and the report, replacing those of the same fit when it was shorter."""
+    from . import annotated
+
+    annotated.refresh(fit, folder)
     names = TABLES + OF_STEPS * fit.corpus.has_steps + OF_SUBJECTS * bool(fit.model.subjects)
     for name in names + OF_OBSERVATIONS * bool(fit.corpus.observations):
-        write_csv(getattr(fit, name)(), folder / f"{name}.csv", overwrite=True)
+        asked = {"with_row": True} if name == "state_probabilities" else {}
+        write_csv(getattr(fit, name)(**asked), folder / f"{name}.csv", overwrite=True)
     write_csv(fit.diagnose().table, folder / "diagnostics.csv", overwrite=True)
     sttm.write_report(fit, folder / REPORT, overwrite=True)
 

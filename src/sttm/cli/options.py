@@ -40,6 +40,7 @@ def _together(*options: Decorator) -> Decorator:
 columns = _together(
     click.option("--sequence", metavar="COLUMN", help="Which sequence a document is in."),
     click.option("--text", metavar="COLUMN", help="The documents."),
+    click.option("--messages", metavar="FIELD", help="The list of messages in nested data."),
     click.option("--time", metavar="COLUMN", help="Numbers or dates to sort documents by."),
     click.option("--row-order", is_flag=True, help="Keep the order of the rows; ignore times."),
     click.option("--context", metavar="COLUMN", help="Give each value its own transition table."),
@@ -89,7 +90,8 @@ table_out = _together(
     click.option("--overwrite", is_flag=True, help="Replace that file if it exists."),
 )
 
-_READING = ("sequence", "text", "time", "context", "channel", "time_format", "encoding", "sheet")
+_READING = "sequence", "text", "messages", "time", "context", "channel"
+_FORMAT = "time_format", "encoding", "sheet"
 _SHAPING = ("step", "min_count", "max_share", "max_words")
 
 
@@ -99,9 +101,16 @@ def take(options: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: value for name, value in taken.items() if value is not None}
 
 
-def read(file: Path, options: dict[str, Any], like: sttm.Corpus | None = None) -> sttm.Corpus:
-    """Read a corpus by the `columns` and `words` options, which this removes, and describe it."""
-    given = take(options, *_READING, *_SHAPING)
+def read(
+    file: Path, options: dict[str, Any], like: sttm.Corpus | None = None, keeps_rows: bool = False
+) -> tuple[sttm.Corpus, Any]:
+    """Read a corpus by the `columns` and `words` options, which this removes, and describe it.
+
+    With `keeps_rows`, all the file's rows come with it, since a pipe cannot be read twice.
+    """
+    from ..reading.corpus import read_source
+
+    given = take(options, *_READING, *_FORMAT, *_SHAPING)
     if observed := options.pop("observed", ()):
         given["observed"] = [name for row in csv.reader(observed) for name in row]
     if form := options.pop("form", ()):
@@ -120,8 +129,8 @@ def read(file: Path, options: dict[str, Any], like: sttm.Corpus | None = None) -
         # Snowball's lists put comments after a bar, and Lucene's after a hash.
         given["stop_words"] = re.findall(r"[^\s,;]+", re.sub(r"(\||(?<!\S)#).*", "", entries))
 
-    corpus = sttm.read_corpus(file, like=like, **given)
+    corpus, rows = read_source(file, given | {"like": like}, keeps_rows)
     click.echo(f"Read {file}: {repr(corpus).removeprefix('Corpus(')[:-1]}.", err=True)
     for note in corpus.notes:
         click.echo(f"  {note}", err=True)
-    return corpus
+    return corpus, rows

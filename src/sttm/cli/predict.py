@@ -18,6 +18,7 @@ from .printing import say
 @click.command("predict")
 @click.argument("place", metavar="FIT", type=options.PATH)
 @click.argument("file", type=options.PATH)
+@click.option("--annotate", is_flag=True, help="Give FILE's own rows and columns, with states.")
 @click.option("--filtered", is_flag=True, help="Judge each document without the later ones.")
 @click.option(
     "--forecast",
@@ -34,6 +35,7 @@ from .printing import say
 def command(
     place: Path,
     file: Path,
+    annotate: bool,
     filtered: bool,
     forecast: int | None,
     next_context: str | None,
@@ -51,9 +53,16 @@ def command(
         raise InputError("--next-context describes a forecast. Add --forecast.")
     if features + filtered + (forecast is not None) > 1:
         raise InputError("--features, --filtered and --forecast give different tables. Choose one.")
+    if annotate and (features or forecast is not None):
+        raise InputError("--annotate gives a row for each document, not sequence. Leave it out.")
     fit = folder.load_finished(place, out, overwrite)
-    corpus = folder.read_like(fit, file, given)
-    if features:
+    corpus, rows = folder.read_like(fit, file, given, annotate)
+    if annotate:
+        from ..results.annotating import with_states
+        from .annotated import as_text
+
+        table = with_states(as_text(rows), fit.predict(corpus, filtered=filtered))
+    elif features:
         table = fit.sequence_features(corpus)
     elif forecast is None:
         table = fit.predict(corpus, filtered=filtered)

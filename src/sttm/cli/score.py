@@ -21,7 +21,7 @@ def command(place: Path, file: Path, out: Path | None, overwrite: bool, **given:
     sequence.
     """
     fit = folder.load_finished(place, out, overwrite)
-    score = fit.score(folder.read_like(fit, file, given))
+    score = fit.score(folder.read_like(fit, file, given)[0])
     if out:
         from ..results.scoring import MOSTLY_UNKNOWN
 

@@ -40,7 +40,7 @@ def command(
 ) -> None:
     """Compare numbers of states, topics and subjects on held-out sequences."""
     with folder.claim(out, (TABLE, PLOT)) if out else nullcontext():
-        corpus = options.read(file, given)
+        corpus, _ = options.read(file, given)
         with warnings.catch_warnings(record=True) as cautions:
             table = sttm.select(corpus, states, topics, **options.take(given))
         shown = table.drop(columns=["best", "recommended"])

@@ -21,28 +21,31 @@ _FORMS = {
 }
 
 
-def describe(corpus: Corpus) -> list[tuple[str, str]]:
+def describe(corpus: Corpus, quote: bool = True) -> list[tuple[str, str]]:
     """Headings and sentences for the file, the columns, the order and the rules for words.
 
-    They hold the user's own names, so a page must escape them.
+    They hold the user's own names, so a page must escape them. Without `quote`, stop words are
+    counted and not listed, since they may be people's names.
     """
     settings, source = corpus.settings, corpus.settings.get("source", {})
     if corpus.source_rows.texts is None:
         given = "The documents were given as lists of words, and are in the order of those lists."
-        return [("Source", given), ("Words", _words(settings, split=False))]
+        return [("Source", given), ("Words", _words(settings, False, quote))]
     names = column_names(corpus)
     columns = [
         _ROLES[kind].format(_quoted(name))
         for role, name in names.items()
         if (kind := role.split()[0]) in _ROLES
     ]
+    if source.get("messages") is not None and names["sequence"] == "record":
+        columns[0] = "Each record is a sequence, and is known by its position."
     if form := [_FORMS[name] for name in settings.get("form", ())]:
         columns.append(f"States also account for each document's {', '.join(form)}.")
     parts = {
         "Source": _source(source),
         "Columns": " ".join(columns),
         "Order": _order(settings, names),
-        "Words": _words(settings, split=not source.get("has_tokens")),
+        "Words": _words(settings, not source.get("has_tokens"), quote),
     }
     return [(heading, text) for heading, text in parts.items() if text]
 
@@ -79,7 +82,7 @@ def _order(settings: Mapping[str, Any], names: Mapping[str, str]) -> str:
     return text + f" The documents of each interval of {step} share a state." * (step is not None)
 
 
-def _words(settings: Mapping[str, Any], split: bool) -> str:
+def _words(settings: Mapping[str, Any], split: bool, quote: bool) -> str:
     if not split:
         rules = ["Words were taken as they were given."]
     elif settings.get("tokenizer"):
@@ -92,7 +95,7 @@ def _words(settings: Mapping[str, Any], split: bool) -> str:
     stop_words, cuts = settings.get("stop_words") or [], []
     if stop_words:
         listed = ", ".join(stop_words[:10]) + ", ..." * (len(stop_words) > 10)
-        cuts.append(f"{plural(len(stop_words), 'stop word')} ({listed})")
+        cuts.append(plural(len(stop_words), "stop word") + f" ({listed})" * quote)
     if settings.get("min_count", 1) > 1:
         cuts.append(f"words seen fewer than {settings['min_count']:,} times")
     if settings.get("max_share", 1) < 1:

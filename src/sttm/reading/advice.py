@@ -71,9 +71,9 @@ def likely_columns(header: Sequence[str], body: Sequence[Sequence[str]]) -> dict
         if name and (values := [row[place] for row in body if len(row) > place and row[place]])
     }
 
-    def as_text(name: str) -> tuple[int, bool, int]:
+    def as_text(name: str) -> tuple[bool, int, int]:
         joined = "".join(dict.fromkeys(cells[name]))
-        return -joined.count(" "), name_key(name) not in TEXT_NAMES, -len(joined)
+        return name_key(name) not in TEXT_NAMES, -joined.count(" "), -len(joined)
 
     def as_id(name: str) -> tuple[bool, bool, bool, int]:
         changes, distinct = sum(a != b for a, b in pairwise(cells[name])), len(set(cells[name]))
@@ -81,6 +81,6 @@ def likely_columns(header: Sequence[str], body: Sequence[Sequence[str]]) -> dict
         return name_key(name) not in SEQUENCE_NAMES, not is_in_runs, name != "record", changes
 
     texts = sorted(cells, key=as_text)
-    # A date has spaces too, but no words.
-    texts = [name for name in texts if re.search(r"[^\W\d]{2}", " ".join(cells[name]))]
+    # A date has spaces too, but no letters.
+    texts = [name for name in texts if re.search(r"[^\W\d]", " ".join(cells[name]))]
     return {"sequence": sorted(cells, key=as_id)[:3], "text": texts[:1]}

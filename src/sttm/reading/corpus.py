@@ -27,7 +27,7 @@ from .order import number_sequences, refuse_copies, sort_rows
 from .sizes import out_of_memory
 from .sources import Options, Source, holds_tokens, read_table, refuse_unused, repeatable
 from .steps import Moments, join_steps, step_setting
-from .times import read_times, refuse_restart, utc_offsets
+from .times import Times, read_times, refuse_restart, utc_offsets
 from .words import Tokenizer
 
 _TIME_LIKE = re.compile(
@@ -127,7 +127,7 @@ def read_source(
     max_share, max_words = options.get("max_share", 1.0), given.get("max_words")
     if isinstance(stop_words, str | os.PathLike):
         raise InputError(f"stop_words is {stop_words!r}, where a list of words belongs.")
-    if not isinstance(max_share, Real) or not 0 < max_share <= 1:
+    if not isinstance(max_share, Real) or not 0 < float(max_share) <= 1:
         raise InputError(f"max_share must be above 0 and at most 1, not {max_share!r}.")
     if tokenizer is not None and not callable(tokenizer):
         raise InputError(f"tokenizer must be a function from text to tokens, not {tokenizer!r}.")
@@ -212,7 +212,7 @@ def _read(source: Source, settings: Options, given: Options, **extent: Any) -> R
     if "context" in given:
         raise InputError("Lists have no columns. Use Corpus.from_tokens(..., contexts=...).")
     unused = ["sequence", "text", "time_format", "encoding", "sheet", "lowercase", "messages"]
-    unused += ["time"] * bool(given.get("time")) + ["tokenizer"] * ("like" not in given)
+    unused += ["time"] * bool(given.get("time")) + _tokenizer_if_unasked(given)
     refuse_unused(given, unused, "lists of tokens")
     for name in filter(settings.get, ("step", "channel", "observed")):
         raise InputError(f"{name} needs a table, and lists have no columns. Use a DataFrame.")
@@ -264,6 +264,17 @@ def _has_times(table: Table, settings: Options) -> bool:
     return used is not None
 
 
+def times_of(table: Table, sequences: Any, settings: Options, given: Options) -> Times:
+    # A format that `like` brings was for text, and cells that are dates need none.
+    formats = given if isinstance(table.cells["time"][0], date | pd.Period) else settings
+    return read_times(table, sequences, formats.get("time_format"), settings["day_format"])
+
+
+def _tokenizer_if_unasked(given: Options) -> list[str]:
+    """`like` may ask for the tokenizer, and then it is no fault, whatever the source."""
+    return [] if "like" in given and given["like"].settings.get("tokenizer") else ["tokenizer"]
+
+
 def from_table(table: Table, settings: Options, given: Options) -> tuple[Corpus, Moments | None]:
     timed, is_stepped = _has_times(table, settings), settings["step"] is not None
     if is_stepped and not timed:
@@ -273,9 +284,7 @@ def from_table(table: Table, settings: Options, given: Options) -> tuple[Corpus,
         )
     sequences, ids = number_sequences(table, by_id=timed)
     if timed:
-        # A format that `like` brings was for text, and cells that are dates need none.
-        formats = given if isinstance(table.cells["time"][0], date | pd.Period) else settings
-        read = read_times(table, sequences, formats.get("time_format"), settings["day_format"])
+        read = times_of(table, sequences, settings, given)
         settings["day_format"] = read.day_format or settings["day_format"]
         order = sort_rows(table, sequences, read.keys)
     else:
@@ -289,7 +298,7 @@ def from_table(table: Table, settings: Options, given: Options) -> tuple[Corpus,
 
     kinds = set(map(type, table.cells["text"])) - {type(None)}
     if has_tokens := bool(kinds) and all(issubclass(kind, words.NOT_TEXT) for kind in kinds):
-        unused = ["lowercase"] + ["tokenizer"] * ("like" not in given)
+        unused = ["lowercase", *_tokenizer_if_unasked(given)]
         refuse_unused(given, unused, "cells that hold lists of tokens")
     corpus = words.encode(
         table,
@@ -299,7 +308,8 @@ def from_table(table: Table, settings: Options, given: Options) -> tuple[Corpus,
         settings["lowercase"],
         settings["word_rules"],
     )
-    refuse_copies(table, order, corpus, read.keys[order] if timed else None)
+    if table.messages is None:  # A copy of a record is a second record with its id.
+        refuse_copies(table, order, corpus, read.keys[order] if timed else None)
     if timed:
         refuse_restart(table, sequences, read)  # Copies also start again, so they come first.
         corpus = replace(corpus, times=read.values[order])
@@ -317,6 +327,7 @@ def from_table(table: Table, settings: Options, given: Options) -> tuple[Corpus,
     settings["source"] = {
         "file": None if table.file is None else table.file.name,
         "sheet": table.sheet,
+        "encoding": given.get("encoding"),
         "messages": table.messages,
         "documents": len(order),
         "has_tokens": has_tokens,

@@ -1,5 +1,6 @@
 """Tables whose columns have types: DataFrames and Parquet files."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -18,9 +19,13 @@ from .nesting import flattened, messages_field
 from .records import read_records
 from .sizes import Allowance, require_room
 
+_HEAVY = re.compile(r"\w*binary|\w*list<\w+: (?:\w*float|double)>.*")
+
 
 def plain(cell: Any) -> Any:
-    """Arrays and tuples as the lists that JSON would give."""
+    """Arrays and tuples as the lists that JSON would give, and its null for no value."""
+    if cell is pd.NA or cell is pd.NaT or isinstance(cell, float) and np.isnan(cell):
+        return None
     if isinstance(cell, np.ndarray | tuple | pd.Series):
         cell = list(cell) if isinstance(cell, tuple) else cell.tolist()
     if isinstance(cell, dict):
@@ -28,21 +33,27 @@ def plain(cell: Any) -> Any:
     return [x if type(x) is str else plain(x) for x in cell] if isinstance(cell, list) else cell
 
 
+def with_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """A named index counts as a column."""
+    named = [name for name in frame.index.names if name and name not in frame.columns]
+    return frame.reset_index(named) if named else frame
+
+
 def read_frame(given: pd.DataFrame, columns: Columns, source: str = "The DataFrame") -> Table:
     """Read a DataFrame, counting rows from 0 as `iloc` does."""
-    named = [name for name in given.index.names if name and name not in given.columns]
-    frame = given.reset_index(named) if named else given
+    frame = with_index(given)
     if _is_nested(frame, source, columns):
-        table = read_records(enumerate(_records(frame)), source, columns, first=0)
+        table = read_records(enumerate(records_of(frame)), source, columns, first=0)
         if table.whole:
             rows = table.whole.frame
             index = given.index[rows.iloc[:, 0].to_numpy()]
-            rows = rows.drop(columns=named, errors="ignore").set_axis(index)
+            in_index = frame.columns.difference(given.columns, sort=False)
+            rows = rows.drop(columns=in_index, errors="ignore").set_axis(index)
             table.whole = table.whole._replace(frame=rows)
         return table
     header, top = list(frame.columns), frame.head(HEADER_SEARCH_ROWS).to_numpy(object).tolist()
     wanted = frame.iloc[:, sorted(set(columns.locate(source, header, top).values()))]
-    cells = [_cells(column) for _, column in wanted.iloc[: columns.most_rows].items()]
+    cells = [cells_of(column) for _, column in wanted.iloc[: columns.most_rows].items()]
     numbered = enumerate(zip(*cells, strict=True))
     table = collect(source, columns._replace(keeps_rows=False), list(wanted.columns), numbered)
     few, lines = FewValued(), np.asarray(table.rows)
@@ -53,23 +64,23 @@ def read_frame(given: pd.DataFrame, columns: Columns, source: str = "The DataFra
     return replace(table, header=header, whole=SourceRows(given, lines))
 
 
-def _cells(column: pd.Series) -> list[Any]:
+def cells_of(column: pd.Series) -> list[Any]:
     return column.astype(object).where(column.notna(), None).tolist()
 
 
 def _cells_at(frame: pd.DataFrame, rows: Any, place: int) -> list[Any]:
-    return _cells(frame.iloc[rows, place])
+    return cells_of(frame.iloc[rows, place])
 
 
-def _records(frame: pd.DataFrame) -> Iterator[dict[Any, Any]]:
+def records_of(frame: pd.DataFrame) -> Iterator[dict[Any, Any]]:
     for start in range(0, len(frame), 4096):
-        cells = [_cells(column) for _, column in frame.iloc[start : start + 4096].items()]
+        cells = [cells_of(column) for _, column in frame.iloc[start : start + 4096].items()]
         for row in zip(*cells, strict=True):
             yield plain(dict(zip(frame.columns, row, strict=True)))
 
 
 def _is_nested(frame: pd.DataFrame, source: str, columns: Columns) -> bool:
-    top = list(map(flattened, _records(frame.head(HEADER_SEARCH_ROWS))))
+    top = list(map(flattened, records_of(frame.head(HEADER_SEARCH_ROWS))))
     return messages_field(top, source, columns) is not None
 
 
@@ -110,7 +121,9 @@ def read_parquet(path: Path, columns: Columns, allowance: Allowance) -> Table:
         index = (data.schema.pandas_metadata or {}).get("index_columns", [])
         header = names + [part["name"] for part in index if isinstance(part, dict)]
         if not columns.keeps_rows:
-            top = frame_of(list(islice(batches(names), 1)))
+            # Pictures and embeddings are large, and can have no role.
+            light = [x.name for x in data.schema if not _HEAVY.fullmatch(str(x.type))]
+            top = frame_of(list(islice(batches(light), 1)))
             if not _is_nested(top, source, columns):
                 cells = top.reindex(columns=header).head(HEADER_SEARCH_ROWS).to_numpy(object)
                 wanted = {

@@ -27,7 +27,7 @@ def flattened(fields: dict[Any, Any], whole: Collection[str] = (), depth: int = 
     """With the field `b` of the object `a` as `a.b`, unless `whole` has that object's key."""
     if not depth or dict not in map(type, fields.values()):
         return fields
-    flat = {}
+    flat: Fields = {}
     for name, cell in fields.items():
         if type(cell) is dict and cell and not (whole and name_key(name) in whole):
             flat |= {f"{name}.{key}": x for key, x in flattened(cell, (), depth - 1).items()}
@@ -57,7 +57,7 @@ def records_in(value: Any, source: str, columns: Columns) -> list[Any]:
     holders = [name for name, x in lists.items() if _holds_records(name, x, has_id, columns)]
     if len(holders) > 1:
         raise InputError(
-            f"{source} has records under each of {holders[:10]}. Save one list in a file of its own."
+            f"{source} has records under each of {holders[:10]}. Save one list on its own."
         )
     if holders:
         return lists[holders[0]]
@@ -76,7 +76,7 @@ def _holds_records(name: str, items: list[Any], has_id: bool, columns: Columns) 
         return False
     if all(isinstance(item, list) for item in top):
         inner = [each for item in top for each in item]
-        return dict in map(type, inner) or not has_id and _are_sentences(inner)
+        return dict in map(type, inner) or not has_id and are_sentences(inner)
     if not all(isinstance(item, dict) for item in top):
         return False
     keys = {name_key(key) for item in top for key in item}
@@ -124,7 +124,7 @@ def messages_field(records: Sequence[Fields], source: str, columns: Columns) -> 
 
 def _lists(records: Iterable[Fields]) -> dict[str, list[Any]]:
     """The first items of each field that holds lists."""
-    items = defaultdict(list)
+    items: dict[str, list[Any]] = defaultdict(list)
     for record in records:
         for name, cell in record.items():
             if isinstance(cell, list):
@@ -133,7 +133,7 @@ def _lists(records: Iterable[Fields]) -> dict[str, list[Any]]:
 
 
 def _candidates(records: Sequence[Fields], lists: dict[str, list[Any]]) -> list[str]:
-    """Lists with a usual name or, failing those, with more text than any other field, as tags lack."""
+    """Lists with a usual name or else, unlike tags, with more text than any other field."""
     if usual := [x for x in lists if last_key(x) in _LISTS]:
         return [x for x in usual if {str, dict, list} & set(map(type, lists[x]))] or usual
     longest = sum(
@@ -143,7 +143,7 @@ def _candidates(records: Sequence[Fields], lists: dict[str, list[Any]]) -> list[
     return [
         name
         for name, items in lists.items()
-        if _are_sentences(items) or dict in map(type, items) and last_key(name) not in TEXT_NAMES
+        if are_sentences(items) or dict in map(type, items) and last_key(name) not in TEXT_NAMES
         if sum(len(str(item)) for item in items) > longest
     ]
 
@@ -152,5 +152,5 @@ def _keys_of(items: list[Any]) -> set[str]:
     return {name_key(key) for item in items if isinstance(item, dict) for key in item}
 
 
-def _are_sentences(items: list[Any]) -> bool:
+def are_sentences(items: list[Any]) -> bool:
     return 4 * sum(isinstance(x, str) and bool(_SENTENCE.search(x)) for x in items) > len(items)

@@ -71,12 +71,15 @@ def read_records(values: Numbered, source: str, columns: Columns, first: int = 1
     )
     are_lists = bool(top) and isinstance(top[0][1], list)
 
-    def records(values: Iterable[tuple[int, Any]]) -> Iterator[tuple[int, Fields]]:
+    def records(values: Iterable[Any]) -> Iterator[tuple[int, Fields]]:
         for number, value in values:
             if not isinstance(value, list if are_lists else dict):
                 kind = "a list, as the first is" if are_lists else "a JSON object"
                 raise InputError(f"{source}, record {number}: {value!r:.40} is not {kind}.")
-            yield number, {"messages": value} if are_lists else flattened(value, whole)
+            yield (
+                number,
+                {"messages": value} if isinstance(value, list) else flattened(value, whole),
+            )
 
     sample, every = [fields for _, fields in records(top)], records(chain(top, values))
     if (field := messages_field(sample, source, columns)) is None:
@@ -153,7 +156,8 @@ class _Messages:
         if name_key(asked) in ("text", name_key(self.field)):
             keys = self.header.find("message", TEXT_NAMES)
             keys += [key for name in TEXT_NAMES for key in places if last_key(key) == name]
-            keys = [key for key in keys if any(x.get(key) for x in messages)] or keys
+            uses = {key: sum(isinstance(x.get(key), str | list) for x in messages) for key in keys}
+            keys = [key for key in keys if 2 * uses[key] >= max(uses.values())]
         if keys:
             self.text, self.rivals = keys[0], {*TEXT_NAMES, *keys, f"{keys[0]}.text"} - {keys[0]}
             return self.header.names[places[self.text]]

@@ -14,7 +14,7 @@ from .cells import whole_characters
 from .columns import Columns, Table
 from .formats import EncodingError, kind_of, read_file
 from .frames import plain, read_frame
-from .nesting import last_key, records_in
+from .nesting import are_sentences, last_key, records_in
 from .records import read_records
 
 type Source = str | os.PathLike[str] | pd.DataFrame | Iterable[Any]
@@ -65,6 +65,11 @@ def read_table(source: Source, settings: Options, given: Options, **extent: Any)
     if list in map(type, table.cells["text"]) or np.ndarray in map(type, table.cells["text"]):
         are_parts = table.messages is not None and last_key(table.names["text"]) in _OF_PARTS
         table.cells["text"] = [_joined(cell, are_parts) for cell in table.cells["text"]]
+        first = table.cells["text"][0]
+        is_pair = isinstance(first, list) and len(first) == 2 and are_sentences(first)
+        if table.messages is not None and is_pair:
+            problem = "is neither text nor tokens. Write each message as a string or an object."
+            raise table.error("text", 0, f"{first!r:.60} {problem}")
     return table
 
 

@@ -1,6 +1,7 @@
 """A fit's states on the rows of the user's own table."""
 
-from typing import TYPE_CHECKING, cast
+import inspect
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -8,30 +9,92 @@ from scipy import sparse
 
 from sttm.model.errors import InputError
 
-from ..reading.cells import name_key
+from ..reading.advice import listed
+from ..reading.cells import cell_text, name_key, natural
+from ..reading.corpus import read_corpus, read_source
+from ..reading.extras import SourceRows
+from ..reading.fitted import fitted_rows
+from ..reading.frames import cells_of, with_index
+from ..reading.sources import Source
 
 if TYPE_CHECKING:
     from .fit import Fit
 
 
 class OnRows:
-    def states_by(self, column: str) -> pd.DataFrame:
-        """A row for each state, and for each value of a column its documents' shares in them.
+    def annotate(
+        self, table: Source, *, new: bool = False, filtered: bool = False, **options: Any
+    ) -> pd.DataFrame:
+        """Your rows, in their order and with all their columns, plus `state` and `probability`.
 
-        Blank cells are left out. `attrs["documents"]` counts each value's documents.
+        A row of nested data is a message, and a row that is no document has no state. If the
+        table has a column of either name, it stays, and the one that is added begins `sttm_`.
+
+        Args:
+            table: What `read_corpus` takes. It is refused unless it is the one that was fitted.
+            new: Take it as new data, and give it the states of `predict`.
+            filtered: For new data, judge each document without the later ones.
+            **options: For `read_corpus`, where they differ from the fit's.
         """
         fit = cast("Fit", self)
-        kept = fit.corpus.columns
-        names = [name for name in kept if name_key(name) == name_key(column)]
-        if not names:
-            raise InputError(f"The fit keeps no column {column!r:.40}. It keeps {list(kept)}.")
-        levels, values = kept[name := column if column in names else names[0]]
-        probabilities, rows = fit.state_probabilities(), np.flatnonzero(values >= 0)
+        inspect.signature(read_corpus).bind(table, **options)
+        if new:
+            corpus, rows = read_source(table, options | {"like": fit.corpus}, keeps_rows=True)
+            return with_states(rows, fit.predict(corpus, filtered))
+        if filtered:
+            raise InputError("filtered=True is for new data. Add new=True.")
+        rows, positions = fitted_rows(fit.corpus, table, options)
+        return with_states(rows, fit.states().assign(row=positions))
+
+    def states_by(self, column: str, table: Source | None = None) -> pd.DataFrame:
+        """A row for each state, and for each value of a column its documents' shares in them.
+
+        A column that is not in `corpus.columns` needs the `table` that was fitted. Blank cells are
+        left out, and `attrs["documents"]` counts each value's documents.
+        """
+        fit = cast("Fit", self)
+        if table is None:
+            kept = fit.corpus.columns
+            name = _among(
+                list(kept), column, "The fit keeps only columns with a few values, and has"
+            )
+            levels, values = kept[name]
+        else:
+            rows, positions = fitted_rows(fit.corpus, table, {})
+            frame = with_index(rows.frame)
+            name = _among(list(frame.columns), column, "The table has")
+            cells = cells_of(frame.iloc[rows.lines[positions], list(frame.columns).index(name)])
+            texts = list(map(cell_text, cells))
+            levels = tuple(sorted(set(texts) - {""}, key=natural))
+            values = pd.Index(levels).get_indexer(texts)
+        probabilities, filled = fit.state_probabilities(), np.flatnonzero(values >= 0)
         shape = len(levels), len(values)
-        members = sparse.csr_array((np.ones(len(rows)), (values[rows], rows)), shape)
-        sizes = np.bincount(values[rows], minlength=len(levels))
+        members = sparse.csr_array((np.ones(len(filled)), (values[filled], filled)), shape)
+        sizes = np.bincount(values[filled], minlength=len(levels))
         header = pd.Index(levels, name=name)[sizes > 0]
         shares = (members @ probabilities.to_numpy())[sizes > 0].T / sizes[sizes > 0]
         result = pd.DataFrame(shares, probabilities.columns, header)
         result.attrs["documents"] = dict(zip(header, sizes[sizes > 0].tolist(), strict=True))
         return result
+
+
+def _among(names: list[Any], asked: str, owner: str) -> Any:
+    alike = [name for name in names if name_key(name) == name_key(asked)]
+    if not alike:
+        raise InputError(f"{owner} no column {asked!r:.40}. It has {listed(names) or 'none'}.")
+    return asked if asked in alike else alike[0]
+
+
+def with_states(rows: SourceRows | None, states: pd.DataFrame) -> pd.DataFrame:
+    """The source's rows, with the state and probability of each `row` of a table of states."""
+    if rows is None:
+        raise InputError("Lists of tokens have no rows to annotate. Use fit.predict(corpus).")
+    frame = rows.frame.copy(deep=False)
+    added = states[["state", "probability"]].set_axis(rows.lines[states["row"].to_numpy(int)])
+    if len(added) < len(frame) and added["state"].dtype.kind == "i":
+        added = added.astype({"state": "Int64"})
+    for name, column in added.reindex(range(len(frame))).items():
+        while name in frame.columns or name in frame.index.names:
+            name = f"sttm_{name}"
+        frame[name] = column.array
+    return frame

@@ -32,6 +32,19 @@ def by_row(corpus: Corpus, table: pd.DataFrame) -> pd.DataFrame:
         table = table.assign(time=rows.times, step=corpus.document_places[rows.documents])
     if rows.channels is not None:
         table = table.assign(channel=np.array(corpus.channel_names, object)[rows.channels])
-    # Formats 1 to 3 did not save the order of a table's rows.
+    return table.assign(row=row_numbers(corpus))
+
+
+def row_numbers(corpus: Corpus) -> Any:
+    """(R,) each row's position among the source's documents, which formats 1 to 3 did not save."""
+    positions = corpus.source_rows.positions
     is_lost = corpus.rows is None and corpus.texts is not None
-    return table.assign(row=pd.Series(pd.NA, table.index, "Int64") if is_lost else rows.positions)
+    return pd.array([None] * len(positions), "Int64") if is_lost else positions
+
+
+def first_rows(corpus: Corpus) -> Any:
+    """(D,) that of each document, or of each step's first. An empty step has none."""
+    if not corpus.has_steps:
+        return row_numbers(corpus)
+    firsts = pd.Series(row_numbers(corpus), dtype="Int64").groupby(corpus.source_rows.documents)
+    return firsts.first().reindex(range(corpus.num_documents)).array

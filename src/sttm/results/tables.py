@@ -21,7 +21,7 @@ from .findings import findings
 from .labels import labelled, with_labels
 from .posterior import Floats, Posterior, interval, interval_draws
 from .ranking import text_of, typical
-from .rows import by_row, document_ids, likeliest_states
+from .rows import by_row, document_ids, first_rows, likeliest_states, row_numbers
 from .wording import Wording
 
 
@@ -47,11 +47,16 @@ class FitTables:
         return findings(self.posterior)
 
     @labelled
-    def state_probabilities(self) -> pd.DataFrame:
-        """A row for each document in order, and a column for each state."""
+    def state_probabilities(self, with_row: bool = False) -> pd.DataFrame:
+        """A row for each document, in the order of `states()`, and a column for each state.
+
+        The index is `sequence` and `time` and, `with_row`, also `row`.
+        """
         rows = self.corpus.source_rows
         ids = document_ids(self.corpus)["sequence"][rows.documents], rows.times
         index = pd.MultiIndex.from_arrays(ids, names=["sequence", "time"])
+        if with_row:
+            index = pd.MultiIndex.from_frame(index.to_frame().assign(row=row_numbers(self.corpus)))
         return pd.DataFrame(self._probabilities[rows.documents], index, self._states, copy=False)
 
     @labelled
@@ -67,13 +72,15 @@ class FitTables:
     def steps(self) -> pd.DataFrame:
         """The same for each time step, empty or not, with the probability of every state.
 
-        `time` is when the step begins. In a corpus without steps, each document is one.
+        `time` is when the step begins, and `row` is that of its first document. In a corpus without
+        steps, each document is one.
         """
         table = self._likeliest()
         table.insert(1, "step", self.corpus.document_places)
         table.insert(
             3, "documents", np.bincount(self.corpus.source_rows.documents, minlength=len(table))
         )
+        table["row"] = first_rows(self.corpus)
         return table.join(pd.DataFrame(self._probabilities).add_prefix("p_"))
 
     def _likeliest(self) -> pd.DataFrame:
@@ -244,7 +251,8 @@ class FitTables:
         table = pd.DataFrame(rows, columns=["state", "rank", "document", "text"])
         chosen = table.pop("document").to_numpy(int)
         ids = {name: values[chosen] for name, values in document_ids(corpus).items()}
-        return table.assign(**ids, probability=sureness[chosen], text=table.pop("text"))
+        table = table.assign(**ids, probability=sureness[chosen], text=table.pop("text"))
+        return table.assign(row=first_rows(corpus)[chosen])
 
     @property
     def _states(self) -> pd.RangeIndex:

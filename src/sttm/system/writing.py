@@ -23,7 +23,7 @@ PathLike = str | os.PathLike[str]
 DECIMALS = 9
 
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
-_FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?\Z)\s*[=+\-@]")
+_FORMULA = re.compile(r"(?![+-](\d+([.,]\d+)?|\.\d+)([eE][+-]?\d+)?\Z)\s*[=+\-@]")
 # XML forbids most control characters, a terminal obeys them, and an override reverses later text.
 _UNPRINTABLE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff\u202a-\u202e\u2066-\u2069]"
@@ -150,8 +150,9 @@ def stream_csv(table: pd.DataFrame, file: IO[bytes], spell: Callable[[str], str]
             codes, distinct = column.factorize()
             cells = [_as_text(spell(cell)) for cell in distinct.astype(str)]
             quoted = quoted or any(map(_NEEDS_QUOTES.search, cells))
+            places = pyarrow.array(codes, mask=codes < 0)
             columns.append(
-                pyarrow.array(cells, "string").take(pyarrow.array(codes, mask=codes < 0))
+                pyarrow.DictionaryArray.from_arrays(places, pyarrow.array(cells, "large_string"))
             )
         else:
             is_id = name in ("sequence", "time")

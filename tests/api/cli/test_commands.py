@@ -123,8 +123,39 @@ def test_every_document_is_exported_under_its_own_id():
         assert len(written) == len(table("chats.csv"))
         assert written.loc[written["sequence"] == "007", "time"].tolist() == [-2, -1, 0]
         assert "'=1+1" in written["sequence"].tolist()
+        assert sorted(written["row"]) == list(range(len(written)))
     states = sttm.load("results/fit.nc").states()["state"]
     assert table("results/states.csv")["state"].tolist() == states.tolist()
+
+
+def test_the_users_rows_are_annotated_and_kept_fresh_without_the_source():
+    source, fit = pd.read_csv("chats.csv", dtype=str, na_filter=False), sttm.load("results")
+    expected = source.replace("=1+1", "'=1+1")
+    run("predict results chats.csv --annotate --out new.csv")
+    Path("chats.csv").unlink()
+    Path("results/annotated.csv").write_text("edited")
+    run("resume results --samples 15")
+    for name, states in [
+        ("new.csv", fit.annotate(source, new=True)),
+        ("results/annotated.csv", sttm.load("results").annotate(source)),
+    ]:
+        written = pd.read_csv(name, dtype=str, na_filter=False)
+        pd.testing.assert_frame_equal(written.drop(columns=["state", "probability"]), expected)
+        for column in ("state", "probability"):
+            np.testing.assert_allclose(written[column].astype(float), states[column], atol=1e-9)
+    Path("results/rows.parquet").unlink()
+    assert "set aside" in run("resume results").output
+    assert not Path("results/annotated.csv").exists()
+
+
+def test_annotated_values_are_written_in_full():
+    message = {"content": "hi", "cost": -1.25e-11, "calls": [{"é": None}], "n": 2**60 + 1}
+    Path("a.jsonl").write_text(json.dumps({"id": "007", "messages": [message, {"content": "=1"}]}))
+    run("fit a.jsonl --states 1 --topics 1 --warmup 1 --samples 1 --out a")
+    assert pd.read_csv("a/annotated.csv", dtype=str, na_filter=False).to_numpy().tolist() == [
+        ["0", "007", "hi", "-1.25e-11", '[{"é": null}]', str(2**60 + 1), "0", "1"],
+        ["0", "007", "'=1", "", "", "", "0", "1"],
+    ]
 
 
 @pytest.mark.parametrize(
@@ -154,6 +185,7 @@ def test_every_document_is_exported_under_its_own_id():
         ("predict results chats.csv --next-context agent", "Add --forecast"),
         ("predict results chats.csv --features --filtered", "Choose one"),
         ("predict results chats.csv --forecast --filtered", "Choose one"),
+        ("predict results chats.csv --annotate --features", "Leave it out"),
         ("predict results chats.csv --overwrite", "Add --out"),
         ("score results chats.csv --overwrite", "Add --out"),
     ],
@@ -185,7 +217,7 @@ def test_ids_and_headers_are_spelt_out_for_a_terminal_and_whole_in_a_file(code):
 
 
 def test_no_message_can_pass_a_control_code_on(monkeypatch):
-    def fail(*_):
+    def fail(*_, **__):
         click.echo("a note \x9b2J\r", err=True)
         raise sttm.InputError("an error \x1b]0;title\x07")
 
@@ -219,7 +251,7 @@ def test_output_redirected_to_a_file_keeps_ids_whole():
 
 @pytest.mark.parametrize("error", [KeyError("bug"), MemoryError(), EOFError(), OSError()])
 def test_an_unexpected_error_has_its_own_status(monkeypatch, error):
-    def fail(*_):
+    def fail(*_, **__):
         raise error
 
     monkeypatch.setattr(options, "read", fail)
@@ -384,12 +416,12 @@ def test_ctrl_c_or_a_kill_then_resume_equals_an_unbroken_run(name, ctrl_c):
     run("resume broken")
     run(f"{line} --out unbroken")
     assert set(contents("broken")) == set(folder.FILES)
-    for file in ("state_probabilities.csv", "diagnostics.csv"):
+    for file in ("state_probabilities.csv", "diagnostics.csv", "annotated.csv"):
         assert contents("broken")[file] == contents("unbroken")[file]
 
 
 def test_a_ctrl_c_that_python_drops_still_ends_the_command(monkeypatch, unraisable_ctrl_c):
-    def slow_reading(*_):
+    def slow_reading(*_, **__):
         unraisable_ctrl_c()
         for _ in range(3000):
             time.sleep(0.01)

@@ -314,9 +314,11 @@ def test_the_limit_on_cells_of_the_csv_module_is_left_alone(read, monkeypatch):
 
 
 def test_a_header_brings_no_control_code_or_command_into_a_message(read):
-    with pytest.raises(sttm.InputError, match=r"--text '\\x1b\[31m\$\(x\)'") as caught:
+    with pytest.raises(sttm.InputError, match=r"are 'id', '\\x1b\[31m\$\(x\)'") as caught:
         read("id,\x1b[31m$(x)\na,hi there\na,b c\n")
     assert str(caught.value).isprintable()
+    with pytest.raises(sttm.InputError, match=r"--text '\$\(x\)'"):
+        read("id,$(x)\na,hi there\na,b c\n")
 
 
 def test_new_data_may_have_the_fits_encoding_or_utf_8(read):

@@ -175,7 +175,7 @@ def test_no_options_lose_or_repeat_a_token_or_a_row(seed):
         ([[["a"]]], {"channel": "kind"}, "needs a table"),
         (NOTES, {"form": "middle"}, "first, last, length, position, but not 'middle'"),
         (NOTES, {"observed": [3]}, "list of names"),
-        (NOTES, {"observed": "age"}, "no column 'age'.*--observed NAME"),
+        (NOTES, {"observed": "age"}, "no column 'age'.*with --observed"),
         (NOTES, {"observed": "Sequence"}, "both sequence and observed"),
         (NOTES, {"observed": ["who", "who"]}, "twice"),
         (NOTES, {"observed": "kind", "context": "kind"}, "both context and observed"),
