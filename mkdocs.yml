@@ -66,6 +66,7 @@ nav:
       - reading.md
       - diagnostics.md
       - results.md
+      - groups.md
       - report.md
       - comparing.md
       - format.md

@@ -21,6 +21,8 @@ COMMANDS = [
     "demo",
     "fit",
     "resume",
+    "name",
+    "groups",
     "report",
     "compare",
     "score",

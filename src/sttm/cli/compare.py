@@ -8,7 +8,7 @@ import sttm
 
 from ..system.writing import write_csv
 from . import folder, options
-from .printing import heading, paragraph, say
+from .printing import heading, label_width, paragraph, say
 
 
 @click.command("compare")
@@ -25,11 +25,14 @@ def command(place: Path, other: Path, out: Path | None, overwrite: bool) -> None
 
     from ..plots.picture import percent, shorten
 
-    table = sttm.compare(*(folder.load_finished(each, out, overwrite) for each in (place, other)))
+    fits = [folder.load_finished(each, out, overwrite) for each in (place, other)]
+    table, width = sttm.compare(*fits), label_width(*fits)
     if out:
         write_csv(table, out, overwrite=overwrite)
     paragraph(table.attrs["note"])
-    heading("Repeats   Dice  Likeness  Fit    State  Share  Agreed  Distinctive words")
+    heading(
+        f"Repeats   Dice  Likeness  Fit    {'State':>{width}}  Share  Agreed  Distinctive words"
+    )
     for row in table.to_dict("records"):
         # Cut and not rounded, so that no figure seems to reach a limit that it misses.
         figures = (
@@ -44,8 +47,8 @@ def command(place: Path, other: Path, out: Path | None, overwrite: bool) -> None
             if not pd.isna(state := row[f"{side}state"]):
                 share, agreed = percent(row[f"{side}share"]), row[f"{side}agreed"]
                 say(
-                    f"{lead:24}  {name}  {state:5}  {share:>5}  {'yes' if agreed else 'no':6}  "
-                    f"{shorten(row[f'{side}words'], 54)}"
+                    f"{lead:24}  {name}  {state:>{width}}  {share:>5}  "
+                    f"{'yes' if agreed else 'no':6}  {shorten(row[f'{side}words'], 54)}"
                 )
                 lead = ""
     if out:

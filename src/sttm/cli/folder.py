@@ -24,7 +24,7 @@ from . import options
 from .printing import say
 
 FIT, REPORT = "fit.nc", "report.html"
-ANNOTATED, ROWS = "annotated.csv", "rows.parquet"
+ANNOTATED, ROWS, GROUPS = "annotated.csv", "rows.parquet", "groups.json"
 
 # Each is a method of a fit, and the name of a CSV file.
 TABLES = (
@@ -44,7 +44,11 @@ FILES = (FIT, REPORT, ANNOTATED, ROWS, "diagnostics.csv", *(f"{name}.csv" for na
 # These are written only for a fit that has the part.
 OF_STEPS, OF_OBSERVATIONS = ("steps",), ("state_observations",)
 OF_SUBJECTS = "subject_summary", "subject_words", "sequence_subjects"
-POSSIBLE_FILES = (*FILES, *(f"{name}.csv" for name in OF_STEPS + OF_OBSERVATIONS + OF_SUBJECTS))
+POSSIBLE_FILES = (
+    *FILES,
+    GROUPS,
+    *(f"{name}.csv" for name in OF_STEPS + OF_OBSERVATIONS + OF_SUBJECTS),
+)
 
 
 @contextmanager
@@ -126,7 +130,7 @@ def read_like(
 
 def write_results(fit: sttm.Fit, folder: Path) -> None:
     """Write the tables and the report, replacing those of the same fit when it was shorter."""
-    from . import annotated
+    from . import annotated, groups
 
     annotated.refresh(fit, folder)
     names = TABLES + OF_STEPS * fit.corpus.has_steps + OF_SUBJECTS * bool(fit.model.subjects)
@@ -135,6 +139,7 @@ def write_results(fit: sttm.Fit, folder: Path) -> None:
         write_csv(getattr(fit, name)(**asked), folder / f"{name}.csv", overwrite=True)
     write_csv(fit.diagnose().table, folder / "diagnostics.csv", overwrite=True)
     sttm.write_report(fit, folder / REPORT, overwrite=True)
+    groups.refresh(fit, folder)
 
 
 def say_where(place: Path) -> None:
@@ -142,8 +147,8 @@ def say_where(place: Path) -> None:
         say(f"\nThe fit and its tables are in {place}. Open {place / REPORT} to read it.")
     elif place.name == FIT:
         say(
-            f"\nOnly {place} was written. Tables or a report beside it describe the earlier run, "
-            "whose states may be numbered otherwise. "
+            f"\nOnly {place} was written. Tables or a report beside it describe the earlier fit, "
+            "whose states may be numbered or named otherwise. "
             f"Write them afresh with: {_resume_command(place.parent)}"
         )
 

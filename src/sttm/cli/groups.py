@@ -85,7 +85,9 @@ def read_groups(
         groups = read_lookup(file, [sequence] if sequence else usual, by, advice, **reading)
         return groups, str(groups.name)
     if not by or sequence or any(reading.values()):
-        raise InputError("Give a file of groups, or else only --by, for a column of the fitted file.")
+        raise InputError(
+            "Give a file of groups, or else only --by, for a column of the fitted file."
+        )
     return by, by
 
 

@@ -33,11 +33,16 @@ PATH = click.Path(path_type=Path)
 COUNT, NATURAL = Whole(1), Whole(0)
 
 
-def _together(*options: Decorator) -> Decorator:
+def together(*options: Decorator) -> Decorator:
     return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
 
 
-columns = _together(
+file_format = together(
+    click.option("--encoding", metavar="NAME", help="For text that is not UTF-8."),
+    click.option("--sheet", metavar="NAME", help="Which sheet of a workbook to read."),
+)
+
+columns = together(
     click.option("--sequence", metavar="COLUMN", help="Which sequence a document is in."),
     click.option("--text", metavar="COLUMN", help="The documents."),
     click.option("--messages", metavar="FIELD", help="The list of messages in nested data."),
@@ -49,11 +54,10 @@ columns = _together(
         "--observed", metavar="COLUMN,...", multiple=True, help="Categories that a state emits."
     ),
     click.option("--time-format", metavar="FORMAT", help="Such as '%d/%m/%Y %H:%M'."),
-    click.option("--encoding", metavar="NAME", help="For text that is not UTF-8."),
-    click.option("--sheet", metavar="NAME", help="Which sheet of a workbook to read."),
+    file_format,
 )
 
-words = _together(
+words = together(
     click.option("--step", metavar="LENGTH", help="Give one state to each interval, such as 7D."),
     click.option(
         "--form", metavar="NAME,...", multiple=True, help=f"Observe {', '.join(defaults.FORMS)}."
@@ -65,13 +69,13 @@ words = _together(
     click.option("--max-words", type=COUNT, help="Keep only the commonest words."),
 )
 
-priors = _together(
+priors = together(
     click.option("--alpha", type=float, help="Prior on a state's topics; else learned."),
     click.option("--beta", type=float, help="Prior on a topic's words; else learned."),
     click.option("--gamma", type=float, help="Prior on transitions; else learned."),
 )
 
-sampling = _together(
+sampling = together(
     click.option(
         "--sampler",
         type=click.Choice(list(defaults.SAMPLERS)),
@@ -85,7 +89,7 @@ sampling = _together(
 
 workers = click.option("--workers", type=COUNT, help="Threads, which never change the result.")
 
-table_out = _together(
+table_out = together(
     click.option("--out", type=PATH, metavar="FILE", help="The CSV file to write."),
     click.option("--overwrite", is_flag=True, help="Replace that file if it exists."),
 )

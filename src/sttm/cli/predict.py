@@ -68,7 +68,7 @@ def command(
         table = fit.predict(corpus, filtered=filtered)
     else:
         table = fit.forecast(corpus, forecast, next_context).add_prefix("p_")
-        table.insert(0, "state", table.to_numpy().argmax(axis=1))
+        table.insert(0, "state", [fit.state_labels[n] for n in table.to_numpy().argmax(axis=1)])
         table["end"] = fit.forecast(corpus, forecast, next_context, endings=True)["end"]
 
     from ..results.matching import matched, unknown_counts

@@ -23,6 +23,11 @@ def paragraph(text: str, bullet: str = "") -> None:
     say(textwrap.fill(text, width, initial_indent=bullet, subsequent_indent=" " * len(bullet)))
 
 
+def label_width(*fits: sttm.Fit) -> int:
+    """Of a column of states."""
+    return max(len("State"), *(len(str(label)) for fit in fits for label in fit.state_labels))
+
+
 def print_overview(fit: sttm.Fit) -> None:
     from ..plots.overview import overview
 
@@ -54,20 +59,25 @@ def print_fit(fit: sttm.Fit) -> None:
     if not fit.has_states:
         return
     following = fit.transition_matrix(endings=True).drop(columns="end")
-    heading("State  Share (90%)   Agreed  Support  Likeliest next  Ends  Distinctive words")
+    width = label_width(fit)
+    title, ahead = "State".rjust(width), max(width + 7, 14)
+    heading(
+        f"{title}  Share (90%)   Agreed  Support  {'Likeliest next':{ahead}}  Ends  "
+        "Distinctive words"
+    )
     for row in fit.state_summary().itertuples():
         moves, share = following.loc[row.Index], (row.share, row.share_lower, row.share_upper)
         likeliest = f"{moves.idxmax()} ({percent(moves.max())})" if moves.max() > 1e-9 else "none"
         say(
-            f"{row.Index:5}  {with_range(*share):12}  {'yes' if row.agreed else 'no':6}  "
-            f"{percent(row.support):>7}  {likeliest:14}  {percent(row.end):>4}  "
+            f"{row.Index:>{width}}  {with_range(*share):12}  {'yes' if row.agreed else 'no':6}  "
+            f"{percent(row.support):>7}  {likeliest:{ahead}}  {percent(row.end):>4}  "
             f"{shorten(row.words, 54)}"
         )
     if fit.corpus.observations:
-        heading("State  Most telling of what is observed")
-        for state, levels in telling_levels(fit).items():
+        heading(f"{title}  Most telling of what is observed")
+        for state, levels in telling_levels(fit.numbered).items():
             shown = (f"{x.variable} = {x.level} ({percent(x.probability)})" for x in levels)
-            say(f"{state:5}  {shorten(', '.join(shown), 92)}")
+            say(f"{fit.state_labels[state]:>{width}}  {shorten(', '.join(shown), 92)}")
     summaries = {"Topic": fit.topic_summary()}
     summaries |= {"Subject": fit.subject_summary()} if fit.model.subjects else {}
     for noun, summary in summaries.items():

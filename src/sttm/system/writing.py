@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from glob import escape
 from io import StringIO
 from pathlib import Path
@@ -14,6 +15,8 @@ from uuid import uuid4
 from zlib import crc32
 
 from sttm.model.errors import InputError
+
+from .interrupts import hold_ctrl_c
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,6 +33,8 @@ _UNPRINTABLE = re.compile(
 )
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+_WAITING: ContextVar[list[tuple[Path, Path]] | None] = ContextVar("waiting", default=None)
 
 
 class WriteError(InputError):
@@ -77,7 +82,28 @@ def atomic(path: PathLike, overwrite: bool) -> Iterator[Path]:
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         _require_free(target, overwrite)
-        draft.replace(target)
+        if (waiting := _WAITING.get()) is None:
+            draft.replace(target)
+        else:
+            waiting.append((draft.replace(_draft_name(target)), target))
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    """The files that `atomic` writes in this block all appear at its end, or none does."""
+    waiting: list[tuple[Path, Path]] = []
+    try:
+        with _WAITING.set(waiting):
+            yield
+        with hold_ctrl_c():
+            for draft, target in waiting:
+                try:
+                    draft.replace(target)
+                except OSError as error:
+                    raise cannot_write(target, error) from error
+    finally:
+        for draft, _ in waiting:
+            draft.unlink(missing_ok=True)
 
 
 def require_writable(path: PathLike, overwrite: bool) -> None:
@@ -99,11 +125,15 @@ def _draft_prefix(target: Path) -> str:
     return f".{target.name[:40]}.{crc32(os.fsencode(target.name)):08x}"
 
 
+def _draft_name(target: Path) -> Path:
+    return target.with_name(f"{_draft_prefix(target)}{uuid4().hex[:8]}.part")
+
+
 @contextmanager
 def _draft(target: Path, overwrite: bool) -> Iterator[Path]:
     try:
         _require_free(target, overwrite)
-        draft = target.with_name(f"{_draft_prefix(target)}{uuid4().hex[:8]}.part")
+        draft = _draft_name(target)
         draft.touch()
         try:
             yield draft

@@ -24,10 +24,11 @@ def chats():
 
 @pytest.fixture(scope="module", params=["chains", "short runs"])
 def plain(request, chats):
-    # Collapsed chains stick in different states, and so call for short runs.
-    sampler, runs = ("blocked", 0) if request.param == "chains" else ("collapsed", 16)
+    runs = 16 if request.param == "short runs" else 0
     options = {"num_chains": 2, "num_warmup": 60, "num_samples": 20, "num_runs": runs}
-    fit = sttm.fit(sttm.STTM(5, 6), chats, sampler=sampler, **options)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("sttm.run.short_runs._are_needed", lambda chains: True)
+        fit = sttm.fit(sttm.STTM(5, 6), chats, **options)
     assert (fit.num_runs, fit.num_states) == (runs, 5)
     return fit
 
