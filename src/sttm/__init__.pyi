@@ -11,11 +11,11 @@ from .model.simulation import simulate as simulate
 from .plots.charts import plot_rank as plot_rank
 from .plots.charts import plot_selection as plot_selection
 from .plots.charts import plot_trace as plot_trace
+from .plots.heat_maps import plot_topics as plot_topics
+from .plots.heat_maps import plot_transitions as plot_transitions
 from .plots.report import write_report as write_report
 from .plots.states import plot_states as plot_states
 from .plots.states import plot_timeline as plot_timeline
-from .plots.states import plot_topics as plot_topics
-from .plots.states import plot_transitions as plot_transitions
 from .reading.corpus import read_corpus as read_corpus
 from .reading.words import tokenize as tokenize
 from .results.comparison import compare as compare

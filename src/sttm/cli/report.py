@@ -23,12 +23,17 @@ from .printing import say
     show_default=True,
     help="Documents to quote for each state. Use 0 for confidential text.",
 )
+@click.option(
+    "--by", metavar="COLUMN", multiple=True, help="Break states down by this. Repeatable."
+)
 @click.option("--overwrite", is_flag=True, help="Replace the page if it exists.")
-def command(place: Path, out: Path, overwrite: bool, **given: str | int | None) -> None:
+def command(
+    place: Path, out: Path, overwrite: bool, by: tuple[str, ...], **given: str | int | None
+) -> None:
     """Write the HTML report of a saved fit.
 
     FIT is the folder of `sttm fit`, or a saved file.
     """
     fit = folder.load_finished(place, out, overwrite)
-    sttm.write_report(fit, out, overwrite=overwrite, **options.take(given))
+    sttm.write_report(fit, out, by=by or None, overwrite=overwrite, **options.take(given))
     say(f"Wrote {out}.")

@@ -1,12 +1,14 @@
 """Charts of numbers, drawn by ArviZ and matplotlib."""
 
+import re
 import warnings
+from functools import partial
 from io import StringIO
 from math import ceil
 from typing import Any
 
-import matplotlib
 import pandas as pd
+from matplotlib import style
 from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
@@ -16,19 +18,24 @@ from sttm.model.errors import require_count
 from sttm.validation.convergence import load_arviz
 
 from ..results.fit import Fit
-from .picture import PALETTE, Picture
+from .colours import PALETTE
+from .picture import Picture
 
 LEAST_DRAWS_PLOTTED = 10
 
 _MOST_DRAWS = {"plot_trace": 2000, "plot_rank": 500}  # Longer chains are thinned.
 _QUANTITIES = ["log_joint", "log_likelihood"]
 
+_LEGEND: Any = {"loc": "outside upper center", "frameon": False, "columnspacing": 1}
 _STYLE: Any = {
     "axes.prop_cycle": f"cycler(color={list(PALETTE)})",
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.formatter.useoffset": False,
-    "font.size": 10,
+    "axes.labelsize": 12,
+    "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
+    "font.size": 11,
+    "svg.fonttype": "none",
     "svg.hashsalt": "sttm",
 }
 
@@ -81,7 +88,7 @@ def _from_arviz(name: str, fit: Fit, description: str) -> Picture:
     # A notebook sets itself up at the first figure. Inside the contexts below that would be undone,
     # and the user's own plots would no longer show.
     pyplot.close(pyplot.figure())
-    with matplotlib.rc_context(_STYLE), pyplot.ioff(), warnings.catch_warnings():
+    with style.context(_STYLE, after_reset=True), pyplot.ioff(), warnings.catch_warnings():
         # What ArviZ should update in its own calls is nothing that a user can act on.
         warnings.filterwarnings("ignore", module="arviz")
         arviz = load_arviz()
@@ -96,23 +103,18 @@ def _from_arviz(name: str, fit: Fit, description: str) -> Picture:
 
 
 def _tidy(figure: Figure, num_chains: int) -> None:
-    """Give ArviZ's figure our size, and a key to the chains."""
-    rows = max(len(figure.axes) // 2, 1)
-    height = 1.2 + 2 * rows
-    figure.set_layout_engine("none")
-    figure.set_size_inches(10, height)
-    figure.subplots_adjust(0.1, 0.6 / height, 0.98, 1 - 0.7 / height, wspace=0.28, hspace=0.45)
+    """Give ArviZ's figure our style, and a key to the chains."""
     for axes in figure.axes:
         # ArviZ marks suspicious ranks in black, which can bury the chains' colours.
         for mark in [*axes.findobj(PathCollection), *axes.texts]:
             mark.remove()
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
-        axes.tick_params(labelsize=10)
+        axes.tick_params(labelsize=11)
         for label in (axes.title, axes.xaxis.label, axes.yaxis.label):
-            label.set_fontsize(11)
-    if num_chains <= len(PALETTE):
+            label.set_fontsize(12)
+    if num_chains <= 8:
         keys = [Patch(color=PALETTE[chain], label=f"chain {chain}") for chain in range(num_chains)]
-        figure.legend(handles=keys, loc="upper center", ncols=num_chains, frameon=False)
+        figure.legend(handles=keys, ncols=4, **_LEGEND)
 
 
 def plot_selection(table: pd.DataFrame) -> Picture:
@@ -124,8 +126,8 @@ def plot_selection(table: pd.DataFrame) -> Picture:
     if table[measure].isna().all():  # Most tokens were unknown.
         measure = "loss on known tokens"
         table = table.assign(**{measure: -table["log_likelihood"]}, error=table["difference_se"])
-    with matplotlib.rc_context(_STYLE):
-        figure = Figure(figsize=(7.5, 4), layout="constrained")
+    with style.context(_STYLE, after_reset=True):
+        figure = Figure()
         axes = figure.subplots()
         for place, (values, rows) in enumerate(table.sort_values(across).groupby(lines)):
             # Every size is scored on the same sequences, so the paired error is what compares them.
@@ -143,13 +145,26 @@ def plot_selection(table: pd.DataFrame) -> Picture:
         axes.set_xticks(sorted(table[across].unique()))
         axes.set_xlabel(f"Number of {across.removeprefix('num_')}")
         axes.set_ylabel(f"Held-out {measure} (lower is better)")
-        figure.legend(loc="outside right upper", frameon=False, labelspacing=1)
+        figure.legend(ncols=2 if len(lines) == 1 else 1, labelspacing=1, **_LEGEND)
         return _picture(
             figure, f"Held-out {measure}. Bars are one standard error of the gap to the best."
         )
 
 
 def _picture(figure: Figure, description: str) -> Picture:
-    svg = StringIO()
-    figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-    return Picture(svg.getvalue(), description)
+    return Picture(partial(_lay_out, figure), description)
+
+
+def _lay_out(figure: Figure, width: int) -> str:
+    """Panels side by side or, where there is no room, stacked. A point becomes a pixel."""
+    panels = len(figure.axes)
+    rows = panels if width < 600 else 1
+    grid = figure.add_gridspec(rows, panels // rows)
+    for place, axes in enumerate(figure.axes):
+        axes.set_subplotspec(grid[place])
+    keys = sum(legend.get_window_extent().height for legend in figure.legends) / figure.dpi
+    figure.set_size_inches(width / 72, (200 * rows + width / 10) / 72 + keys)
+    figure.set_layout_engine("constrained")
+    with style.context(_STYLE, after_reset=True):
+        figure.savefig(svg := StringIO(), format="svg", metadata={"Date": None, "Creator": None})
+    return re.sub(r'(width|height)="([\d.]+)pt"', r'\1="\2"', svg.getvalue(), count=2)

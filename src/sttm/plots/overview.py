@@ -20,7 +20,7 @@ from ..results.fit import Fit
 from .moves import move_table
 from .parts import unit
 from .picture import percent, shorten, with_range
-from .stages import is_checked
+from .stages import is_checked, name_of
 
 _FIGURES = {
     CONVERGED: "The computation passed its checks. Quote each figure with its range.",
@@ -43,7 +43,7 @@ class Overview(NamedTuple):
 
 
 def overview(fit: Fit, quotes: dict[int, str] | None = None) -> Overview:
-    """A state is described by its entry in `quotes`, or else by its distinctive words."""
+    """A state is described by its name, its entry in `quotes`, or else by its distinctive words."""
     diagnosis, corpus = fit.diagnose(), fit.corpus
     documents = plural(corpus.num_documents, unit(fit))
     text = f"{documents} in {plural(corpus.num_sequences, 'sequence')}"
@@ -107,14 +107,17 @@ def _highlights(fit: Fit, quotes: dict[int, str]) -> list[str]:
     """The largest states, and the commonest opening, move and ending, where those are agreed."""
     if fit.num_states < 2:
         return []
-    summary = fit.state_summary()
+    summary = fit.numbered.state_summary()
     chosen = summary[summary["agreed"]] if summary["agreed"].any() else summary
 
     def named(state: int) -> str:
+        number = fit.state_numbers[state]
+        if name := name_of(fit, state):
+            return f"“{name}” (state {number})"
         if state in quotes:
-            return f"state {state} (“{shorten(quotes[state], 70)}”)"
+            return f"state {number} (“{shorten(quotes[state], 70)}”)"
         words = sorted(summary.at[state, "words"].split(), key=lambda word: not word[0].isalnum())
-        return f"state {state} ({shorten(', '.join(words[:4]), 44)})"
+        return f"state {number} ({shorten(', '.join(words[:4]), 44)})"
 
     largest = chosen["share"].nlargest(3).items()
     which = "largest" if len(chosen) == len(summary) else "largest of those that repeat"
@@ -151,7 +154,7 @@ def _stands_out(chances: pd.Series, shares: pd.Series) -> bool:
 
 
 def _trust(fit: Fit) -> dict[str, str]:
-    diagnosis = fit.diagnose()
+    diagnosis = fit.numbered.diagnose()
     if not is_checked(fit):
         advice = "Fit again with the default settings, which compare several runs."
         return {"Everything": f"Unconfirmed: another run may find other states. {advice}"}
@@ -164,7 +167,10 @@ def _trust(fit: Fit) -> dict[str, str]:
     else:
         fewer = min(doubtful, list(diagnosis.agreed_states), key=len)
         kind = "Not agreed" if fewer is doubtful else "Agreed"
-        states += f"Report only those. {kind}: state{'s' * (len(fewer) > 1)} {listed(fewer)}."
+        some = [
+            f"{fit.state_numbers[n]} (“{name_of(fit, n)}”)".removesuffix(" (“”)") for n in fewer
+        ]
+        states += f"Report only those. {kind}: state{'s' * (len(fewer) > 1)} {listed(some)}."
     trust = {"States": states, "Figures": _FIGURES.get(diagnosis.status, _STUCK)}
     if diagnosis.agreed_states:
         layers = diagnosis.layers["report"]

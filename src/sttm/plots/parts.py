@@ -20,10 +20,10 @@ def with_channel(topic: Any) -> str:
 
 
 def telling_levels(fit: Fit) -> dict[int, list[Any]]:
-    """For each state, the rows of `state_observations` that most set it apart, one a variable."""
+    """By position, the rows of `state_observations` that most set a state apart, one a variable."""
     if not fit.corpus.observations:
         return {}
-    table = fit.state_observations()
+    table = fit.numbered.state_observations()
     table = table.assign(weight=table["probability"] * np.log(table["lift"]))
     table = table[table["weight"] >= 0.03].sort_values("weight", ascending=False, kind="stable")
     table = table.drop_duplicates(["state", "variable"]).groupby("state").head(_MOST_LEVELS)

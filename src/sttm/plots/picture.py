@@ -1,55 +1,83 @@
-"""A finished picture, and what all pictures share: templates, text and colour."""
+"""A finished picture, and what all pictures share: templates and text."""
 
 import math
 import unicodedata
 from base64 import b64encode
+from bisect import bisect
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cached_property, partial
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import regex
 from markupsafe import escape
-from matplotlib import colormaps
-from matplotlib.colors import to_hex, to_rgb
 
-from sttm.model.errors import InputError
+from sttm.model.errors import InputError, require_count
 
-from ..system.writing import PathLike, printable, write_text
-
-# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
-PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#000000")
-
-_BLUES, _GREYS, _VIRIDIS = colormaps["Blues"], colormaps["Greys"], colormaps["viridis"]
+from .. import defaults
+from ..system.writing import PathLike, atomic, printable
+from .colours import ink, shade
+from .export import WIDEST, export
 
 
 @dataclass(frozen=True)
 class Picture:
-    """An SVG image, which a notebook shows as it is."""
+    """An SVG image, which a notebook shows as it is. `layout` draws it for a width in pixels."""
 
-    svg: str = field(repr=False)
+    layout: Callable[[int], str] = field(repr=False)
     description: str
 
-    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write the picture to an .svg file."""
-        if Path(path).suffix.lower() != ".svg":
-            raise InputError(f"Pictures are saved as SVG, so {path} should end in .svg.")
-        write_text(self.svg, path, overwrite)
+    @cached_property
+    def svg(self) -> str:
+        return self.layout(WIDEST)
 
-    @property
-    def data_uri(self) -> str:
-        return f"data:image/svg+xml;base64,{b64encode(self.svg.encode()).decode()}"
+    def save(
+        self,
+        path: PathLike,
+        *,
+        width: str | float | None = None,
+        height: str | float | None = None,
+        dpi: int = defaults.DPI,
+        overwrite: bool = False,
+    ) -> None:
+        """Write a .pdf, .png or .svg file.
+
+        Args:
+            width: Such as "85mm", "3.5in" or "1200px". A bare number is in millimetres. By default
+                it is 170 mm, but an SVG keeps its size on screen.
+            height: By default, what the picture needs.
+            dpi: Pixels to the inch, in a PNG.
+        """
+        if (suffix := Path(path).suffix.lower()) not in (".pdf", ".png", ".svg"):
+            raise InputError(f"The name {path} should end in .pdf, .png or .svg.")
+        dpi = require_count("dpi", dpi, 30)
+        with atomic(path, overwrite) as draft:
+            if suffix == ".svg" and width is None and height is None:
+                draft.write_bytes(self.svg.encode())
+            else:
+                width = defaults.PICTURE_WIDTH if width is None else width
+                draft.write_bytes(export(self.layout, suffix, width, height, dpi))
+
+    def uri(self, width: int = WIDEST) -> str:
+        return f"data:image/svg+xml;base64,{b64encode(self.layout(width).encode()).decode()}"
 
     def _repr_svg_(self) -> str:
         return self.svg
 
     def _repr_html_(self) -> str:
         # In a notebook that came from someone else, JupyterLab shows an image but not bare SVG.
-        return f'<img src="{self.data_uri}" alt="{escape(self.description)}">'
+        return f'<img src="{self.uri()}" alt="{escape(self.description)}">'
 
 
 def draw(template: str, description: str, **values: Any) -> Picture:
-    return Picture(render(template, description=description, **values), description)
+    return Picture(partial(_lay_out, template, values | {"description": description}), description)
+
+
+def _lay_out(template: str, values: dict[str, Any], width: int) -> str:
+    return render(template, width=width, **values)
 
 
 def render(template: str, **values: Any) -> str:
@@ -69,6 +97,32 @@ def shorten(text: object, width: int) -> str:
     return line
 
 
+def wrap(text: object, width: float, size: float, most: int = 1) -> list[str]:
+    """Break text into at most `most` lines of this many pixels, between words if it can be."""
+    letters, lines = regex.findall(r"\X", " ".join(printable(str(text)[:1000]).split())), []
+    while letters and len(lines) < most:
+        ends = list(accumulate(size * _ems(letter) for letter in letters))
+        is_cut = len(lines) == most - 1 and ends[-1] > width
+        stop = max(bisect(ends, width - size * is_cut), 1)
+        spaces = [
+            place for place in range(stop // 2, stop + 1) if letters[place : place + 1] == [" "]
+        ]
+        stop = spaces[-1] if spaces and stop < len(letters) else stop
+        lines.append("".join(letters[:stop]).strip() + "…" * is_cut)
+        letters = letters[stop:]
+    return lines
+
+
+def _ems(letter: str) -> float:
+    """A little more than its usual width, since only the viewer knows the font."""
+    if letter.isascii():
+        widths = {" !'(),./:;[]fijlrtI": 0.31, "mwMW@%": 0.92, "ABCDEGHKNOQRSUVXY&": 0.74}
+        return next((ems for some, ems in widths.items() if letter in some), 0.58)
+    if unicodedata.east_asian_width(letter[0]) in "WF" or unicodedata.category(letter[0]) == "So":
+        return 1.05 if letter[0].isalpha() else 1.3
+    return 0.35 + 0.35 * sum(unicodedata.category(part) != "Mn" for part in letter)
+
+
 def percent(share: float) -> str:
     """A share as a whole percentage that rounds to neither none nor all."""
     if math.isnan(share):
@@ -85,30 +139,10 @@ def with_range(share: float, lower: float, upper: float) -> str:
     return f"{percent(share)} ({least}–{most})"
 
 
-def colours(number: int) -> list[str]:
-    """Distinct colours while there are enough, and past that a ramp from early to late."""
-    if number <= len(PALETTE):
-        return list(PALETTE[:number])
-    return [to_hex(_VIRIDIS(place / (number - 1))) for place in range(number)]
-
-
-def shade(share: float, is_trusted: bool = True) -> str:
-    """White to dark blue, or else to grey. The square root keeps small shares visible."""
-    depth = float(share) ** 0.5
-    return to_hex(_BLUES(depth) if is_trusted else _GREYS(0.7 * depth))
-
-
-@cache
-def pale(colour: str) -> str:
-    red, green, blue = (0.8 + 0.2 * channel for channel in to_rgb(colour))
-    return to_hex((red, green, blue))
-
-
-@cache
-def ink(background: str) -> str:
-    """Black or white, whichever reads better on this colour."""
-    red, green, blue = (channel**2.2 for channel in to_rgb(background))
-    return "#000" if 0.2126 * red + 0.7152 * green + 0.0722 * blue > 0.18 else "#fff"
+def points(gap: float, rounding: str = "") -> str:
+    """A difference of shares in percentage points, with its sign."""
+    whole = {"floor": math.floor, "ceil": math.ceil}.get(rounding, round)(100 * gap)
+    return f"{whole:+}".replace("-", "−") if whole else "0"
 
 
 def _finalize(value: Any) -> Any:
@@ -124,6 +158,6 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters.update(
-    {each.__name__: each for each in (zip, shorten, percent, with_range, shade, pale, ink)},
+    {each.__name__: each for each in (zip, shorten, wrap, percent, points, with_range, shade, ink)},
     commas="{:,}".format,
 )

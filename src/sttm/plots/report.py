@@ -1,5 +1,7 @@
 """One self-contained HTML page about a fit, and the shorter form that a notebook shows."""
 
+import re
+from collections.abc import Iterable
 from importlib.metadata import version
 from typing import Any
 
@@ -7,19 +9,23 @@ import numpy as np
 import pandas as pd
 
 from sttm.model.errors import require_count
+from sttm.validation.agreement.support import LEAST_SUPPORT
 
 from .. import defaults
+from ..reading.account import column_names, describe
 from ..results.fit import Fit
 from ..system.writing import PathLike, write_text
 from .charts import LEAST_DRAWS_PLOTTED, plot_rank, plot_trace
-from .moves import move_table
+from .heat_maps import breakdown_map, largest_topics, topic_map, transition_map
+from .moves import MOST_CONTEXTS, InContext, move_table, moves_by_context
 from .overview import overview
 from .parts import telling_levels, unit
 from .picture import Picture, render
 from .stages import MOST_SHOWN, is_checked, stages
-from .states import largest_topics, plot_states, plot_timeline, plot_topics, plot_transitions
+from .states import plot_states, plot_timeline
 
-MOST_CONTEXTS_SHOWN = 6
+_SPEAKER = re.compile(r"(?i)speaker|role|author|sender|participant|^(from|who|user|agent)$")
+_MOST_BREAKDOWNS, _FEW_VALUES = 3, 8
 
 
 def write_report(
@@ -28,18 +34,23 @@ def write_report(
     *,
     title: str = "States and topics",
     num_examples: int = defaults.NUM_EXAMPLES,
+    by: str | Iterable[str] | None = None,
     overwrite: bool = False,
 ) -> None:
     """Write a page that opens with the findings, and needs no other file, script or network.
 
     The page quotes `num_examples` documents for each state. Pass 0 if the text is confidential.
+    It breaks states down `by` these columns of the source, or else by up to three likely ones.
     """
     is_quoted = require_count("num_examples", num_examples, 0) > 0 and fit.has_states
-    examples = list(fit.typical_documents(num_examples).itertuples()) if is_quoted else []
+    by = _likely_columns(fit, is_quoted) if by is None else [by] if isinstance(by, str) else by
+    breakdowns = [fit.states_by(column) for column in by]
+    examples = list(fit.numbered.typical_documents(num_examples).itertuples()) if is_quoted else []
     opening = overview(fit, {each.state: each.text for each in examples if each.rank == 1})
     values = {"title": title, "fit": fit, "overview": opening, "version": version("sttm")}
+    values["account"] = describe(fit.corpus, quote=num_examples > 0)
     if fit.has_states:
-        page = render("findings.html", **values, **_findings(fit, examples))
+        page = render("findings.html", **values, **_findings(fit, examples, breakdowns))
     else:
         page = render("report.html", **values)
     write_text(page, path, overwrite)
@@ -51,24 +62,36 @@ def fit_html(fit: Fit) -> str:
     return render("fit.html", fit=fit, overview=overview(fit), diagram=diagram)
 
 
-def _findings(fit: Fit, examples: list[Any]) -> dict[str, Any]:
-    corpus = fit.corpus
-    commonest = np.argsort(-np.bincount(corpus.contexts), kind="stable")[:MOST_CONTEXTS_SHOWN]
-    contexts = [corpus.context_names[context] for context in commonest if corpus.context_names]
+def _likely_columns(fit: Fit, is_quoted: bool) -> list[str]:
+    """The model's own, then speakers, then any with few values. Others may be confidential."""
+    kept = fit.corpus.columns
+    likely = [name for name in column_names(fit.corpus).values() if name in kept]
+    if is_quoted:
+        likely += filter(_SPEAKER.search, kept)
+        likely += [name for name, column in kept.items() if len(column.levels) <= _FEW_VALUES]
+    return list(dict.fromkeys(likely))[:_MOST_BREAKDOWNS]
+
+
+def _findings(fit: Fit, examples: list[Any], breakdowns: list[pd.DataFrame]) -> dict[str, Any]:
+    contexts, column = moves_by_context(fit), column_names(fit.corpus).get("context", "context")
     return {
         "diagnosis": fit.diagnose(),
         "is_checked": is_checked(fit),
-        "cards": _state_cards(fit, examples),
+        "least_support": LEAST_SUPPORT,
+        "cards": _state_cards(fit, examples, contexts, breakdowns),
+        "breakdowns": [breakdown_map(fit, shares) for shares in breakdowns],
+        "contexts": contexts,
+        "context_column": column if contexts[0] else None,
+        "most_contexts": MOST_CONTEXTS,
         "topics": list(largest_topics(fit, 12).itertuples()),
         "subjects": fit.model.subjects
         and list(fit.subject_summary(12).head(MOST_SHOWN).itertuples()),
         "unit": unit(fit),
         "quantities": list(fit.diagnose().summary().itertuples()),
         "diagram": plot_states(fit),
-        "transitions": plot_transitions(fit),
-        "transitions_by_context": {context: plot_transitions(fit, context) for context in contexts},
+        "transitions": transition_map(fit),
         "timeline": plot_timeline(fit),
-        "mixtures": plot_topics(fit),
+        "mixtures": topic_map(fit),
         "charts": _charts(fit),
     }
 
@@ -79,33 +102,48 @@ def _charts(fit: Fit) -> list[Picture]:
     return [plot_trace(fit), plot_rank(fit)] if fit.num_chains > 1 else [plot_trace(fit)]
 
 
-def _state_cards(fit: Fit, examples: list[Any]) -> list[dict[str, Any]]:
-    names, summary = fit.corpus.context_names, fit.state_summary(num_words=14)
-    contexts = pd.crosstab(fit.steps()["state"].to_numpy(), fit.corpus.contexts).reindex(
-        summary.index
-    )
+def _state_cards(
+    fit: Fit, examples: list[Any], contexts: list[list[InContext]], breakdowns: list[pd.DataFrame]
+) -> list[dict[str, Any]]:
+    shown, summary = {x.state: x for x in stages(fit)}, fit.numbered.state_summary(num_words=14)
     moves, observed = move_table(fit), telling_levels(fit)
     words = (
-        fit.state_words(8).groupby(["state", "channel"])["word"].agg(" ".join)
+        fit.numbered.state_words(8).groupby(["state", "channel"])["word"].agg(" ".join)
         if fit.corpus.channel_names
         else {}
     )
 
-    def commonest_contexts(state: int) -> list[tuple[str, float]]:
-        shares = (contexts.loc[state] / contexts.loc[state].sum()).nlargest(3)
-        return [(names[c], share) for c, share in shares.items() if names and share >= 0.05]
+    def makeup(state: int) -> list[tuple[str, float]]:
+        """The first breakdown the other way round: whose documents the state holds."""
+        if not breakdowns:
+            return []
+        counts = breakdowns[0].iloc[state] * pd.Series(breakdowns[0].attrs["documents"])
+        return list(
+            (counts / counts.sum()).nlargest(4, keep="all").loc[lambda x: x >= 0.005].items()
+        )
+
+    def likely_moves(state: int) -> list[tuple[Any, Any]]:
+        own = moves.loc[[state]].sort_values("mean", ascending=False, kind="stable")
+        shares = [x.shares for x in contexts[state] if x.shares is not None and x.baseline is None]
+        peaks = np.max([np.zeros(len(own)), *shares], axis=0)
+        return [
+            (shown.get(move.to), move)
+            for rank, move in enumerate(own.itertuples())
+            if move.to in (*shown, fit.num_states)
+            and (rank < 4 and move.mean >= 0.005 or peaks[move.to] >= 0.05)
+        ]
 
     return [
         {
             "stage": stage,
             "summary": summary.loc[stage.state],
             "examples": [example for example in examples if example.state == stage.state],
-            "moves": list(
-                moves.loc[[stage.state]].nlargest(4, "mean").query("mean >= 0.005").itertuples()
-            ),
+            "moves": likely_moves(stage.state),
             "observed": observed.get(stage.state, []),
             "channels": [(name, x) for (state, name), x in words.items() if state == stage.state],
-            "contexts": commonest_contexts(stage.state),
+            "contexts": contexts[stage.state],
+            "column": breakdowns and breakdowns[0].columns.name,
+            "makeup": makeup(stage.state),
         }
         for stage in stages(fit)
     ]

@@ -1,5 +1,6 @@
 """The states in the order in which sequences tend to meet them, as every picture lists them."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -7,22 +8,38 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..results.fit import Fit
-from .picture import colours
+from .colours import colours
 
 MOST_SHOWN = 50
 NUM_PARTS = 10
+_MEANINGS = {
+    "State": ("agreed: another run should find it.", "not agreed: another run may not find it."),
+    "Topic": ("identified: every chain found it.", "not identified: a chain did not find it."),
+}
+
+# Lines under a picture, each with a trusted mark, a doubtful one or none.
+type Key = list[tuple[bool | None, str]]
 
 
 class Stage(NamedTuple):
-    """A state. `timing` is (10,) its rate in each tenth of a sequence, where 1 is its peak."""
+    """A state, by its position in `fit.numbered`, the number on its badge, and any name.
+
+    `timing` is (10,) its rate in each tenth of a sequence, where 1 is its peak.
+    """
 
     state: int
+    number: int
+    name: str
     words: str
     share: float
     agreed: bool
     support: float
     timing: NDArray[np.float64]
     colour: str
+
+    @property
+    def label(self) -> str:
+        return self.name or str(self.number)
 
 
 _STAGES: WeakKeyDictionary[Fit, list[Stage]] = WeakKeyDictionary()
@@ -41,8 +58,8 @@ def is_checked(fit: Fit) -> bool:
 
 
 def _arrange(fit: Fit) -> list[Stage]:
-    corpus, probabilities = fit.corpus, fit.steps().filter(like="p_").to_numpy()
-    summary = fit.state_summary().head(MOST_SHOWN)
+    corpus, probabilities = fit.corpus, fit.numbered.steps().filter(like="p_").to_numpy()
+    summary = fit.numbered.state_summary().head(MOST_SHOWN)
     sequences = corpus.document_sequences
     steps = corpus.document_places
     lengths = corpus.sequence_lengths[sequences]
@@ -59,13 +76,32 @@ def _arrange(fit: Fit) -> list[Stage]:
     position = np.full(len(timing), np.inf)
     position[used] = timing[used] @ np.arange(NUM_PARTS) / timing[used].sum(axis=1)
 
-    order = np.argsort(position, kind="stable")
-    return [
-        Stage(int(row.Index), row.words, row.share, row.agreed, row.support, timing[place], colour)
-        for place, row, colour in zip(
-            order, summary.iloc[order].itertuples(), colours(len(order)), strict=True
-        )
+    numbers = fit.state_numbers
+    palette = colours([numbers[state] for state in summary.index])
+    shown = [
+        Stage(n, numbers[n], name_of(fit, n), row.words, row.share, row.agreed, row.support, *look)
+        for n, (row, *look) in enumerate(zip(summary.itertuples(), timing, palette, strict=True))
     ]
+    return [shown[place] for place in np.argsort(position, kind="stable")]
+
+
+def name_of(fit: Fit, state: int) -> str:
+    """The name of the state at this position, or "" if it has only a number."""
+    label = str(fit.state_labels[state])
+    return "" if label == str(fit.state_numbers[state]) else label
+
+
+def state_key(fit: Fit, also: str = "") -> Key:
+    return key(fit, [stage.agreed for stage in stages(fit)], "State", also)
+
+
+def key(fit: Fit, marks: Iterable[bool], noun: str, also: str) -> Key:
+    """What each kind of mark in a picture means. `also` is what else sets doubtful ones apart."""
+    trusted, doubtful = _MEANINGS[noun]
+    if not is_checked(fit):
+        doubtful, also = "not checked: one run cannot show whether it repeats.", ""
+    meanings = {True: f"{noun} {trusted}", False: f"{noun} {doubtful}{also}"}
+    return [(mark, meanings[mark]) for mark in sorted(set(marks), reverse=True)]
 
 
 def shown_note(number: int, noun: str, shown: int = MOST_SHOWN) -> str:

@@ -1,0 +1,112 @@
+"""Pictures on paper, as PDF, PNG or SVG of a given size."""
+
+import json
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+from sttm.model.errors import InputError
+
+NARROWEST, WIDEST, SMALLEST_TEXT = 340, 980, 11  # In a layout's own units, which are CSS pixels.
+_POINTS = 7 / SMALLEST_TEXT  # A unit's size in print, so that the smallest text has 7 points.
+_LEAST_POINTS, _MOST_PIXELS, _MM = 6, 80_000_000, 72 / 25.4
+_PAGE = Path(__file__).with_name("templates") / "page.typ"
+
+
+def export(
+    layout: Callable[[int], str], suffix: str, width: object, height: object, dpi: int
+) -> bytes:
+    """A file's bytes. The picture is laid out for the width, and shrunk only if it must be."""
+    across = _points("width", width, dpi)
+    down = None if height is None else _points("height", height, dpi)
+    root, w, h = _parse(layout(min(max(round(across / _POINTS), NARROWEST), WIDEST)))
+    if down and across / w * h > down:  # Smaller text leaves room for a wider layout.
+        root, w, h = _parse(layout(min(round(across / down * h), WIDEST)))
+    down = down or across / w * h
+    unit = min(across / w, down / h)
+    if suffix == ".png" and across * down * (dpi / 72) ** 2 > _MOST_PIXELS:
+        raise InputError(f"That PNG would have over {_MOST_PIXELS:,} pixels. Lower the dpi.")
+    if suffix == ".svg":
+        root.attrib |= {"width": f"{across / _MM:.6g}mm", "height": f"{down / _MM:.6g}mm"}
+        ElementTree.register_namespace("", "http://www.w3.org/2000/svg")
+        content = ElementTree.tostring(root, "utf-8")
+    else:
+        content = _typeset(
+            root, {"page": [across, down], "size": [w, h], "unit": unit}, suffix, dpi
+        )
+    if (points := SMALLEST_TEXT * unit) < _LEAST_POINTS:
+        warnings.warn(
+            f"At this size the smallest text has {points:.1f} points, which is hard to read. For 7 "
+            f"points, allow {w * _POINTS / _MM:.0f}mm by {h * _POINTS / _MM:.0f}mm.",
+            stacklevel=3,
+        )
+    return content
+
+
+def _points(name: str, length: object, dpi: int) -> float:
+    units = {"mm": _MM, "cm": 10 * _MM, "in": 72, "pt": 1, "px": 72 / dpi}
+    match = re.fullmatch(r"(\d*\.?\d+) *(mm|cm|in|pt|px)?", str(length).strip().lower())
+    points = float(match[1]) * units[match[2] or "mm"] if match else 0
+    if not 20 * _MM <= points <= 2000 * _MM:
+        raise InputError(
+            f"The {name} must be a length from 20mm to 2000mm, such as 85mm, 17cm, 3.5in, 240pt or "
+            f"1200px, not {length!r}. A bare number is in millimetres."
+        )
+    return points
+
+
+def _parse(svg: str) -> tuple[ElementTree.Element, float, float]:
+    root = ElementTree.fromstring(svg)
+    width, height = map(float, root.attrib["viewBox"].split()[2:])
+    return root, width, height
+
+
+def _typeset(root: ElementTree.Element, page: dict[str, Any], suffix: str, dpi: int) -> bytes:
+    """Typst sets the text itself, since SVG converters garble Hindi and lines of mixed scripts."""
+    import typst
+    from PIL import Image
+
+    page["labels"] = list(_take_labels(root))
+    inputs = {"page": json.dumps(page), "shapes": ElementTree.tostring(root, "unicode")}
+    compiler = typst.Compiler(_PAGE, sys_inputs=inputs)
+    try:
+        # PDF/A forbids the box that stands for a missing letter, so this checks a PNG too.
+        pdf: Any = compiler.compile(pdf_standards="a-2b", pdf_tags=False)
+    except typst.TypstError as error:
+        if not (missing := re.findall(r'`"(.+?)"` could not be displayed', error.diagnostic)):
+            raise
+        raise InputError(
+            f"No installed font has {', '.join(list(dict.fromkeys(missing))[:12])}. Install one "
+            "that does, such as Noto (on Debian or Ubuntu: apt install fonts-noto-core "
+            "fonts-noto-cjk fonts-noto-color-emoji), or save as SVG, which uses the viewer's fonts."
+        ) from None
+    if suffix == ".pdf":
+        return pdf
+    png: Any = compiler.compile(format="png", ppi=dpi)
+    Image.open(BytesIO(png)).convert("RGB").save(file := BytesIO(), "png", dpi=(dpi, dpi))
+    return file.getvalue()
+
+
+def _take_labels(root: ElementTree.Element) -> Iterator[dict[str, Any]]:
+    """Remove the text from one of our pictures or matplotlib's, and say how to set each line."""
+    for parent in list(root.iter()):
+        for node in parent.findall("{*}text"):
+            parent.remove(node)
+            style = root.attrib | node.attrib
+            style |= re.findall(r"([\w-]+): ([^;]+)", node.get("style", ""))
+            turn = re.match(r"rotate\((\S+)", node.get("transform", ""))
+            yield {
+                "text": "".join(node.itertext()),
+                "at": [float(parent.get(axis, 0)) + float(node.get(axis, 0)) for axis in "xy"],
+                "room": float(parent.get("width", WIDEST)),
+                "size": float(style["font-size"].removesuffix("px")),
+                "fill": style.get("fill", "#000"),
+                "style": style.get("font-style", "normal"),
+                "weight": style.get("font-weight", "regular"),
+                "anchor": {"middle": 0.5, "end": 1}.get(style.get("text-anchor", ""), 0),
+                "angle": float(turn[1]) if turn else 0,
+            }
