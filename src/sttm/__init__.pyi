@@ -11,6 +11,7 @@ from .model.simulation import simulate as simulate
 from .plots.charts import plot_rank as plot_rank
 from .plots.charts import plot_selection as plot_selection
 from .plots.charts import plot_trace as plot_trace
+from .plots.groups import plot_groups as plot_groups
 from .plots.heat_maps import plot_topics as plot_topics
 from .plots.heat_maps import plot_transitions as plot_transitions
 from .plots.report import write_report as write_report

@@ -152,6 +152,7 @@ def _finalize(value: Any) -> Any:
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
     autoescape=True,
+    extensions=["jinja2.ext.do"],
     undefined=jinja2.StrictUndefined,
     finalize=_finalize,
     trim_blocks=True,
