@@ -10,8 +10,9 @@ from typing import Any
 import pandas as pd
 from matplotlib import style
 from matplotlib.collections import PathCollection
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from sttm.model.errors import require_count
@@ -26,7 +27,8 @@ LEAST_DRAWS_PLOTTED = 10
 _MOST_DRAWS = {"plot_trace": 2000, "plot_rank": 500}  # Longer chains are thinned.
 _QUANTITIES = ["log_joint", "log_likelihood"]
 
-_LEGEND: Any = {"loc": "outside upper center", "frameon": False, "columnspacing": 1}
+_DASHES: Any = ["-", "--", ":", "-."]
+_LEGEND: Any = {"loc": "outside upper center", "frameon": False, "columnspacing": 0.8}
 _STYLE: Any = {
     "axes.prop_cycle": f"cycler(color={list(PALETTE)})",
     "axes.spines.right": False,
@@ -113,7 +115,13 @@ def _tidy(figure: Figure, num_chains: int) -> None:
         for label in (axes.title, axes.xaxis.label, axes.yaxis.label):
             label.set_fontsize(12)
     if num_chains <= 8:
-        keys = [Patch(color=PALETTE[chain], label=f"chain {chain}") for chain in range(num_chains)]
+        dashes = dict(zip(PALETTE[:8], _DASHES * 2, strict=True))
+        for line in (line for axes in figure.axes for line in axes.lines):
+            line.set(linestyle=dashes.get(to_hex(line.get_color()), "-"), linewidth=1.1)
+        keys = [
+            Line2D([], [], color=colour, linestyle=dashes[colour], label=f"chain {chain}")
+            for chain, colour in enumerate(PALETTE[:num_chains])
+        ]
         figure.legend(handles=keys, ncols=4, **_LEGEND)
 
 

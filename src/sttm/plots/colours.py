@@ -9,8 +9,8 @@ from matplotlib.colors import to_hex, to_rgb
 # all the others (CIEDE2000), both as they are and under each kind of colour blindness.
 PALETTE = (
     *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442"),
-    *("#332288", "#bbeecc", "#775544", "#004444", "#333300"),
-    *("#22ddcc", "#8877ee", "#eebb99", "#660033", "#ccddff", "#aaaa66", "#aa3311", "#665577"),
+    *("#aa2244", "#00eeee", "#443366", "#ffbbaa", "#224400"),
+    *("#aadd77", "#8877ee", "#997755", "#006666", "#0044aa", "#aa4488", "#775500", "#bbaa77"),
 )
 
 _BLUES, _GREYS = colormaps["Blues"], colormaps["Greys"]

@@ -44,6 +44,7 @@ class Overview(NamedTuple):
 
 def overview(fit: Fit, quotes: dict[int, str] | None = None) -> Overview:
     """A state is described by its name, its entry in `quotes`, or else by its distinctive words."""
+    fit = fit.numbered
     diagnosis, corpus = fit.diagnose(), fit.corpus
     documents = plural(corpus.num_documents, unit(fit))
     text = f"{documents} in {plural(corpus.num_sequences, 'sequence')}"
@@ -107,7 +108,7 @@ def _highlights(fit: Fit, quotes: dict[int, str]) -> list[str]:
     """The largest states, and the commonest opening, move and ending, where those are agreed."""
     if fit.num_states < 2:
         return []
-    summary = fit.numbered.state_summary()
+    summary = fit.state_summary()
     chosen = summary[summary["agreed"]] if summary["agreed"].any() else summary
 
     def named(state: int) -> str:
@@ -140,10 +141,10 @@ def _highlights(fit: Fit, quotes: dict[int, str]) -> list[str]:
     shares = summary["share"]
     excess = (moves["lower"] - moves["to"].map(shares)) * moves["source"].map(shares)
     if (excess > 0).any():
-        move = moves.loc[excess.idxmax()]
+        move = next(moves.loc[[excess.idxmax()]].itertuples())
         sentences.append(
-            f"The clearest pattern: {named(move['source'])} is followed by {named(move['to'])} "
-            f"{with_range(move['mean'], move['lower'], move['upper'])} of the time."
+            f"The clearest pattern: {named(move.source)} is followed by {named(move.to)} "
+            f"{with_range(move.mean, move.lower, move.upper)} of the time."
         )
     return sentences
 
@@ -154,7 +155,7 @@ def _stands_out(chances: pd.Series, shares: pd.Series) -> bool:
 
 
 def _trust(fit: Fit) -> dict[str, str]:
-    diagnosis = fit.numbered.diagnose()
+    diagnosis = fit.diagnose()
     if not is_checked(fit):
         advice = "Fit again with the default settings, which compare several runs."
         return {"Everything": f"Unconfirmed: another run may find other states. {advice}"}

@@ -4,7 +4,7 @@ import math
 import unicodedata
 from base64 import b64encode
 from bisect import bisect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import accumulate
@@ -113,6 +113,17 @@ def wrap(text: object, width: float, size: float, most: int = 1) -> list[str]:
     return lines
 
 
+def columns_for(labels: Sequence[Any], width: int) -> int:
+    """How many labels go side by side, so that two lines hold each of their names whole."""
+    options = range(width // 170, 1, -1)
+    return next((n for n in options if not any(is_cut(x, width / n) for x in labels)), 1)
+
+
+def is_cut(label: Any, width: float) -> bool:
+    """Whether the `titled` macro would shorten this label's name."""
+    return len(wrap(label.name, width - 33, 1.07 * 12, 3)) > 2
+
+
 def _ems(letter: str) -> float:
     """A little more than its usual width, since only the viewer knows the font."""
     if letter.isascii():
@@ -160,5 +171,7 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters.update(
     {each.__name__: each for each in (zip, shorten, wrap, percent, points, with_range, shade, ink)},
+    columns_for=columns_for,
     commas="{:,}".format,
 )
+_TEMPLATES.tests["cut"] = is_cut

@@ -42,13 +42,14 @@ def write_report(
     The page quotes `num_examples` documents for each state. Pass 0 if the text is confidential.
     It breaks states down `by` these columns of the source, or else by up to three likely ones.
     """
+    fit = fit.numbered
     is_quoted = require_count("num_examples", num_examples, 0) > 0 and fit.has_states
     by = _likely_columns(fit, is_quoted) if by is None else [by] if isinstance(by, str) else by
     breakdowns = [fit.states_by(column) for column in by]
-    examples = list(fit.numbered.typical_documents(num_examples).itertuples()) if is_quoted else []
+    examples = list(fit.typical_documents(num_examples).itertuples()) if is_quoted else []
     opening = overview(fit, {each.state: each.text for each in examples if each.rank == 1})
     values = {"title": title, "fit": fit, "overview": opening, "version": version("sttm")}
-    values["account"] = describe(fit.corpus, quote=num_examples > 0)
+    values["account"] = describe(fit.corpus)
     if fit.has_states:
         page = render("findings.html", **values, **_findings(fit, examples, breakdowns))
     else:
@@ -105,10 +106,10 @@ def _charts(fit: Fit) -> list[Picture]:
 def _state_cards(
     fit: Fit, examples: list[Any], contexts: list[list[InContext]], breakdowns: list[pd.DataFrame]
 ) -> list[dict[str, Any]]:
-    shown, summary = {x.state: x for x in stages(fit)}, fit.numbered.state_summary(num_words=14)
+    shown, summary = {x.state: x for x in stages(fit)}, fit.state_summary(num_words=14)
     moves, observed = move_table(fit), telling_levels(fit)
     words = (
-        fit.numbered.state_words(8).groupby(["state", "channel"])["word"].agg(" ".join)
+        fit.state_words(8).groupby(["state", "channel"])["word"].agg(" ".join)
         if fit.corpus.channel_names
         else {}
     )

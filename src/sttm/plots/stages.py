@@ -47,7 +47,7 @@ _STAGES: WeakKeyDictionary[Fit, list[Stage]] = WeakKeyDictionary()
 
 def stages(fit: Fit) -> list[Stage]:
     """The largest states, up to `MOST_SHOWN`, by their mean position in a sequence."""
-    if fit not in _STAGES:
+    if (fit := fit.numbered) not in _STAGES:
         _STAGES[fit] = _arrange(fit)
     return _STAGES[fit]
 
@@ -58,8 +58,8 @@ def is_checked(fit: Fit) -> bool:
 
 
 def _arrange(fit: Fit) -> list[Stage]:
-    corpus, probabilities = fit.corpus, fit.numbered.steps().filter(like="p_").to_numpy()
-    summary = fit.numbered.state_summary().head(MOST_SHOWN)
+    corpus, probabilities = fit.corpus, fit.steps().filter(like="p_").to_numpy()
+    summary = fit.state_summary().head(MOST_SHOWN)
     sequences = corpus.document_sequences
     steps = corpus.document_places
     lengths = corpus.sequence_lengths[sequences]

@@ -17,7 +17,7 @@ from .picture import Picture, draw
 from .stages import is_checked, shown_note, stages, state_key
 
 ARROWS_PER_STATE, FAINTEST_ARROW = 2, 0.08
-STEPS_PER_LINE, TIMELINE_LINES, MOST_LINES_EACH = 40, 24, 4
+STEPS_PER_LINE, TIMELINE_LINES, MOST_LINES_EACH = 40, 16, 4
 _SUPPORT = (
     " Support is how often two independent results both have the state. "
     f"An agreed state has at least {LEAST_SUPPORT:.0%}."
