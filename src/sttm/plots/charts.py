@@ -172,7 +172,7 @@ def _lay_out(figure: Figure, width: int) -> str:
         axes.set_subplotspec(grid[place])
     keys = sum(legend.get_window_extent().height for legend in figure.legends) / figure.dpi
     figure.set_size_inches(width / 72, (200 * rows + width / 10) / 72 + keys)
-    figure.set_layout_engine("constrained")
+    figure.set_layout_engine("constrained", hspace=0.06)
     with style.context(_STYLE, after_reset=True):
         figure.savefig(svg := StringIO(), format="svg", metadata={"Date": None, "Creator": None})
     return re.sub(r'(width|height)="([\d.]+)pt"', r'\1="\2"', svg.getvalue(), count=2)

@@ -71,10 +71,11 @@ def overview(fit: Fit, quotes: dict[int, str] | None = None) -> Overview:
         ]
         return Overview("No states were found in this text.", found, {})
 
-    asked, kinds = fit.model.num_states, plural(fit.num_states, "kind")
-    fewer = f", although {asked} were asked for" * (fit.num_states < asked)
+    asked, fitted = fit.model.num_states, fit.without_names().num_states
+    fewer = f", although {asked} were asked for" * (fitted < asked)
+    fewer += f". Shared names join them into {fit.num_states}" * (fit.num_states < fitted)
     found = [
-        f"{meaning} The {text} were sorted into {kinds}{fewer}.",
+        f"{meaning} The {text} were sorted into {plural(fitted, 'kind')}{fewer}.",
         *_highlights(fit, quotes or {}),
     ]
     if diagnosis.follows_sequences:

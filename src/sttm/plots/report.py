@@ -69,7 +69,7 @@ def _likely_columns(fit: Fit, is_quoted: bool) -> list[str]:
     likely = [name for name in column_names(fit.corpus).values() if name in kept]
     if is_quoted:
         likely += filter(_SPEAKER.search, kept)
-        likely += [name for name, column in kept.items() if len(column.levels) <= _FEW_VALUES]
+        likely += [name for name, (levels, values) in kept.items() if len(levels) <= _FEW_VALUES and (values >= 0).mean() > 0.5]
     return list(dict.fromkeys(likely))[:_MOST_BREAKDOWNS]
 
 
@@ -124,15 +124,13 @@ def _state_cards(
         )
 
     def likely_moves(state: int) -> list[tuple[Any, Any]]:
-        own = moves.loc[[state]].sort_values("mean", ascending=False, kind="stable")
+        """Those that are likeliest in any one context, in their order overall."""
+        own = moves.loc[[state]]
         shares = [x.shares for x in contexts[state] if x.shares is not None and x.baseline is None]
-        peaks = np.max([np.zeros(len(own)), *shares], axis=0)
-        return [
-            (shown.get(move.to), move)
-            for rank, move in enumerate(own.itertuples())
-            if move.to in (*shown, fit.num_states)
-            and (rank < 4 and move.mean >= 0.005 or peaks[move.to] >= 0.05)
-        ]
+        own = own.assign(peak=np.max([own["mean"], *shares], axis=0))
+        own = own[own["to"].isin([*shown, fit.num_states]) & (own["peak"] >= 0.005)]
+        own = own.nlargest(6 if shares else 4, "peak").sort_values("mean", ascending=False)
+        return [(shown.get(move.to), move) for move in own.itertuples()]
 
     return [
         {
