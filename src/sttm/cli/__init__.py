@@ -22,6 +22,7 @@ COMMANDS = [
     "fit",
     "resume",
     "report",
+    "plot",
     "compare",
     "score",
     "predict",

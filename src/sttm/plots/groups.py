@@ -1,16 +1,16 @@
 """States over time, for each group of sequences."""
 
-from math import ceil
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
 from .. import defaults
 from ..results.fit import Fit
 from .parts import unit
-from .picture import Picture, draw
+from .picture import Picture, draw, shorten
 from .stages import shown_note, stages, state_key
+
+_TICKS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50)
 
 
 def plot_groups(fit: Fit, groups: Any, num_bins: int = 10) -> Picture:
@@ -21,9 +21,7 @@ def plot_groups(fit: Fit, groups: Any, num_bins: int = 10) -> Picture:
     table, panels = fit.numbered.states_over_time(groups, num_bins), []
     for stage in stages(fit):
         own = table[table["state"] == stage.state]
-        highest = max(ceil(100 * own["upper"].max()), 2)
-        top = MaxNLocator(2, steps=[1, 2, 3, 4, 5, 10], integer=True).tick_values(0, highest)[-1]
-        top = min(int(top), 100)
+        top = 2 * next(tick for tick in _TICKS if 2 * tick >= 100 * own["upper"].max())
         lines = [
             np.c_[rows["position"], rows[["share", "lower", "upper"]] * 100 / top].tolist()
             for _, rows in own.groupby("group", sort=False)
@@ -31,12 +29,15 @@ def plot_groups(fit: Fit, groups: Any, num_bins: int = 10) -> Picture:
         panels.append((stage, top, lines))
     axes = (
         f"Up: the state's share of {unit(fit)}s, on each panel's own scale. Across: position in "
-        f"the sequence. Bands are {defaults.INTERVAL:.0%} intervals."
+        f"the sequence. Bands are {defaults.INTERVAL:.0%} intervals, which may overlap where groups do differ."
     )
+    column = groups if isinstance(groups, str) else getattr(groups, "name", None)
+    prefix = "" if column is None else f"{shorten(column, 20)} = "
+    sizes = table.groupby("group", sort=False)["sequences"].first()
     return draw(
         "groups.svg",
         f"States over time in each group. {axes}{shown_note(fit.num_states, 'states')}",
         key=[(None, axes), *state_key(fit)],
-        groups=list(table.groupby("group", sort=False)["sequences"].first().items()),
+        groups=[(prefix + group, size) for group, size in sizes.items()],
         panels=panels,
     )

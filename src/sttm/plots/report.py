@@ -69,7 +69,11 @@ def _likely_columns(fit: Fit, is_quoted: bool) -> list[str]:
     likely = [name for name in column_names(fit.corpus).values() if name in kept]
     if is_quoted:
         likely += filter(_SPEAKER.search, kept)
-        likely += [name for name, (levels, values) in kept.items() if len(levels) <= _FEW_VALUES and (values >= 0).mean() > 0.5]
+        likely += [
+            name
+            for name, (levels, values) in kept.items()
+            if len(levels) <= _FEW_VALUES and (values >= 0).mean() > 0.5
+        ]
     return list(dict.fromkeys(likely))[:_MOST_BREAKDOWNS]
 
 

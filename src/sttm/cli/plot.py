@@ -1,0 +1,60 @@
+"""`sttm plot`."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import click
+
+import sttm
+from sttm.model.errors import InputError
+
+from .. import defaults
+from . import folder, options
+from .printing import paragraph, say
+
+# Each picture, with the options that it takes.
+_PICTURES = {
+    "states": ["context"],
+    "transitions": ["context"],
+    "timeline": ["sequences"],
+    "topics": [],
+    "trace": [],
+    "rank": [],
+}
+
+
+@click.command("plot")
+@click.argument("place", metavar="FIT", type=options.PATH)
+@click.argument("picture", type=click.Choice(list(_PICTURES), case_sensitive=False))
+@click.option(
+    "--out", type=options.PATH, metavar="FILE", required=True, help="A .pdf, .png or .svg to write."
+)
+@click.option(
+    "--width", metavar="LENGTH", help=f"Such as 85mm or 3.5in.  [default: {defaults.PICTURE_WIDTH}]"
+)
+@click.option("--height", metavar="LENGTH", help="[default: what the picture needs]")
+@click.option("--dpi", type=options.COUNT, help=f"Of a PNG.  [default: {defaults.DPI}]")
+@click.option("--context", metavar="VALUE", help="For states and transitions: one context's moves.")
+@click.option(
+    "--id", "sequences", metavar="ID", multiple=True, help="For timeline: a sequence. Repeatable."
+)
+@click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
+def command(place: Path, picture: str, out: Path, overwrite: bool, **given: Any) -> None:
+    """Save a picture of a fit as PDF, PNG or SVG, and print its caption.
+
+    FIT is the folder of `sttm fit`, or a saved file.
+    """
+    size = options.take(given, "width", "height", "dpi")
+    given = {name: value for name, value in given.items() if value not in (None, ())}
+    for option in click.get_current_context().command.params:
+        if option.name in given and option.name not in _PICTURES[picture]:
+            raise InputError(f"{option.opts[0]} does not apply to {picture}. Leave it out.")
+    fit = folder.load_finished(place, out, overwrite)
+    drawn = getattr(sttm, f"plot_{picture}")(fit, **given)
+    with warnings.catch_warnings(record=True) as cautions:
+        drawn.save(out, overwrite=overwrite, **size)
+    paragraph(drawn.description)
+    say(f"Wrote {out}.")
+    for caution in cautions:
+        click.echo(str(caution.message), err=True)
