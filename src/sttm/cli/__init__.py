@@ -24,6 +24,7 @@ COMMANDS = [
     "name",
     "groups",
     "report",
+    "plot",
     "compare",
     "score",
     "predict",

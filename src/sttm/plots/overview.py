@@ -20,7 +20,7 @@ from ..results.fit import Fit
 from .moves import move_table
 from .parts import unit
 from .picture import percent, shorten, with_range
-from .stages import is_checked
+from .stages import is_checked, name_of
 
 _FIGURES = {
     CONVERGED: "The computation passed its checks. Quote each figure with its range.",
@@ -43,7 +43,8 @@ class Overview(NamedTuple):
 
 
 def overview(fit: Fit, quotes: dict[int, str] | None = None) -> Overview:
-    """A state is described by its entry in `quotes`, or else by its distinctive words."""
+    """A state is described by its name, its entry in `quotes`, or else by its distinctive words."""
+    fit = fit.numbered
     diagnosis, corpus = fit.diagnose(), fit.corpus
     documents = plural(corpus.num_documents, unit(fit))
     text = f"{documents} in {plural(corpus.num_sequences, 'sequence')}"
@@ -70,10 +71,11 @@ def overview(fit: Fit, quotes: dict[int, str] | None = None) -> Overview:
         ]
         return Overview("No states were found in this text.", found, {})
 
-    asked, kinds = fit.model.num_states, plural(fit.num_states, "kind")
-    fewer = f", although {asked} were asked for" * (fit.num_states < asked)
+    asked, fitted = fit.model.num_states, fit.without_names().num_states
+    fewer = f", although {asked} were asked for" * (fitted < asked)
+    fewer += f". Shared names join them into {fit.num_states}" * (fit.num_states < fitted)
     found = [
-        f"{meaning} The {text} were sorted into {kinds}{fewer}.",
+        f"{meaning} The {text} were sorted into {plural(fitted, 'kind')}{fewer}.",
         *_highlights(fit, quotes or {}),
     ]
     if diagnosis.follows_sequences:
@@ -111,10 +113,13 @@ def _highlights(fit: Fit, quotes: dict[int, str]) -> list[str]:
     chosen = summary[summary["agreed"]] if summary["agreed"].any() else summary
 
     def named(state: int) -> str:
+        number = fit.state_numbers[state]
+        if name := name_of(fit, state):
+            return f"“{name}” (state {number})"
         if state in quotes:
-            return f"state {state} (“{shorten(quotes[state], 70)}”)"
+            return f"state {number} (“{shorten(quotes[state], 70)}”)"
         words = sorted(summary.at[state, "words"].split(), key=lambda word: not word[0].isalnum())
-        return f"state {state} ({shorten(', '.join(words[:4]), 44)})"
+        return f"state {number} ({shorten(', '.join(words[:4]), 44)})"
 
     largest = chosen["share"].nlargest(3).items()
     which = "largest" if len(chosen) == len(summary) else "largest of those that repeat"
@@ -137,10 +142,10 @@ def _highlights(fit: Fit, quotes: dict[int, str]) -> list[str]:
     shares = summary["share"]
     excess = (moves["lower"] - moves["to"].map(shares)) * moves["source"].map(shares)
     if (excess > 0).any():
-        move = moves.loc[excess.idxmax()]
+        move = next(moves.loc[[excess.idxmax()]].itertuples())
         sentences.append(
-            f"The clearest pattern: {named(move['source'])} is followed by {named(move['to'])} "
-            f"{with_range(move['mean'], move['lower'], move['upper'])} of the time."
+            f"The clearest pattern: {named(move.source)} is followed by {named(move.to)} "
+            f"{with_range(move.mean, move.lower, move.upper)} of the time."
         )
     return sentences
 
@@ -164,7 +169,10 @@ def _trust(fit: Fit) -> dict[str, str]:
     else:
         fewer = min(doubtful, list(diagnosis.agreed_states), key=len)
         kind = "Not agreed" if fewer is doubtful else "Agreed"
-        states += f"Report only those. {kind}: state{'s' * (len(fewer) > 1)} {listed(fewer)}."
+        some = [
+            f"{fit.state_numbers[n]} (“{name_of(fit, n)}”)".removesuffix(" (“”)") for n in fewer
+        ]
+        states += f"Report only those. {kind}: state{'s' * (len(fewer) > 1)} {listed(some)}."
     trust = {"States": states, "Figures": _FIGURES.get(diagnosis.status, _STUCK)}
     if diagnosis.agreed_states:
         layers = diagnosis.layers["report"]
