@@ -3,7 +3,7 @@
 import json
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,6 +14,9 @@ from .. import defaults
 from ..system.writing import require_writable, sole_writer, together, write_csv, write_text
 from . import folder, options
 from .printing import heading, paragraph, say
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _MOST_TOLD = 20
 
@@ -64,8 +67,9 @@ def command(
             write_csv(table, paths[0], overwrite=overwrite)
             sttm.plot_groups(fit, groups).save(paths[1], overwrite=overwrite)
         if is_kept:
-            kept = _kept(place) | dict.fromkeys((path.name for path in paths), _by_id(fit, groups))
-            write_text(json.dumps(kept), place / folder.GROUPS, overwrite=True)
+            kept = _kept(place) | {path.name: _by_id(fit, groups).rename(by) for path in paths}
+            stored = {name: {"by": x.name, "groups": x.to_dict()} for name, x in kept.items()}
+            write_text(json.dumps(stored), place / folder.GROUPS, overwrite=True)
     _print_findings(fit, table, by)
     if paths:
         later = "write them afresh" if is_kept else "leave them as they are"
@@ -100,28 +104,37 @@ def refresh(fit: sttm.Fit, place: Path) -> None:
             sttm.plot_groups(fit, groups).save(place / name, overwrite=True)
 
 
-def _kept(place: Path) -> dict[str, dict[str, str]]:
+def _kept(place: Path) -> dict[str, pd.Series]:
     """The groups behind each file that `sttm groups` wrote in this folder."""
+    import pandas as pd
+
     if not (file := place / folder.GROUPS).exists():
         return {}
     try:
         kept, present = json.loads(file.read_bytes()), {path.name for path in place.iterdir()}
-        return {name: dict(groups) for name, groups in kept.items() if name in present}
-    except (OSError, ValueError, TypeError, AttributeError) as error:
+        return {
+            name: pd.Series(x["groups"], name=x["by"])
+            for name, x in kept.items()
+            if name in present
+        }
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(
             f"{file} is damaged ({error}). Delete it, and run `sttm groups --overwrite` again."
         ) from error
 
 
-def _by_id(fit: sttm.Fit, groups: Any) -> dict[str, str]:
+def _by_id(fit: sttm.Fit, groups: Any) -> pd.Series:
+    import pandas as pd
+
     from ..results.grouping import grouping
 
     labels, codes, _ = grouping(fit.corpus, groups)
-    pairs = zip(fit.corpus.sequence_ids, codes, strict=True)
-    return {str(identity): labels[code] for identity, code in pairs if code >= 0}
+    return pd.Series([labels[code] for code in codes], fit.corpus.sequence_ids.astype(str))[
+        codes >= 0
+    ]
 
 
-def _print_findings(fit: sttm.Fit, table: Any, by: str) -> None:
+def _print_findings(fit: sttm.Fit, table: pd.DataFrame, by: str) -> None:
     from ..results.groups import LEVEL
 
     def state(label: Any) -> str:
@@ -131,7 +144,7 @@ def _print_findings(fit: sttm.Fit, table: Any, by: str) -> None:
         what = f"Share of {state(row.state)}"
         if row.kind == "transition":
             what = f"How often {state(row.state)} is followed by {state(row.to)}"
-        gap, lower, upper = (f"{100 * x:+.1f}" for x in (row.difference, row.lower, row.upper))
+        gap, lower, upper = (f"{100 * x:+z.1f}" for x in (row.difference, row.lower, row.upper))
         return (
             f"{what}: {row.value:.1%} in “{row.group}”, and {row.other_value:.1%} in "
             f"“{row.other_group}”. The difference is {gap} points ({defaults.INTERVAL:.0%} "

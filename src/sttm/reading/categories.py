@@ -14,7 +14,7 @@ from .cells import cell_text, natural
 from .columns import Table
 
 _WITH_POINT = re.compile(r"-?\d+\.0")
-_MAY_BE_MISSING = {"na", "n/a", "nan", "null"}
+MAY_BE_MISSING = {"na", "n/a", "nan", "null"}
 
 # The most values that each kind of column may have, and why.
 _LIMITS = {
@@ -73,7 +73,7 @@ def with_observed(
     codes, levels = _categories(replace(table, cells={role: cells}, rows=rows), role)
     if blank := len(order) - len(set(documents)):
         table.notes.append(f"{name!r} is not observed in {plural(blank, 'document')}.")
-    for level in (level for level in levels if level.lower() in _MAY_BE_MISSING):
+    for level in (level for level in levels if level.lower() in MAY_BE_MISSING):
         table.notes.append(f"{level!r} is a value of {name!r}. If it means none, empty its cells.")
     if len(levels) > max(len(cells) / 4, 20):
         table.notes.append(

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from sttm.model.corpus import Corpus
 from sttm.model.errors import InputError, plural
 
+from ..reading.categories import MAY_BE_MISSING
 from ..reading.cells import cell_text, name_key, natural
 
 MAX_GROUPS = 20
 _WHOLE = re.compile(r"0*([0-9]+?)([.,]0+)?")
-_NO_VALUE = {"", "na", "n/a", "nan", "null", "#n/a"}
 
 
 class Grouping(NamedTuple):
@@ -63,6 +63,8 @@ def grouping(corpus: Corpus, groups: Any) -> Grouping:
         note += f" Left out for want of a group: {plural(blank, 'sequence')}."
     if strangers:
         note += f" Ids of the groups that the fit does not have: {strangers:,}."
+    for label in (label for label in labels if label.lower() in MAY_BE_MISSING):
+        note += f" {label!r} counts as a group. If it means none, leave it blank."
     return Grouping(labels, codes, note)
 
 
@@ -72,7 +74,7 @@ def _by_id(corpus: Corpus, groups: Any) -> pd.Series:
         if not (column := corpus.columns.get(groups) or kept.get(name_key(groups))):
             raise InputError(
                 f"The fit keeps no column {groups!r:.60}. It keeps: {_some(corpus.columns, 20)}. "
-                "Give a table of groups, or a Series by sequence id."
+                "Give the groups by sequence id: in a file, or in Python as a Series."
             )
         ids = corpus.sequence_ids[corpus.document_sequences[corpus.source_rows.documents]]
         return pd.Series(pd.Categorical.from_codes(column.values, column.levels), ids)
@@ -83,13 +85,26 @@ def _by_id(corpus: Corpus, groups: Any) -> pd.Series:
             "Groups come as a Series by sequence id, a dict, or the name of a column, such as "
             "table.set_index('sequence')['outcome']."
         )
-    has_no_ids = groups.index.name is None and groups.index.is_unique
-    if has_no_ids and len(groups) == len(corpus.source_rows.documents) > corpus.num_sequences:
+    if _are_row_numbers(groups.index, corpus):
         raise InputError(
-            "These groups have a value for each document, and no sequence ids. Index them by "
-            "sequence: table.set_index('sequence')['outcome']."
+            "These groups seem to be indexed by row, and not by sequence id. Index them as in "
+            "table.set_index('sequence')['outcome']."
         )
     return groups
+
+
+def _are_row_numbers(index: pd.Index, corpus: Corpus) -> bool:
+    """pandas' own index would match many of a corpus's numeric ids, and all of them wrongly."""
+    if index.name is not None or index.dtype.kind != "i" or not index.is_unique:
+        return False
+    if len(index) == len(corpus.source_rows.documents) > corpus.num_sequences:
+        return True
+    is_default = isinstance(index, pd.RangeIndex) and index.start == 0
+    return (
+        is_default
+        and len(index) <= corpus.num_sequences
+        and min(_places(index, corpus), default=0) < 0
+    )
 
 
 def _places(ids: pd.Index, corpus: Corpus) -> NDArray[np.int64]:
@@ -116,7 +131,7 @@ def _levels(series: pd.Series) -> tuple[list[str], NDArray[np.int64]]:
     texts = list(map(cell_text, distinct.tolist()))
     spellings: dict[str, str] = {}
     for code in np.argsort(-np.bincount(codes + 1)[1:], kind="stable"):
-        if texts[code].casefold() not in _NO_VALUE:
+        if texts[code]:
             spellings.setdefault(_spelling(texts[code]), texts[code])
     labels = sorted(spellings.values(), key=natural)
     if isinstance(series.dtype, pd.CategoricalDtype) and series.cat.ordered:

@@ -192,4 +192,5 @@ def _note(fit: Fit, found: Grouping, num_rows: int, num_transitions: int) -> str
             " The groups differ in length, which alone changes the shares of states that open or "
             "close a sequence."
         )
+    note += " Doubt about documents' states shrinks differences towards 0."
     return note + " The fit found no states, so report nothing." * (not fit.has_states)

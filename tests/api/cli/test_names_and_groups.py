@@ -57,6 +57,7 @@ def test_names_reach_every_file_and_outlast_a_resume():
     for name, content in contents().items():
         if name.startswith(("state", "annotated", "trans", "groups-", "report")):
             assert b"opening" in content, name
+    assert b"won = yes" in contents()["groups-won.svg"]
     assert "Share of “opening”" in run("groups results/fit.nc --by odd")
     assert ",p_0,p_opening," in run("predict results chats.csv --forecast")
     assert "first opening" in run("compare results results")

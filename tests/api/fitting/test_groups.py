@@ -119,7 +119,7 @@ def test_states_over_time_are_the_shares_bin_by_bin(orders, turning):
         (HALVES[:20], "takes two groups"),
         (HALVES[:21], "The group 'b' has one sequence"),
         (pd.Series(np.arange(40) / 7), "40 groups, past the limit of 20"),
-        (pd.Series(["a", "b"] * 160), "a value for each document"),
+        (pd.Series(["a", "b"] * 160), "indexed by row"),
         (pd.Series([["a"]] * 40), "not a list"),
         (list(HALVES), "come as a Series"),
         ("outcome", "keeps no column 'outcome'"),
@@ -128,6 +128,12 @@ def test_states_over_time_are_the_shares_bin_by_bin(orders, turning):
 def test_bad_groups_are_refused(fitted, groups, message):
     with pytest.raises(sttm.InputError, match=message):
         fitted.compare_groups(groups)
+
+
+def test_row_numbers_are_not_taken_for_ids_that_start_at_1(orders):
+    fit = quick_fit(sttm.read_corpus(orders.assign(sequence=orders["sequence"].astype(int) + 1)))
+    with pytest.raises(sttm.InputError, match="indexed by row"):
+        fit.compare_groups(pd.Series(["a", "b"] * 30))
 
 
 def test_a_column_that_varies_within_sequences_is_refused(turning):
