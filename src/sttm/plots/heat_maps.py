@@ -48,7 +48,8 @@ def plot_topics(fit: Fit) -> Picture:
 
 
 def transition_map(fit: Fit, context: str | None = None) -> HeatMap:
-    rows, columns = [Label("", "start"), *stages(fit)], [*stages(fit), Label("end")]
+    rows: list[Label | Stage] = [Label("", "start"), *stages(fit)]
+    columns = [*rows[1:], Label("end")]
     return HeatMap(
         "The chance, in percent, that the state of a row is followed by the state of a column, or "
         "ends the sequence"

@@ -99,16 +99,17 @@ def shorten(text: object, width: int) -> str:
 
 def wrap(text: object, width: float, size: float, most: int = 1) -> list[str]:
     """Break text into at most `most` lines of this many pixels, between words if it can be."""
-    letters, lines = regex.findall(r"\X", " ".join(printable(str(text)[:1000]).split())), []
+    letters = regex.findall(r"\X", " ".join(printable(str(text)[:1000]).split()))
+    lines: list[str] = []
     while letters and len(lines) < most:
         ends = list(accumulate(size * _ems(letter) for letter in letters))
-        is_cut = len(lines) == most - 1 and ends[-1] > width
-        stop = max(bisect(ends, width - size * is_cut), 1)
+        is_short = len(lines) == most - 1 and ends[-1] > width
+        stop = max(bisect(ends, width - size * is_short), 1)
         spaces = [
             place for place in range(stop // 2, stop + 1) if letters[place : place + 1] == [" "]
         ]
         stop = spaces[-1] if spaces and stop < len(letters) else stop
-        lines.append("".join(letters[:stop]).strip() + "…" * is_cut)
+        lines.append("".join(letters[:stop]).strip() + "…" * is_short)
         letters = letters[stop:]
     return lines
 

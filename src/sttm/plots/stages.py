@@ -1,6 +1,7 @@
 """The states in the order in which sequences tend to meet them, as every picture lists them."""
 
 from collections.abc import Iterable
+from itertools import count
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -79,8 +80,8 @@ def _arrange(fit: Fit) -> list[Stage]:
     numbers = fit.state_numbers
     palette = colours([numbers[state] for state in summary.index])
     shown = [
-        Stage(n, numbers[n], name_of(fit, n), row.words, row.share, row.agreed, row.support, *look)
-        for n, (row, *look) in enumerate(zip(summary.itertuples(), timing, palette, strict=True))
+        Stage(n, numbers[n], name_of(fit, n), x.words, x.share, x.agreed, x.support, rates, colour)
+        for n, x, rates, colour in zip(count(), summary.itertuples(), timing, palette, strict=False)
     ]
     return [shown[place] for place in np.argsort(position, kind="stable")]
 

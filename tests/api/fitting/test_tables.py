@@ -201,7 +201,7 @@ def test_endings_are_shown_beside_moves(tmp_path):
     assert "1 to end: 80%" in sttm.plot_states(fit).svg and ">80%<" in fit._repr_html_()
     assert ">80<" in sttm.plot_transitions(fit).svg
     sttm.write_report(fit, tmp_path / "report.html")
-    assert "the sequence ends, 80% (" in (tmp_path / "report.html").read_text()
+    assert 'sequence ends</th>\n<td class="number">80% <' in (tmp_path / "report.html").read_text()
 
 
 def test_few_stored_draws_give_probabilities_near_those_of_many(fitted):
