@@ -128,7 +128,7 @@ def is_cut(label: Any, width: float) -> bool:
 def _ems(letter: str) -> float:
     """A little more than its usual width, since only the viewer knows the font."""
     if letter.isascii():
-        widths = {" !'(),./:;[]fijlrtI": 0.31, "mwMW@%": 0.92, "ABCDEGHKNOQRSUVXY&": 0.74}
+        widths = {" !'(),./:;[]fijlrtI": 0.31, "mwM%": 0.86, "W@": 1, "ABCDEGHKNOQRSUVXY&": 0.74}
         return next((ems for some, ems in widths.items() if letter in some), 0.58)
     if unicodedata.east_asian_width(letter[0]) in "WF" or unicodedata.category(letter[0]) == "So":
         return 1.05 if letter[0].isalpha() else 1.3

@@ -49,7 +49,7 @@ def write_report(
     examples = list(fit.typical_documents(num_examples).itertuples()) if is_quoted else []
     opening = overview(fit, {each.state: each.text for each in examples if each.rank == 1})
     values = {"title": title, "fit": fit, "overview": opening, "version": version("sttm")}
-    values["account"] = describe(fit.corpus)
+    values["account"] = describe(fit.corpus, quote=num_examples > 0)
     if fit.has_states:
         page = render("findings.html", **values, **_findings(fit, examples, breakdowns))
     else:

@@ -10,7 +10,8 @@ from sttm.plots.overview import overview
 SCRIPT = "<script>window.ran=1</script>"
 
 SMALLEST_TEXT = """() => Math.min(...[...document.querySelectorAll('body *:not(title)')]
-    .filter(x => [...x.childNodes].some(n => n.nodeType == 3 && n.data.trim()) && x.checkVisibility())
+    .filter(x => [...x.childNodes].some(n => n.nodeType == 3 && n.data.trim()))
+    .filter(x => x.checkVisibility())
     .map(x => parseFloat(getComputedStyle(x).fontSize) * (x.getScreenCTM?.().a ?? 1)))"""
 
 # Labels that meet, or that leave their box or their picture. A line's leading does not count.
@@ -20,7 +21,8 @@ STRAY_LABELS = """() => [...document.querySelectorAll('.at > svg')]
         const meet = (a, b) => a.left < b.right && b.left < a.right
             && a.top + 2 < b.bottom && b.top + 2 < a.bottom;
         return labels.filter(([x, a], i) => labels.slice(0, i).some(([, b]) => meet(a, b))
-            || x.getBBox().x < -2 || x.getBBox().x + x.getBBox().width > 1 + +x.parentNode.getAttribute('width')
+            || x.getBBox().x < -2
+            || x.getBBox().x + x.getBBox().width > 1 + +x.parentNode.getAttribute('width')
         ).map(([x]) => x.textContent);
     })"""
 

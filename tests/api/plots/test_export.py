@@ -34,7 +34,9 @@ def test_a_pdf_of_one_column_has_vectors_and_all_the_text(named, tmp_path, name)
     picture, pdf = getattr(sttm, f"plot_{name}")(named), tmp_path / "a.pdf"
     picture.save(pdf, width="85mm")
     assert millimetres(pdf)[0] == 85
-    assert b"/FontFile" in pdf.read_bytes() and not re.search(rb"/Subtype ?/Image", pdf.read_bytes())
+    assert b"/FontFile" in pdf.read_bytes() and not re.search(
+        rb"/Subtype ?/Image", pdf.read_bytes()
+    )
     found, root = "".join(text_of(pdf).split()), ElementTree.fromstring(picture.layout(379))
     assert all("".join(x.text.split()) in found for x in root.iterfind(".//{*}text"))
 

@@ -119,7 +119,9 @@ SIGHT = {
 def test_colours_lie_apart_in_cielab(number, least, sight):
     rgb = to_rgba_array(colours(list(range(number))))[:, :3]
     linear = np.where(rgb > 0.04045, ((rgb + 0.055) / 1.055) ** 2.4, rgb / 12.92)
-    to_xyz = np.array([[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]])
+    to_xyz = np.array(
+        [[0.4124, 0.3576, 0.1805], [0.2126, 0.7152, 0.0722], [0.0193, 0.1192, 0.9505]]
+    )
     xyz = (linear @ np.transpose(SIGHT[sight])).clip(0, 1) @ to_xyz.T / to_xyz.sum(axis=1)
     x, y, z = np.where(xyz > 0.008856, np.cbrt(xyz), 7.787 * xyz + 4 / 29).T
     assert pdist(np.c_[116 * y, 500 * (x - y), 200 * (y - z)]).min() > least

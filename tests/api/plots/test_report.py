@@ -11,7 +11,6 @@ import sttm
 from sttm.plots.overview import overview
 from sttm.plots.picture import percent, with_range
 from sttm.plots.report import fit_html
-from sttm.plots.stages import stages
 from sttm.reading.account import describe
 
 
@@ -51,7 +50,9 @@ def test_a_notebook_shows_the_verdict_and_no_markup_of_the_users(hostile):
         ("different modes", [], "none can be relied on.", "report none"),
     ],
 )
-def test_the_opening_follows_the_verdict_in_plain_words(chats, judged, status, agreed, headline, advice):
+def test_the_opening_follows_the_verdict_in_plain_words(
+    chats, judged, status, agreed, headline, advice
+):
     fit = judged(chats, status=status, agreed_states=tuple(agreed), agreed_share=0.7)
     opening = overview(fit)
     found, trust = " ".join(opening.found), " ".join(opening.trust.values())
@@ -140,7 +141,10 @@ def test_a_move_has_every_context_and_their_difference(turns, tmp_path):
     page = report(turns, tmp_path)
     head, *rows = cells(page.split("<article")[1])
     contexts = turns.corpus.context_names
-    assert head[2:] == [*(f"who = {x}" for x in contexts), "Difference:{1} minus {0}".format(*contexts)]
+    assert head[2:] == [
+        *(f"who = {x}" for x in contexts),
+        "Difference:{1} minus {0}".format(*contexts),
+    ]
     assert {row[0][1:] for row in rows} >= {"sorry", "why"}
     for label, _, *shares, gap in (row for row in rows if row[0][1:] in ("sorry", "why")):
         first, second = (turns.transition_matrix(x).at["hello", label[1:]] for x in contexts)
