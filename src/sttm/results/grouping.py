@@ -182,4 +182,4 @@ def _seen(corpus: Corpus) -> Iterator[tuple[str, NDArray[Any], NDArray[Any]]]:
 
 def _some(values: Any, most: int = 3) -> str:
     shown = [f"{cell_text(value)!r:.60}" for value in list(values)[:most]]
-    return ", ".join(shown + ["..."] * (len(values) > most)) or "none"
+    return ", ".join(shown + ["and more"] * (len(values) > most)) or "none"
