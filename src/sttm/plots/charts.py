@@ -1,6 +1,5 @@
 """Charts of numbers, drawn by ArviZ and matplotlib."""
 
-import re
 import warnings
 from functools import partial
 from io import StringIO
@@ -20,6 +19,7 @@ from sttm.validation.convergence import load_arviz
 
 from ..results.fit import Fit
 from .colours import PALETTE
+from .export import resized
 from .picture import Picture
 
 LEAST_DRAWS_PLOTTED = 10
@@ -171,8 +171,9 @@ def _lay_out(figure: Figure, width: int) -> str:
     for place, axes in enumerate(figure.axes):
         axes.set_subplotspec(grid[place])
     keys = sum(legend.get_window_extent().height for legend in figure.legends) / figure.dpi
-    figure.set_size_inches(width / 72, (200 * rows + width / 10) / 72 + keys)
+    height = round(200 * rows + width / 10 + 72 * keys)
+    figure.set_size_inches(width / 72, height / 72)
     figure.set_layout_engine("constrained", hspace=0.06)
     with style.context(_STYLE, after_reset=True):
         figure.savefig(svg := StringIO(), format="svg", metadata={"Date": None, "Creator": None})
-    return re.sub(r'(width|height)="([\d.]+)pt"', r'\1="\2"', svg.getvalue(), count=2)
+    return resized(svg.getvalue(), width, height)

@@ -11,6 +11,8 @@ from xml.etree import ElementTree
 
 from sttm.model.errors import InputError
 
+from ..system.writing import printable
+
 NARROWEST, WIDEST, SMALLEST_TEXT = 340, 980, 11  # In a layout's own units, which are CSS pixels.
 _POINTS = 7 / SMALLEST_TEXT  # A unit's size in print, so that the smallest text has 7 points.
 _LEAST_POINTS, _MOST_PIXELS, _MM = 6, 80_000_000, 72 / 25.4
@@ -23,21 +25,18 @@ def export(
     """A file's bytes. The picture is laid out for the width, and shrunk only if it must be."""
     across = _points("width", width, dpi)
     down = None if height is None else _points("height", height, dpi)
-    root, w, h = _parse(layout(min(max(round(across / _POINTS), NARROWEST), WIDEST)))
+    svg = layout(min(max(round(across / _POINTS), NARROWEST), WIDEST))
+    w, h = _size(svg)
     if down and across / w * h > down:  # Smaller text leaves room for a wider layout.
-        root, w, h = _parse(layout(min(round(across / down * h), WIDEST)))
+        w, h = _size(svg := layout(min(round(across / down * h), WIDEST)))
     down = down or across / w * h
     unit = min(across / w, down / h)
     if suffix == ".png" and across * down * (dpi / 72) ** 2 > _MOST_PIXELS:
         raise InputError(f"That PNG would have over {_MOST_PIXELS:,} pixels. Lower the dpi.")
     if suffix == ".svg":
-        root.attrib |= {"width": f"{across / _MM:.6g}mm", "height": f"{down / _MM:.6g}mm"}
-        ElementTree.register_namespace("", "http://www.w3.org/2000/svg")
-        content = ElementTree.tostring(root, "utf-8")
+        content = resized(svg, f"{across / _MM:.6g}mm", f"{down / _MM:.6g}mm").encode()
     else:
-        content = _typeset(
-            root, {"page": [across, down], "size": [w, h], "unit": unit}, suffix, dpi
-        )
+        content = _typeset(svg, {"page": [across, down], "size": [w, h], "unit": unit}, suffix, dpi)
     if (points := SMALLEST_TEXT * unit) < _LEAST_POINTS:
         warnings.warn(
             f"At this size the smallest text has {points:.1f} points, which is hard to read. For 7 "
@@ -59,18 +58,20 @@ def _points(name: str, length: object, dpi: int) -> float:
     return points
 
 
-def _parse(svg: str) -> tuple[ElementTree.Element, float, float]:
-    root = ElementTree.fromstring(svg)
-    width, height = map(float, root.attrib["viewBox"].split()[2:])
-    return root, width, height
+def _size(svg: str) -> list[float]:
+    return list(map(float, re.findall(r'viewBox="0 0 (\S+) ([^"]+)', svg)[0]))
 
 
-def _typeset(root: ElementTree.Element, page: dict[str, Any], suffix: str, dpi: int) -> bytes:
+def resized(svg: str, width: object, height: object) -> str:
+    return re.sub(r'width="\S+" height="\S+"', f'width="{width}" height="{height}"', svg, count=1)
+
+
+def _typeset(svg: str, page: dict[str, Any], suffix: str, dpi: int) -> bytes:
     """Typst sets the text itself, since SVG converters garble Hindi and lines of mixed scripts."""
     import typst
     from PIL import Image
 
-    page["labels"] = list(_take_labels(root))
+    page["labels"] = list(_take_labels(root := ElementTree.fromstring(svg)))
     inputs = {"page": json.dumps(page), "shapes": ElementTree.tostring(root, "unicode")}
     compiler = typst.Compiler(_PAGE, sys_inputs=inputs)
     try:
@@ -79,8 +80,10 @@ def _typeset(root: ElementTree.Element, page: dict[str, Any], suffix: str, dpi: 
     except typst.TypstError as error:
         if not (missing := re.findall(r'`"(.+?)"` could not be displayed', error.diagnostic)):
             raise
+        letters = re.sub(r"\\u\{(\w+)\}", lambda code: chr(int(code[1], 16)), "".join(missing))
+        some = ", ".join(f"{x} (U+{ord(x):04X})" for x in list(dict.fromkeys(letters))[:6])
         raise InputError(
-            f"No installed font has {', '.join(list(dict.fromkeys(missing))[:12])}. Install one "
+            f"No installed font has {printable(some)}. Install one "
             "that does, such as Noto (on Debian or Ubuntu: apt install fonts-noto-core "
             "fonts-noto-cjk fonts-noto-color-emoji), or save as SVG, which uses the viewer's fonts."
         ) from None
@@ -99,14 +102,15 @@ def _take_labels(root: ElementTree.Element) -> Iterator[dict[str, Any]]:
             style = root.attrib | node.attrib
             style |= re.findall(r"([\w-]+): ([^;]+)", node.get("style", ""))
             turn = re.match(r"rotate\((\S+)", node.get("transform", ""))
+            anchor = {"middle": 0.5, "end": 1}.get(style.get("text-anchor", ""), 0)
             yield {
                 "text": "".join(node.itertext()),
                 "at": [float(parent.get(axis, 0)) + float(node.get(axis, 0)) for axis in "xy"],
-                "room": float(parent.get("width", WIDEST)),
+                "room": float(parent.get("width", WIDEST)) - float(node.get("x", 0)) * (not anchor),
                 "size": float(style["font-size"].removesuffix("px")),
                 "fill": style.get("fill", "#000"),
                 "style": style.get("font-style", "normal"),
                 "weight": style.get("font-weight", "regular"),
-                "anchor": {"middle": 0.5, "end": 1}.get(style.get("text-anchor", ""), 0),
+                "anchor": anchor,
                 "angle": float(turn[1]) if turn else 0,
             }

@@ -98,7 +98,7 @@ def breakdown_map(fit: Fit, shares: pd.DataFrame) -> HeatMap:
         "up to 100, and its number of documents is in brackets."
         + shown_note(fit.num_states, "states"),
         corner=("State", name),
-        key=[_BLANK],
+        key=[_BLANK, *state_key(fit, _GREY)],
         rows=stages(fit),
         columns=[Label("", f"{sizes[value]:,}", name=str(value)) for value in shares],
         table=shares.to_numpy()[[stage.state for stage in stages(fit)]],

@@ -44,8 +44,10 @@ def write_report(
     """
     fit = fit.numbered
     is_quoted = require_count("num_examples", num_examples, 0) > 0 and fit.has_states
-    by = _likely_columns(fit, is_quoted) if by is None else [by] if isinstance(by, str) else by
-    breakdowns = [fit.states_by(column) for column in by]
+    if by is None:
+        breakdowns = _likely_breakdowns(fit, is_quoted)
+    else:
+        breakdowns = list(map(fit.states_by, [by] if isinstance(by, str) else by))
     examples = list(fit.typical_documents(num_examples).itertuples()) if is_quoted else []
     opening = overview(fit, {each.state: each.text for each in examples if each.rank == 1})
     values = {"title": title, "fit": fit, "overview": opening, "version": version("sttm")}
@@ -63,18 +65,21 @@ def fit_html(fit: Fit) -> str:
     return render("fit.html", fit=fit, overview=overview(fit), diagram=diagram)
 
 
-def _likely_columns(fit: Fit, is_quoted: bool) -> list[str]:
-    """The model's own, then speakers, then any with few values. Others may be confidential."""
-    kept = fit.corpus.columns
-    likely = [name for name in column_names(fit.corpus).values() if name in kept]
+def _likely_breakdowns(fit: Fit, is_quoted: bool) -> list[pd.DataFrame]:
+    """The model's own columns, then speakers, then any with few values, unless confidential."""
+    corpus, kept, roles = fit.corpus, fit.corpus.columns, column_names(fit.corpus)
+    likely = [name for name in roles.values() if name in kept]
     if is_quoted:
         likely += filter(_SPEAKER.search, kept)
-        likely += [
-            name
-            for name, (levels, values) in kept.items()
-            if len(levels) <= _FEW_VALUES and (values >= 0).mean() > 0.5
-        ]
-    return list(dict.fromkeys(likely))[:_MOST_BREAKDOWNS]
+        few = (name for name in kept if len(kept[name].levels) <= _FEW_VALUES)
+        likely += [name for name in few if (kept[name].values >= 0).mean() > 0.5]
+    tables = list(map(fit.states_by, list(dict.fromkeys(likely))[:_MOST_BREAKDOWNS]))
+    if not kept and 1 < corpus.num_contexts <= MOST_SHOWN:  # An older fit, or one of token lists.
+        values = np.take(corpus.context_names, corpus.contexts[corpus.source_rows.documents])
+        grouped = fit.state_probabilities().groupby(values)
+        tables.append(grouped.mean().rename_axis(roles.get("context", "context")).T)
+        tables[0].attrs["documents"] = grouped.size().to_dict()
+    return tables
 
 
 def _findings(fit: Fit, examples: list[Any], breakdowns: list[pd.DataFrame]) -> dict[str, Any]:

@@ -82,8 +82,8 @@ def test_a_size_that_makes_text_tiny_is_told(crowded, tmp_path):
         ("a.pdf", {"height": "tall"}, "The height must"),
         ("a.png", {"dpi": 0}, "dpi"),
         ("a.png", {"width": "100cm", "dpi": 1200}, "Lower the dpi"),
-        ("a.png", {}, "No installed font has \U00033479. Install"),
-        ("a.pdf", {}, "No installed font has \U00033479. Install"),
+        ("a.png", {}, "No installed font has \U00033479 .U.33479.. Install"),
+        ("a.pdf", {}, "No installed font has \U00033479 .U.33479.. Install"),
     ],
 )
 def test_a_refusal_leaves_no_file(chats, tmp_path, name, options, message):

@@ -1,6 +1,8 @@
 """What the report says."""
 
 import re
+from copy import copy
+from dataclasses import replace
 from html import unescape
 
 import numpy as np
@@ -170,6 +172,13 @@ def test_states_are_broken_down_by_likely_columns_or_those_asked_for(turns, tmp_
     with pytest.raises(sttm.InputError, match="absent"):
         sttm.write_report(turns, tmp_path / "other.html", by="absent")
     assert not (tmp_path / "other.html").exists()
+
+
+def test_a_fit_that_kept_no_columns_is_broken_down_by_its_contexts(chats, tmp_path):
+    older = copy(chats)
+    older.corpus = replace(chats.corpus, columns={})
+    first, second = (report(x, tmp_path).split('<figure class="grid">')[1] for x in (chats, older))
+    assert cells(first) == cells(second) and cells(first)[0][0].startswith("speaker")
 
 
 def test_the_report_says_how_data_was_read_and_can_keep_it_confidential(turns, tmp_path):
