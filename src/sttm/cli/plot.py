@@ -11,6 +11,7 @@ from sttm.model.errors import InputError
 
 from .. import defaults
 from . import folder, options
+from .groups import group_options, read_groups
 from .printing import paragraph, say
 
 # Each picture, with the options that it takes.
@@ -19,6 +20,7 @@ _PICTURES = {
     "transitions": ["context"],
     "timeline": ["sequences"],
     "topics": [],
+    "groups": ["file", "by", "sequence", "encoding", "sheet"],
     "trace": [],
     "rank": [],
 }
@@ -39,6 +41,8 @@ _PICTURES = {
 @click.option(
     "--id", "sequences", metavar="ID", multiple=True, help="For timeline: a sequence. Repeatable."
 )
+@click.option("--groups", "file", type=options.PATH, metavar="FILE", help="As for `sttm groups`.")
+@group_options
 @click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
 def command(place: Path, picture: str, out: Path, overwrite: bool, **given: Any) -> None:
     """Save a picture of a fit as PDF, PNG or SVG, and print its caption.
@@ -50,7 +54,11 @@ def command(place: Path, picture: str, out: Path, overwrite: bool, **given: Any)
     for option in click.get_current_context().command.params:
         if option.name in given and option.name not in _PICTURES[picture]:
             raise InputError(f"{option.opts[0]} does not apply to {picture}. Leave it out.")
+    if picture == "groups" and not given.keys() & {"file", "by"}:
+        raise InputError("Name a file of groups with --groups, or a fitted column with --by.")
     fit = folder.load_finished(place, out, overwrite)
+    if picture == "groups":
+        given = {"groups": read_groups(fit, **dict.fromkeys(_PICTURES[picture]) | given)[0]}
     drawn = getattr(sttm, f"plot_{picture}")(fit, **given)
     with warnings.catch_warnings(record=True) as cautions:
         drawn.save(out, overwrite=overwrite, **size)

@@ -25,19 +25,22 @@ def export(
     """A file's bytes. The picture is laid out for the width, and shrunk only if it must be."""
     across = _points("width", width, dpi)
     down = None if height is None else _points("height", height, dpi)
-    svg = layout(min(max(round(across / _POINTS), NARROWEST), WIDEST))
-    w, h = _size(svg)
-    if down and across / w * h > down:  # Smaller text leaves room for a wider layout.
-        w, h = _size(svg := layout(min(round(across / down * h), WIDEST)))
-    down = down or across / w * h
-    unit = min(across / w, down / h)
+    natural = min(max(round(across / _POINTS), NARROWEST), WIDEST)
+    # A wider layout is often shorter, and so may fit a given height with larger text.
+    layouts = list(map(layout, range(natural, WIDEST + 1, 60 if down else WIDEST)))
+    sizes = list(map(_size, layouts))
+    down = down or across / sizes[0][0] * sizes[0][1]
+    units = [min(across / w, down / h) for w, h in sizes]
+    best = units.index(unit := max(units))
     if suffix == ".png" and across * down * (dpi / 72) ** 2 > _MOST_PIXELS:
         raise InputError(f"That PNG would have over {_MOST_PIXELS:,} pixels. Lower the dpi.")
     if suffix == ".svg":
-        content = resized(svg, f"{across / _MM:.6g}mm", f"{down / _MM:.6g}mm").encode()
+        content = resized(layouts[best], f"{across / _MM:.6g}mm", f"{down / _MM:.6g}mm").encode()
     else:
-        content = _typeset(svg, {"page": [across, down], "size": [w, h], "unit": unit}, suffix, dpi)
+        page = {"page": [across, down], "size": sizes[best], "unit": unit}
+        content = _typeset(layouts[best], page, suffix, dpi)
     if (points := SMALLEST_TEXT * unit) < _LEAST_POINTS:
+        w, h = sizes[0]
         warnings.warn(
             f"At this size the smallest text has {points:.1f} points, which is hard to read. For 7 "
             f"points, allow {w * _POINTS / _MM:.0f}mm by {h * _POINTS / _MM:.0f}mm.",

@@ -102,6 +102,11 @@ def test_the_command_saves_what_python_does(named, tmp_path, monkeypatch):
     sttm.plot_transitions(named, "agent").save("python.pdf", width="9cm")
     assert "context is agent" in run("transitions --context agent --out a.pdf --width 90").output
     assert (tmp_path / "a.pdf").read_bytes() == (tmp_path / "python.pdf").read_bytes()
+    pd.DataFrame({"sequence": named.corpus.sequence_ids, "won": ["yes", "no"] * 20}).to_csv(
+        "g.csv", index=False
+    )
+    assert run("groups --groups g.csv --out a.svg").exit_code == 0
+    assert "won = yes" in (tmp_path / "a.svg").read_text("utf-8")
     for arguments, message in [
         ("states --out a.pdf", "already exists"),
         ("topics --context agent --out b.pdf", "--context does not apply to topics"),
