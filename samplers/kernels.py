@@ -3,7 +3,7 @@
 from sttm.model.numerics.variates import spawn_generator
 
 from . import reference
-from .blocked.block_draw import draw_block
+from .blocked.block_draw import draw_block_when_due
 from .blocked.glide import glide_now_and_then
 from .collapsed.state_pass import update_states
 from .collapsed.topic_pass import update_topics
@@ -47,5 +47,11 @@ class BlockedGibbs(CountedKernel):
     fits better. Each chain searches alone. After warm-up, every move is exact.
     """
 
-    moves = (search_in_warmup, draw_block, glide_now_and_then, update_topics, update_priors)
+    moves = (
+        search_in_warmup,
+        draw_block_when_due,
+        glide_now_and_then,
+        update_topics,
+        update_priors,
+    )
     takes_all_parts = True

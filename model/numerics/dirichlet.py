@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 from ..parameters import HYPERPRIOR_LOCATION, HYPERPRIOR_SCALE
 from .compiling import compiled, inlined
+from .simd import WIDTH, positive_cells, take_lane
+
+Counts = NDArray[np.int64]
 
 # Counts below this are tallied, so that the density costs one lgamma for each distinct value.
 _TALLIED = 256
@@ -16,17 +19,21 @@ _TALLIED = 256
 class Tally(NamedTuple):
     """All that a table's probability depends on."""
 
-    values: NDArray[np.int64]  # the positive counts
-    repeats: NDArray[np.int64]  # how many cells hold each
-    row_totals: NDArray[np.int64]
+    values: Counts  # the positive counts
+    repeats: Counts  # how many cells hold each
+    row_totals: Counts
     row_size: int
 
 
 def tally(counts: NDArray[Any]) -> Tally:
     """Summarise a table whose last axis is the outcome. It is read in the order of its memory."""
-    rows = np.asarray(counts, np.int32).reshape(-1, counts.shape[-1])
+    rows = counts.reshape(-1, counts.shape[-1])
     by_column = rows.strides[0] < rows.strides[1]
-    return Tally(*_tally(rows.T if by_column else rows, by_column), rows.shape[1])
+    cells = np.ascontiguousarray(rows.T if by_column else rows, np.int32)
+    values, repeats = np.empty((2, _TALLIED + cells.size), np.int64)
+    totals = np.zeros(len(rows), np.int64)
+    size = _tally(cells, by_column, values, repeats, totals)
+    return Tally(values[:size], repeats[:size], totals, rows.shape[1])
 
 
 @compiled
@@ -48,24 +55,30 @@ def log_hyperprior(log_prior: float) -> float:
 
 
 @compiled
-def _tally(cells: NDArray[np.int32], by_column: bool) -> tuple[Any, Any, Any]:
-    small = np.zeros(_TALLIED, np.int64)
-    totals = np.zeros(cells.shape[1] if by_column else cells.shape[0], np.int64)
-    values = [0][:0]
-    for row in range(cells.shape[0]):
-        for column, value in enumerate(cells[row]):
-            if value > 0:
-                totals[np.uint64(column if by_column else row)] += value
+def _tally(
+    cells: NDArray[np.int32], by_column: bool, values: Counts, repeats: Counts, totals: Counts
+) -> int:
+    """Fill the parts of a `Tally`, and return how many values it has."""
+    for value in range(_TALLIED):
+        values[value], repeats[value] = value, 0
+    end = _TALLIED
+    for row in range(len(cells)):
+        for first in range(0, cells.shape[1], WIDTH):
+            positive = positive_cells(cells, row, first)
+            while positive:
+                lane, positive = take_lane(positive)
+                value = cells[row, first + lane]
+                totals[first + lane if by_column else row] += value
                 if value < _TALLIED:
-                    small[value] += 1
+                    repeats[value] += 1
                 else:
-                    values.append(value)
-    repeats = [1] * len(values)
-    for value in range(1, _TALLIED):
-        if small[value]:
-            values.append(value)
-            repeats.append(small[value])
-    return np.array(values), np.array(repeats), totals
+                    values[end], repeats[end] = value, 1
+                    end += 1
+    size = 0
+    for entry in range(end):
+        values[size], repeats[size] = values[entry], repeats[entry]
+        size += repeats[entry] > 0
+    return size
 
 
 @inlined

@@ -7,16 +7,34 @@ from numpy.typing import NDArray
 
 from .compiling import compiled, inlined
 from .products import SMALLEST_PROBABILITY
-from .simd import WIDTH, Lanes, exponent, larger, load, power_of_two, repeated, store, table
-from .variates import Stream, fill_uniform, uniform
+from .simd import (
+    WIDTH,
+    Lanes,
+    exponent,
+    larger,
+    load,
+    numbered,
+    positive_cells,
+    positive_lanes,
+    power_of_two,
+    repeated,
+    store,
+    table,
+    take_lane,
+)
+from .variates import COARSE_STEP, Stream, fill_uniform, uniform
 
 # Taylor coefficients, highest first, of atanh(t) / t in t^2 and of 2^x, good to 1e-16 where used.
 _ATANH = tuple(1 / (2 * k + 1) for k in range(9, -1, -1))
 _EXP2 = tuple(math.log(2) ** k / math.factorial(k) for k in range(13, -1, -1))
 _ROUNDER = 1.5 * 2.0**52
-_BATCH = 512
-# The rows of a batch: two uniforms, and the draw that the first proposes.
+_BATCH = 64
+# Up to this count, a sum of exponentials is quicker than rejection.
+_FEW = 6
+# The rows of a batch: a uniform, the leading bits of another, and the draw that the first proposes.
 _PROPOSAL, _TEST, _DRAW = 0, 1, 2
+# A try is accepted with a chance of at least 1 - try, so the leading bits settle it below this.
+_SURE = 1 - COARSE_STEP
 _SMALLEST_SUM = 1e20 * SMALLEST_PROBABILITY
 
 
@@ -24,29 +42,34 @@ _SMALLEST_SUM = 1e20 * SMALLEST_PROBABILITY
 def draw_gammas(
     counts: NDArray[np.int32], columns: int, prior: float, out: NDArray[np.float64], stream: Stream
 ) -> None:
-    """Draw out[row, column] from Gamma(counts[row, column] + prior), for columns below `columns`.
+    """Draw out[row, column] from Gamma(counts[row, column] + prior), and clear the padding.
 
     Draws are raised to SMALLEST_PROBABILITY, so that underflow never rules out a state or topic.
     Normalise them by `normaliser`, which keeps the effect of that floor below rounding.
     """
-    # Most counts are 0, and nearly all of those accept their first proposal, made here in batches.
+    # It is Gamma(count) + Gamma(prior). Most counts are 0, so a small prior is drawn in batches.
     batch, used = table(3, _BATCH, np.float64), _BATCH
     for row in range(len(counts)):
-        for column in range(columns):
-            if counts[row, column] > 0 or prior >= 1:
-                draw = _gamma(counts[row, column] + prior, stream)
-            else:
+        for first in range(0, columns, WIDTH):
+            is_real = numbered(first) < columns
+            cells, rest, draws = positive_lanes(is_real), float(prior), repeated(0.0)
+            if prior < 1:
                 if used == _BATCH:
-                    _propose(prior, batch, stream)
+                    _fill(batch, prior, stream)
                     used = 0
-                draw, test = batch[_DRAW, np.uint64(used)], batch[_TEST, np.uint64(used)]
-                if test > 1 - draw:
-                    draw = _small_gamma(prior, batch[_PROPOSAL, used], test, stream)
-                used += 1
-            out[row, column] = max(draw, SMALLEST_PROBABILITY)
+                draws = is_real * larger(load(batch, _DRAW, used), SMALLEST_PROBABILITY)
+                cells, rest, used = cells & positive_cells(counts, row, first), 0.0, used + WIDTH
+            store(out, row, first, draws)
+            while cells:
+                lane, cells = take_lane(cells)
+                count = counts[row, first + lane]
+                if rest == 0 and count <= _FEW:
+                    out[row, first + lane] += _sum_of_waits(count, stream)
+                else:
+                    out[row, first + lane] += _gamma(count + rest, stream)
 
 
-@compiled
+@inlined
 def normaliser(draws: NDArray[np.float64], total: float, prior: float, stream: Stream) -> float:
     """What to divide one Dirichlet's Gamma draws by, given their total. It may replace them.
 
@@ -56,20 +79,24 @@ def normaliser(draws: NDArray[np.float64], total: float, prior: float, stream: S
     """
     if total >= _SMALLEST_SUM:
         return total
+    highest, total = -math.inf, 0.0
     for place in range(len(draws)):
         draws[place] = math.log(_gamma(prior + 1, stream)) + math.log(uniform(stream)) / prior
-    highest = draws.max()
+        highest = max(highest, draws[place])
     for place in range(len(draws)):
         draws[place] = max(math.exp(draws[place] - highest), SMALLEST_PROBABILITY)
-    return draws.sum()
+        total += draws[place]
+    return total
 
 
 @compiled
 def normalise_rows(draws: NDArray[np.float64], columns: int, prior: float, stream: Stream) -> None:
     """Turn each row of Gamma draws into a Dirichlet draw."""
     for row in range(len(draws)):
-        own = draws[row, :columns]
-        scale = 1 / normaliser(own, own.sum(), prior, stream)
+        own, mass = draws[row, :columns], 0.0
+        for draw in own:
+            mass += draw
+        scale = 1 / normaliser(own, mass, prior, stream)
         for column in range(columns):
             own[column] *= scale
 
@@ -92,16 +119,22 @@ def column_normalisers(
 
 
 @inlined
-def _propose(shape: float, batch: NDArray[np.float64], stream: Stream) -> None:
-    """Fill a batch with the first tries of `_small_gamma`."""
-    fill_uniform(batch, _PROPOSAL, stream)
-    fill_uniform(batch, _TEST, stream)
+def _fill(batch: NDArray[np.float64], shape: float, stream: Stream) -> None:
+    """Fill a batch with draws of `_small_gamma`, nearly all of which take its first try."""
+    fill_uniform(batch, stream)
     # Two short loops overlap their steps better than one long one.
     for first in range(0, _BATCH, WIDTH):
         base = load(batch, _PROPOSAL, first) * (1 + shape / math.e)
         store(batch, _DRAW, first, log2(base) * (1 / shape))
     for first in range(0, _BATCH, WIDTH):
         store(batch, _DRAW, first, exp2(load(batch, _DRAW, first)))
+    for first in range(0, _BATCH, WIDTH):
+        doubted = positive_lanes(load(batch, _TEST, first) + load(batch, _DRAW, first) - _SURE)
+        while doubted:
+            lane, doubted = take_lane(doubted)
+            proposal, test = batch[_PROPOSAL, first + lane], batch[_TEST, first + lane]
+            test += COARSE_STEP * uniform(stream)
+            batch[_DRAW, first + lane] = _small_gamma(shape, proposal, test, stream)
 
 
 @inlined
@@ -142,10 +175,16 @@ def normal(stream: Stream) -> float:
 
 
 @inlined
+def _sum_of_waits(count: int, stream: Stream) -> float:
+    product = 1.0
+    for _ in range(count):
+        product *= uniform(stream)
+    return -math.log(product)
+
+
+@inlined
 def _gamma(shape: float, stream: Stream) -> float:
-    if shape < 1:
-        return _small_gamma(shape, uniform(stream), uniform(stream), stream)
-    # Marsaglia and Tsang (2000).
+    """Marsaglia and Tsang (2000), for a shape of at least 1."""
     centre = shape - 1 / 3
     spread = 1 / math.sqrt(9 * centre)
     while True:

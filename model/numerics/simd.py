@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
-from numba.extending import models, overload, register_jitable, register_model
+from numba.extending import models, register_jitable, register_model
 from numpy.typing import NDArray
 
 from .compiling import item_pointer
@@ -114,6 +114,39 @@ def store(_: Any, array: Any, row: Any, column: Any, value: Any) -> Any:
     return types.none(array, types.intp, types.intp, value), generate
 
 
+@intrinsic
+def positive_cells(_: Any, array: Any, row: Any, column: Any) -> Any:
+    """A bit for each positive count in array[row, column : column + WIDTH]. It needs no padding."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        shape = context.make_array(array)(context, builder, arguments[0]).shape
+        left = builder.sub(builder.extract_value(shape, 1), arguments[2])
+        places = ir.Constant(_DOUBLES, [*map(float, range(WIDTH))])
+        within = builder.fcmp_ordered("<", places, _widen(context, builder, left, types.intp))
+        address, zeros = _address(context, builder, signature, arguments), _constant(_INDICES, 0)
+        given = address, ir.IntType(32)(4), within, zeros
+        kind = ir.FunctionType(_INDICES, [each.type for each in given])
+        masked = builder.module.declare_intrinsic(f"llvm.masked.load.v{WIDTH}i32.p0", fnty=kind)
+        return _as_bits(builder, builder.icmp_signed(">", builder.call(masked, given), zeros))
+
+    if not _is_table(array, types.int32):
+        return None
+    return types.int64(array, types.intp, types.intp), generate
+
+
+@intrinsic
+def take_lane(_: Any, bits: Any) -> Any:
+    """The lowest lane that has its bit set, and the other bits."""
+    result = types.UniTuple(types.int64, 2)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (given,) = arguments
+        others = builder.and_(given, builder.sub(given, given.type(1)))
+        return context.make_tuple(builder, result, [builder.cttz(given, ir.IntType(1)(1)), others])
+
+    return result(types.int64), generate
+
+
 def _operation(result: Any, build: Callable[..., Any]) -> Any:
     """Make `build(builder, lanes)` callable from compiled code, on lanes or a number."""
 
@@ -127,30 +160,39 @@ def _operation(result: Any, build: Callable[..., Any]) -> Any:
     return operation
 
 
+def _on_both(build: Callable[..., Any]) -> Callable[..., Any]:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pairs = zip(arguments, signature.args, strict=True)
+        return build(builder, *(_widen(context, builder, *pair) for pair in pairs))
+
+    return generate
+
+
 def _binary(build: Callable[..., Any]) -> Any:
     @intrinsic
     def operation(_: Any, left: Any, right: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            pairs = zip(arguments, signature.args, strict=True)
-            return build(builder, *(_widen(context, builder, *pair) for pair in pairs))
-
-        return _LANES(left, right), generate
+        return _LANES(left, right), _on_both(build)
 
     return operation
 
 
 def _define(symbols: tuple[Any, ...], build: Callable[..., Any]) -> None:
-    operation = _binary(build)
-
-    def implement(left: Any, right: Any) -> Any:
-        if _LANES in (left, right):
-            return lambda left, right: operation(left, right)
-        return None
-
-    # Numba compares the two functions' annotations, and a lambda has none.
-    implement.__annotations__ = {}
+    """Unlike an `overload`, this compiles no function for each pair of types."""
     for symbol in symbols:
-        overload(symbol, jit_options={"forceinline": True})(implement)
+        extending.type_callable(symbol)(
+            lambda _: lambda left, right: _LANES if _LANES in (left, right) else None
+        )
+        extending.lower_builtin(symbol, _LANES, _LANES)(_on_both(build))
+        for scalar in (types.Number, types.Boolean):
+            extending.lower_builtin(symbol, _LANES, scalar)(_on_both(build))
+            extending.lower_builtin(symbol, scalar, _LANES)(_on_both(build))
+
+
+def _fusing(instruction: str) -> Callable[..., Any]:
+    """A product and a sum may then be one instruction, which rounds once and is twice as fast."""
+    return lambda builder, left, right: getattr(builder, instruction)(
+        left, right, flags=["contract"]
+    )
 
 
 def _indicator(comparison: str) -> Callable[..., Any]:
@@ -182,9 +224,12 @@ def _running_sum(builder: Any, vector: Any) -> Any:
     return vector
 
 
-def _count_positive(builder: Any, vector: Any) -> Any:
-    mask = builder.fcmp_ordered(">", vector, _constant(_DOUBLES, 0.0))
-    return builder.ctpop(builder.zext(builder.bitcast(mask, ir.IntType(WIDTH)), ir.IntType(64)))
+def _as_bits(builder: Any, mask: Any) -> Any:
+    return builder.zext(builder.bitcast(mask, ir.IntType(WIDTH)), ir.IntType(64))
+
+
+def _positive_lanes(builder: Any, vector: Any) -> Any:
+    return _as_bits(builder, builder.fcmp_ordered(">", vector, _constant(_DOUBLES, 0.0)))
 
 
 def _square_root(builder: Any, vector: Any) -> Any:
@@ -210,9 +255,9 @@ def _power_of_two(builder: Any, vector: Any) -> Any:
     return builder.bitcast(builder.shl(biased, _constant(_BITS, 52)), _DOUBLES)
 
 
-_define((operator.add, operator.iadd), ir.IRBuilder.fadd)
-_define((operator.sub, operator.isub), ir.IRBuilder.fsub)
-_define((operator.mul, operator.imul), ir.IRBuilder.fmul)
+_define((operator.add, operator.iadd), _fusing("fadd"))
+_define((operator.sub, operator.isub), _fusing("fsub"))
+_define((operator.mul, operator.imul), _fusing("fmul"))
 _define((operator.truediv,), ir.IRBuilder.fdiv)
 _define((operator.eq,), _indicator("=="))
 _define((operator.lt,), _indicator("<"))
@@ -232,7 +277,10 @@ last = _operation(
     types.float64,
     lambda builder, vector: builder.extract_element(vector, ir.IntType(32)(WIDTH - 1)),
 )
-count_positive = _operation(types.int64, _count_positive)
+positive_lanes = _operation(types.int64, _positive_lanes)
+count_positive = _operation(
+    types.int64, lambda builder, vector: builder.ctpop(_positive_lanes(builder, vector))
+)
 # For x > 0, x = mantissa(x) * power_of_two(exponent(x)) exactly. Powers below -1022 give 0.
 mantissa = _operation(_LANES, _mantissa)
 exponent = _operation(_LANES, _exponent)

@@ -27,6 +27,9 @@ from .simd import (
 Stream = NDArray[np.uint64]
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
+# A float64 takes 53 of the 64 bits.
+_SPARE_BITS = 11
+COARSE_STEP = 2.0**-_SPARE_BITS
 
 
 def new_stream(seed: Any) -> Stream:
@@ -45,24 +48,34 @@ def spawn_generator(stream: Stream) -> np.random.Generator:
 def uniform(stream: Stream) -> float:
     """A draw strictly between 0 and 1."""
     stream[0] += _STEP
-    return _scrambled(stream[0])
+    return _fraction(_scrambled(stream[0]))
 
 
 @inlined
-def fill_uniform(out: NDArray[np.float64], row: int, stream: Stream) -> None:
-    """Fill out[row] as `uniform` would. No draw waits for the last, so the loop vectorises."""
-    start = stream[0]
+def fill_uniform(out: NDArray[np.float64], stream: Stream) -> None:
+    """Fill out[0] as `uniform` would, and out[1] with the spare bits, as multiples of COARSE_STEP.
+
+    No draw waits for the last, so the loop vectorises.
+    """
+    state = stream[0]
     for place in range(out.shape[1]):
-        out[row, place] = _scrambled(start + _STEP * np.uint64(place + 1))
-    stream[0] = start + _STEP * np.uint64(out.shape[1])
+        state += _STEP
+        bits = _scrambled(state)
+        out[0, place] = _fraction(bits)
+        out[1, place] = np.int32(bits & np.uint64(2**_SPARE_BITS - 1)) * COARSE_STEP
+    stream[0] = state
 
 
 @inlined
-def _scrambled(bits: np.uint64) -> float:
+def _scrambled(bits: np.uint64) -> np.uint64:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    bits ^= bits >> np.uint64(31)
-    return np.int64((bits >> np.uint64(11)) | np.uint64(1)) * 2.0**-53
+    return bits ^ (bits >> np.uint64(31))
+
+
+@inlined
+def _fraction(bits: np.uint64) -> float:
+    return np.int64((bits >> np.uint64(_SPARE_BITS)) | np.uint64(1)) * 2.0**-53
 
 
 @register_jitable

@@ -5,6 +5,7 @@ leaves a draw from the collapsed posterior. With subjects, paths are drawn with 
 and subject summed out too, and those are drawn between the paths and z.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from sttm.model.hmm.arrays import Floats, HiddenMarkovModel
 from sttm.model.hmm.backward import draw_paths
 from sttm.model.likelihood import fill_backgrounds, on_corpus, with_parts
 from sttm.model.numerics.compiling import compiled
-from sttm.model.numerics.gammas import column_normalisers, draw_gammas, normalise_rows, normaliser
+from sttm.model.numerics.gammas import column_normalisers, draw_gammas, normalise_rows
 from sttm.model.numerics.simd import WIDTH, load, repeated, store, table
 from sttm.model.numerics.variates import Stream, accumulate, pick, running_sums, spawn_generator
 from sttm.model.parameters import Priors
@@ -28,6 +29,9 @@ from .subject_draw import draw_subjects, pass_over_subjects
 
 # Draws of omega for sequences that the source of the parameters does not have.
 _FOLDING_DRAWS = 6
+# What a cell of phi and a sweep itself weigh against a token, in the wait between two blocks.
+_CELL_COST, _SWEEP_COST = 1.5, 5_000
+_LONGEST_WAIT = 4
 
 
 class Drawn(NamedTuple):
@@ -56,6 +60,22 @@ class Drawn(NamedTuple):
             table(corpus.num_sequences, subjects, np.float64),
             table(corpus.num_words, subjects, np.float64),
         )
+
+
+def draw_block_when_due(chain: CountedChain) -> None:
+    """Draw the block at every sweep, unless phi has far more cells than there are tokens."""
+    if chain.iteration % sweeps_between_blocks(chain) == 0:
+        draw_block(chain)
+
+
+def sweeps_between_blocks(chain: CountedChain) -> int:
+    """As phi's cells come to cost more than the tokens, passes over z mix more for their time.
+
+    It depends on sizes alone. Subjects move only in the block, so it never waits for them.
+    """
+    cells = chain.corpus.num_words * chain.model.num_topics
+    wait = round(math.sqrt(_CELL_COST * cells / (chain.corpus.num_tokens + _SWEEP_COST)))
+    return 1 if chain.subjects else min(max(wait, 1), _LONGEST_WAIT)
 
 
 def draw_block(chain: CountedChain, source: CountedChain | None = None) -> float:
@@ -155,18 +175,13 @@ def _draw_columns(
     out *= 1 / column_normalisers(out, columns, prior, stream)
 
 
-@compiled
 def _normalise_transitions(hmm: HiddenMarkovModel, gamma: float, stream: Stream) -> None:
     states = hmm.num_states
     normalise_rows(hmm.outgoing, states, gamma, stream)
-    for context in range(len(hmm.incoming) // states):
-        for previous in range(states):
-            for state in range(states):
-                step = hmm.outgoing[context * (states + 1) + previous, state]
-                hmm.incoming[context * states + state, previous] = step
+    moves = hmm.outgoing[:, :states].reshape(-1, states + 1, states)[:, :states]
+    hmm.incoming[:, :states] = moves.transpose(0, 2, 1).reshape(-1, states)
 
 
-@compiled
 def _sum_out_topics(
     state_topics: Floats,
     word_topics: Floats,
@@ -176,22 +191,33 @@ def _sum_out_topics(
     stream: Stream,
 ) -> None:
     """Turn one channel's Gamma draws into those that `Drawn` describes, and fill in theta @ phi."""
-    states = len(state_topics)
-    topic_sums = column_normalisers(word_topics, topics, priors.beta, stream)
-    topic_states = table(topics, states, np.float64)
-    for state in range(states):
-        draws = state_topics[state, :topics]
-        scale = 1 / normaliser(draws, draws.sum(), priors.alpha, stream)
-        for topic in range(topics):
-            state_topics[state, topic] *= scale / topic_sums[0, topic]
-            topic_states[topic, state] = state_topics[state, topic]
+    normalise_rows(state_topics, topics, priors.alpha, stream)
+    state_topics /= column_normalisers(word_topics, topics, priors.beta, stream)
+    topic_states = table(topics, len(state_topics), np.float64)
+    topic_states[:, : len(state_topics)] = state_topics[:, :topics].T
+    _multiply(word_topics, topic_states, emissions)
 
-    for word in range(len(word_topics)):
+
+@compiled
+def _multiply(word_topics: Floats, topic_states: Floats, emissions: Floats) -> None:
+    """A matrix product. BLAS would start threads among the chains' own."""
+    topics, states = topic_states.shape
+    # Four words share each load, and no addition waits for the last.
+    last = len(word_topics) - 1
+    for a in range(0, last + 1, 4):
+        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
         for first in range(0, states, WIDTH):
-            emission = repeated(0.0)
+            of_a = of_b = of_c = of_d = repeated(0.0)
             for topic in range(topics):
-                emission += load(topic_states, topic, first) * word_topics[word, topic]
-            store(emissions, word, first, emission)
+                weights = load(topic_states, topic, first)
+                of_a += weights * word_topics[a, topic]
+                of_b += weights * word_topics[np.uint64(b), topic]
+                of_c += weights * word_topics[np.uint64(c), topic]
+                of_d += weights * word_topics[np.uint64(d), topic]
+            store(emissions, a, first, of_a)
+            store(emissions, b, first, of_b)
+            store(emissions, c, first, of_c)
+            store(emissions, d, first, of_d)
 
 
 @compiled

@@ -10,15 +10,14 @@ import numpy as np
 
 from sttm.model.hmm.arrays import Floats
 from sttm.model.numerics.compiling import compiled
-from sttm.model.numerics.gammas import normal
-from sttm.model.numerics.simd import WIDTH, load, padded, repeated, store, table, total
-from sttm.model.numerics.variates import Stream, uniform
+from sttm.model.numerics.simd import WIDTH, load, padded, store, table
+from sttm.model.numerics.variates import Stream, spawn_generator
 from sttm.model.parameters import Priors
 
 from ..counted.chain import CountedChain
 from ..counted.channel import Channel
 from ..counted.groups import Groups, recount
-from .block_draw import draw_topics
+from .block_draw import draw_topics, sweeps_between_blocks
 from .masses import Masses, draw_masses, evaluate
 
 STEPS = 100
@@ -31,15 +30,19 @@ _LONGEST_WAIT = 60
 def glide_now_and_then(chain: CountedChain) -> None:
     """Glide at intervals, from the middle of warm-up on."""
     for channel in chain.channels:
-        is_due = chain.iteration % sweeps_between_glides(channel) == 0
+        is_due = (chain.iteration + 1) % sweeps_between_glides(chain, channel) == 0
         if is_due and chain.iteration >= chain.num_warmup // 2:
             glide(chain, channel=channel)
 
 
-def sweeps_between_glides(channel: Channel) -> int:
-    """So many that glides add about a third to the time. It depends on s, and never on z."""
+def sweeps_between_glides(chain: CountedChain, channel: Channel) -> int:
+    """So many that glides add about a third to the time. It depends on s, and never on z.
+
+    Where phi is so sparse that blocks wait, counts are small, and a glide gains little on Gibbs.
+    """
     cells = (int(channel.groups.size[0]) + 2 * channel.num_words) * padded(channel.part.num_topics)
-    return math.ceil(_LONGEST_WAIT * cells / (cells + _CELLS_PER_TOKEN * len(channel.bag.words)))
+    wait = math.ceil(_LONGEST_WAIT * cells / (cells + _CELLS_PER_TOKEN * len(channel.bag.words)))
+    return wait * sweeps_between_blocks(chain) ** 2
 
 
 def glide(
@@ -72,35 +75,36 @@ def _step_size(channel: Channel, states: int, priors: Priors) -> float:
     return float(3 / (moving + 1000) ** 0.25)
 
 
-@compiled
 def _leapfrog(
     masses: Masses, groups: Groups, priors: Priors, steps: int, step_size: float, stream: Stream
 ) -> bool:
     """Follow one trajectory, and say whether its end is accepted."""
+    generator, rows, topics = spawn_generator(stream), len(masses.values), masses.num_topics
     # No one size can then fall in step with an oscillation, or be too long for a stiff corpus.
-    step_size *= 0.7 + 0.5 * uniform(stream)
-    momenta, energy = table(len(masses.values), masses.num_topics, np.float64), 0.0
-    for row in range(len(momenta)):
-        for topic in range(masses.num_topics):
-            momenta[row, topic] = normal(stream)
-            energy += momenta[row, topic] ** 2 / 2
-    energy -= evaluate(masses, groups, priors, True)
-    for step in range(1, steps + 1):
-        _advance(masses, momenta, step_size / 2 if step == 1 else step_size, step_size)
-        density = evaluate(masses, groups, priors, step == steps)
-    kinetic = _advance(masses, momenta, step_size / 2, 0.0)
-    return math.log(uniform(stream)) < energy - (kinetic - density)
+    step_size *= generator.uniform(0.7, 1.2)
+    momenta = table(rows, topics, np.float64)
+    momenta[:, :topics] = generator.standard_normal((rows, topics))
+    before = np.square(momenta).sum() / 2
+    gain = _follow(masses, groups, priors, momenta, steps, step_size)
+    return bool(-generator.exponential() < gain + before - np.square(momenta).sum() / 2)
 
 
 @compiled
-def _advance(masses: Masses, momenta: Floats, push: float, drift: float) -> float:
-    """Push the momenta and then move the positions, for these times. Returns the kinetic energy."""
-    squares = repeated(0.0)
-    for row in range(len(momenta)):
-        for first in range(0, momenta.shape[1], WIDTH):
-            momentum = load(momenta, row, first) + push * load(masses.forces, row, first)
-            store(momenta, row, first, momentum)
-            position = load(masses.positions, row, first) + drift * momentum
-            store(masses.positions, row, first, position)
-            squares += momentum * momentum
-    return total(squares) / 2
+def _follow(
+    masses: Masses, groups: Groups, priors: Priors, momenta: Floats, steps: int, step_size: float
+) -> float:
+    """Move the positions and the momenta, and return the gain in log density."""
+    gain = 0.0
+    for step in range(steps + 1):
+        is_end = step == 0 or step == steps
+        density = evaluate(masses, groups, priors, is_end)
+        if is_end:
+            gain += density if step else -density
+        push, drift = step_size / (1 + is_end), step_size * (step < steps)
+        for row in range(len(momenta)):
+            for first in range(0, momenta.shape[1], WIDTH):
+                momentum = load(momenta, row, first) + push * load(masses.forces, row, first)
+                store(momenta, row, first, momentum)
+                position = load(masses.positions, row, first) + drift * momentum
+                store(masses.positions, row, first, position)
+    return gain

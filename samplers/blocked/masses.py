@@ -19,11 +19,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sttm.model.hmm.arrays import Floats
-from sttm.model.numerics.compiling import compiled, inlined
-from sttm.model.numerics.gammas import draw_gammas, log2, normal, normaliser
+from sttm.model.numerics.compiling import inlined
+from sttm.model.numerics.gammas import column_normalisers, draw_gammas, log2
 from sttm.model.numerics.products import SMALLEST_PROBABILITY
 from sttm.model.numerics.simd import WIDTH, larger, load, repeated, square_root, store, table, total
-from sttm.model.numerics.variates import Stream
+from sttm.model.numerics.variates import Stream, spawn_generator
 from sttm.model.parameters import Priors
 
 from ..counted.groups import Groups
@@ -53,29 +53,21 @@ class Masses(NamedTuple):
         return cls(topics, *(table(rows, topics, np.float64) for rows in heights))
 
 
-@compiled
 def draw_masses(counts: TopicCounts, priors: Priors, masses: Masses, stream: Stream) -> None:
     """Draw the positions given z."""
-    values, states, topics = masses.values, len(counts.state_topics), counts.num_topics
-    for row in range(len(values)):
-        for padding in range(topics, values.shape[1]):
-            values[row, padding] = SMALLEST_PROBABILITY
-    draw_gammas(counts.state_topics, topics, priors.alpha, values[:states], stream)
-    draw_gammas(counts.word_topics, topics, priors.beta, values[states:], stream)
-    for topic in range(topics):
-        column = values[states:, topic]
-        size = values[:states, topic].sum() + len(column) * priors.beta
-        scale = size * math.exp(normal(stream) / math.sqrt(size + 1))
-        scale /= normaliser(column, column.sum(), priors.beta, stream)
-        for word in range(len(column)):
-            column[word] *= scale
-    for row in range(len(values)):
-        for first in range(0, values.shape[1], WIDTH):
-            root = square_root(load(values, row, first))
-            store(masses.positions, row, first, 2 * root - (_BEND / 8) / root)
+    values, topics = masses.values, counts.num_topics
+    of_states, of_words = np.split(values, [len(counts.state_topics)])
+    draw_gammas(counts.state_topics, topics, priors.alpha, of_states, stream)
+    draw_gammas(counts.word_topics, topics, priors.beta, of_words, stream)
+    sizes = of_states.sum(axis=0) + len(of_words) * priors.beta
+    sums = sizes * spawn_generator(stream).lognormal(0, 1 / np.sqrt(sizes + 1))
+    of_words *= sums / column_normalisers(of_words, topics, priors.beta, stream)
+    values[:, topics:] = SMALLEST_PROBABILITY
+    roots = np.sqrt(values)
+    masses.positions[:] = 2 * roots - (_BEND / 8) / roots
 
 
-@compiled
+@inlined
 def evaluate(masses: Masses, groups: Groups, priors: Priors, with_density: bool) -> float:
     """Fill the tables from the positions. Returns the log density if asked, as logs are slow."""
     _place(masses)

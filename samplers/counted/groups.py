@@ -122,7 +122,9 @@ def recount(groups: Groups, tables: TopicCounts) -> None:
             tables.state_topics[state, topic] += 1
             tables.word_topics[word, topic] += 1
     for topic in range(tables.num_topics):
-        tables.topic_totals[0, topic] = tables.state_topics[:, topic].sum()
+        tables.topic_totals[0, topic] = 0
+        for state in range(len(tables.state_topics)):
+            tables.topic_totals[0, topic] += tables.state_topics[state, topic]
 
 
 @inlined

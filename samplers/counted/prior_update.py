@@ -27,7 +27,10 @@ def update_priors_once_settled(chain: CountedChain) -> None:
 def slice_step(table: Tally, prior: float, stream: Stream) -> float:
     """One slice-sampling step (Neal, 2003) on log(prior)."""
     # About four standard deviations. It may depend on the counts, but not on the prior.
-    width = 6 / math.sqrt(table.repeats.sum() + 2)
+    cells = 2
+    for repeats in table.repeats:
+        cells += repeats
+    width = 6 / math.sqrt(cells)
     current = math.log(prior)
     level = _log_density(table, current) + math.log(uniform(stream))
     low = current - width * uniform(stream)

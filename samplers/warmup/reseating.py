@@ -46,7 +46,7 @@ def _reseat(trial: CountedChain, channel: Channel) -> None:
     of_words[:, broad] *= 1 - shares
     draw_topics(channel.groups, of_states, of_words, topics, trial.stream)
     recount(channel.groups, counts)
-    for _ in range(min(PARTING_SWEEPS // sweeps_between_glides(channel), MOST_GLIDES)):
+    for _ in range(min(PARTING_SWEEPS // sweeps_between_glides(trial, channel), MOST_GLIDES)):
         for _ in range(2):
             pass_over_topics(channel.groups, counts, priors, LARGE_GROUP, trial.stream)
         glide(trial, channel=channel)

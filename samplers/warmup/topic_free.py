@@ -119,10 +119,10 @@ def _mean_emissions(
     word_states: NDArray[np.uint32], word_prior: NDArray[np.float64], emissions: NDArray[np.float64]
 ) -> None:
     words, states = word_states.shape
-    totals = np.full(states, word_prior.sum())
+    totals = np.zeros(states)
     for word in range(words):
         for state in range(states):
-            totals[state] += word_states[word, state]
+            totals[state] += word_states[word, state] + word_prior[word]
     for word in range(words):
         for state in range(states):
             emissions[word, state] = (word_states[word, state] + word_prior[word]) / totals[state]

@@ -53,6 +53,12 @@ def test_editing_a_constant_in_a_file_with_no_compiled_code_compiles_again(packa
     assert edited > first and not cached
 
 
+def test_only_a_run_that_compiles_says_so(package, capfd):
+    for times in (1, 0):
+        run(package, "import logging; logging.basicConfig(level=logging.INFO)")
+        assert capfd.readouterr().err.count("Compiling") == times
+
+
 def test_code_runs_where_no_folder_is_writable(package):
     # Files in the folders' places stop root too.
     for folder in [package, *filter(Path.is_dir, package.rglob("*"))]:

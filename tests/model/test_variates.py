@@ -15,17 +15,21 @@ from sttm.model.numerics.variates import (
 
 @numba.njit
 def both_ways(size, filling, drawing):
-    draws = np.zeros((2, size))
-    fill_uniform(draws, 0, filling)
+    filled, drawn = np.zeros((2, size)), np.zeros(size)
+    fill_uniform(filled, filling)
     for place in range(size):
-        draws[1, place] = uniform(drawing)
-    return draws
+        drawn[place] = uniform(drawing)
+    return filled, drawn
 
 
-def test_a_filled_row_is_the_same_as_single_draws():
+def test_a_filled_row_is_the_same_as_single_draws_and_its_spare_bits_are_independent():
+    """False-alarm rate: 1e-5."""
     filling, drawing = new_stream(0), new_stream(0)
-    np.testing.assert_array_equal(*both_ways(101, filling, drawing))
+    filled, drawn = both_ways(100_001, filling, drawing)
+    np.testing.assert_array_equal(filled[0], drawn)
     assert filling == drawing
+    cells = np.histogram2d(*filled, 16, [(0, 1), (0, 1)])[0]
+    assert stats.chisquare(cells, axis=None).pvalue > 1e-5
 
 
 @numba.njit

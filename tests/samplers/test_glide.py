@@ -1,5 +1,6 @@
 """The glide's density, its forces and its reach. test_moves.py checks it against enumeration."""
 
+import numba
 import numpy as np
 import pytest
 from scipy import stats
@@ -11,6 +12,8 @@ from sttm.samplers.blocked.glide import glide
 from sttm.samplers.blocked.masses import Masses, draw_masses, evaluate
 from sttm.samplers.chain import Configuration
 from sttm.samplers.collapsed.topic_pass import update_topics
+
+compiled_evaluate = numba.njit(evaluate, error_model="numpy")
 
 
 def at_the_truth(model, words, documents, length, seed=0):
@@ -30,7 +33,7 @@ def anywhere(chain, generator):
 
 
 def density(chain, masses):
-    return evaluate(masses, chain.channels[0].groups, chain.priors(), True)
+    return compiled_evaluate(masses, chain.channels[0].groups, chain.priors(), True)
 
 
 def plain_density(chain, positions):

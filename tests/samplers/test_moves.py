@@ -21,7 +21,7 @@ from sttm.samplers import (
     state_conditional,
     topic_conditional,
 )
-from sttm.samplers.blocked.block_draw import draw_block
+from sttm.samplers.blocked.block_draw import draw_block, sweeps_between_blocks
 from sttm.samplers.blocked.glide import glide
 from sttm.samplers.chain import Configuration
 from sttm.samplers.collapsed.state_pass import update_states
@@ -102,6 +102,22 @@ def test_a_move_with_the_wrong_priors_is_caught(move):
     posterior, wrong = posterior_of(case), STTM(2, 2, 1.0, 0.5, 1.0)
     moved = after_move(*MOVES[move], wrong, CASES[case][1], exact_draws(posterior))
     assert p_value(posterior.index(moved), posterior.probabilities) < FALSE_ALARM_RATE
+
+
+def test_sweeps_between_which_the_block_waits_leave_the_posterior_invariant():
+    """Words that no token has make phi large, and the posterior no harder to enumerate."""
+    model, corpus = STTM(2, 2, 0.5, 1e-3, 0.5), Corpus.from_ids([[[0, 1], [1]], [[0]]], 4000)
+    posterior = exact_posterior(model, corpus)
+    assert sweeps_between_blocks(BlockedGibbs(model).start(corpus, 0, 0)) == 2
+
+    def two_sweeps(chain):
+        chain.iteration = 0
+        chain.sweep(), chain.sweep()
+
+    starts = exact_draws(posterior, 4000)
+    moved = after_move(BlockedGibbs, two_sweeps, model, corpus, starts)
+    assert p_value(posterior.index(moved), posterior.probabilities) > FALSE_ALARM_RATE
+    assert (moved["s"] != starts["s"]).mean() > 0.2
 
 
 @pytest.mark.parametrize(

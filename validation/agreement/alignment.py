@@ -16,6 +16,8 @@ from sttm.model.numerics.compiling import compiled
 
 REFERENCE_DRAWS = 32
 REFERENCE_ROUNDS = 4
+# Documents at a time, so as to need no (D, S) table.
+_BLOCK = 4096
 
 
 class Reference(NamedTuple):
@@ -58,13 +60,18 @@ def align_states(draws: NDArray[Any], reference: Reference) -> NDArray[np.int64]
 
 def summarise(draws: NDArray[Any], labels: NDArray[np.int64]) -> Reference:
     """Each document's most frequent aligned state, and the states' mean shares."""
-    return Reference(*_summarise(draws, labels))
+    usual, totals = np.empty_like(draws[0]), np.zeros(labels.shape[1])
+    for start in range(0, len(usual), _BLOCK):
+        shares = memberships(draws[:, start : start + _BLOCK], labels)
+        usual[start : start + _BLOCK] = shares.argmax(axis=1)
+        totals += np.rint(shares.sum(axis=0) * len(draws))
+    return Reference(usual, totals / draws.size)
 
 
 def memberships(draws: NDArray[Any], labels: NDArray[np.int64]) -> NDArray[np.float64]:
     """(D, S) how often each document is in each aligned state."""
     counts = np.zeros((draws.shape[1], labels.shape[1]))
-    tally(draws, labels, counts)
+    tally(np.ascontiguousarray(draws), labels, counts)
     counts /= len(draws)
     return counts
 
@@ -104,42 +111,20 @@ def evenly_spaced(size: int, most: int) -> NDArray[np.int64]:
     return np.linspace(size - 1, 0, min(size, most)).round().astype(np.int64)[::-1]
 
 
-@compiled
 def _by_first_appearance(states: NDArray[Any], num_states: int) -> NDArray[np.int64]:
     first = np.full(num_states, len(states))
-    for document in range(len(states) - 1, -1, -1):
-        first[states[document]] = document
-    return np.argsort(np.argsort(first))
+    np.minimum.at(first, states, np.arange(len(states)))
+    return np.argsort(np.argsort(first, kind="stable"))
 
 
-@compiled
 def _overlaps(
     states: NDArray[Any], reference: NDArray[Any], shares: NDArray[np.float64]
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     """Documents in common, and each raw label's row, which must not depend on the label."""
-    rows = _by_first_appearance(states, len(shares))
-    overlaps = np.zeros((len(shares), len(shares)))
-    for document in range(len(states)):
-        overlaps[rows[states[document]], reference[document]] += 1
+    rows, size = _by_first_appearance(states, len(shares)), len(shares)
+    counts = np.bincount((rows * size)[states] + reference, minlength=size**2).reshape(size, size)
     # Worth less than one document: it matches by size the states that are no document's usual one.
-    for row in range(len(shares)):
-        overlaps[row] += overlaps[row].sum() / len(states) * shares / 2
-    return rows, overlaps
-
-
-@compiled
-def _summarise(
-    draws: NDArray[Any], labels: NDArray[np.int64]
-) -> tuple[NDArray[Any], NDArray[np.float64]]:
-    usual, totals = np.empty_like(draws[0]), np.zeros(labels.shape[1])
-    for start in range(0, len(usual), 1024):  # In blocks, to need no (D, S) table.
-        block = draws[:, start : start + 1024]
-        counts = np.zeros((block.shape[1], labels.shape[1]))
-        tally(block, labels, counts)
-        for document in range(len(counts)):
-            usual[start + document] = np.argmax(counts[document])
-        totals += counts.sum(axis=0)
-    return usual, totals / draws.size
+    return rows, counts + counts.sum(axis=1, keepdims=True) / len(states) * shares / 2
 
 
 @compiled

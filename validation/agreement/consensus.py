@@ -45,7 +45,7 @@ def find_consensus(runs: NDArray[Any], num_states: int, starts: int) -> NDArray[
         for _ in range(rounds):
             votes = matching.votes
             weights[:, :num_states] = votes if squares else votes * votes * votes
-            labels = np.array(list(map(best_match, _overlaps(runs, weights, num_states))))
+            labels = np.array([best_match(_overlaps(run, weights, num_states)) for run in runs])
             if np.array_equal(labels, matching.labels):
                 break
             matching = _Matching(labels, memberships(runs, labels))
@@ -71,16 +71,10 @@ def without_strays(runs: NDArray[Any], labels: NDArray[np.int64]) -> NDArray[np.
 
 
 @compiled
-def _overlaps(
-    runs: NDArray[Any], weights: NDArray[np.float64], num_states: int
-) -> NDArray[np.float64]:
-    """(runs, S, S) the weight that each of the pool's states gives the documents of a raw one."""
-    overlaps = np.empty((len(runs), num_states, num_states))
-    for run in range(len(runs)):
-        sums = table(num_states, num_states, np.float64)
-        for document in range(runs.shape[1]):
-            state = runs[run, document]
-            for first in range(0, num_states, WIDTH):
-                store(sums, state, first, load(sums, state, first) + load(weights, document, first))
-        overlaps[run] = sums[:, :num_states]
-    return overlaps
+def _overlaps(run: NDArray[Any], weights: NDArray[np.float64], num_states: int) -> NDArray[Any]:
+    """(S, S) the weight that each of the pool's states gives the documents of a raw one."""
+    sums = table(num_states, num_states, np.float64)
+    for document, state in enumerate(run):
+        for first in range(0, num_states, WIDTH):
+            store(sums, state, first, load(sums, state, first) + load(weights, document, first))
+    return sums[:, :num_states]

@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
 from sttm.model.counts import tabulate
-from sttm.model.numerics.compiling import compiled
 
 from .alignment import Reference, align_states, best_match, find_reference, memberships
 
@@ -144,16 +143,12 @@ def compare_chains(
     return Agreement(np.array(by_half), leader), labels
 
 
-@compiled
 def _fold_spare_states(states: NDArray[Any], usual: NDArray[Any], merged: NDArray[Any]) -> None:
     """In each draw, count a spare state as the one that most of its documents come from."""
-    for draw in range(len(states)):
-        if merged[draw].min() == SPARE:
-            origins = np.zeros((merged.shape[1], usual.max() + 1))
-            for document in range(len(usual)):
-                origins[states[draw, document], usual[document]] += 1
-            for state in np.flatnonzero(merged[draw] == SPARE):
-                merged[draw, state] = np.argmax(origins[state])
+    for draw, labels in zip(states, merged, strict=True):
+        if (is_spare := labels == SPARE).any():
+            origins = tabulate((draw, usual), (len(labels), usual.max() + 1))
+            labels[is_spare] = origins[is_spare].argmax(axis=1)
 
 
 def numbered_like(own: Floats, other: Floats) -> NDArray[np.int64]:

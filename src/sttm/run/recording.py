@@ -16,6 +16,7 @@ from sttm.model.errors import InputError
 from sttm.model.likelihood import log_likelihoods
 from sttm.model.numerics.compiling import compiled
 from sttm.model.numerics.dirichlet import log_hyperprior
+from sttm.model.numerics.simd import WIDTH, positive_cells, take_lane
 from sttm.model.parts.part import Arrays, CountTable, unnumbered
 from sttm.model.parts.text import emission_weights
 from sttm.model.parts.transitions import TRANSITIONS
@@ -172,11 +173,7 @@ class Recorder:
     def record(self, chain: TabledChain, number: int, draw: int, record: Record) -> None:
         """File the current state of chain `number` as this draw."""
         counts, priors, states = chain.tables(), chain.concentrations, chain.states()
-        trace, watched, full = (
-            record.series["trace"],
-            record.series.get("watched"),
-            record.series["full"],
-        )
+        trace, full = record.series["trace"], record.series["full"]
         logs = [math.log(priors[name]) for name in self.model.learned_priors]
         hyperprior = sum(log_hyperprior(x) - x for x in logs)  # -x is the Jacobian of the log.
         measured = {
@@ -217,7 +214,7 @@ class Recorder:
             mixtures, topics = (counts[table.name] for table in text.tables)
             alpha, beta = (priors[table.prior] for table in text.tables)
             weights = emission_weights(mixtures, alpha, beta, topics.shape[1])
-            emissions.append(_emissions(weights.T.copy(), topics.T, beta, used))
+            emissions.append(_emissions(weights.T, topics.T[used], beta))
         columns = dict(zip((part.table for part in model.observations), levels, strict=True))
         if subjects := model.subjects:
             columns |= zip(subjects.words, words, strict=True)
@@ -274,16 +271,20 @@ class Run(NamedTuple):
         return all(record.num_sweeps == self.recorder.plan.num_sweeps for record in self.records)
 
 
-@compiled
-def _emissions(
-    weights: NDArray[Any], word_topics: NDArray[np.int32], beta: float, words: NDArray[np.int64]
-) -> NDArray[np.float64]:
-    """(word_topics[words] + beta) @ weights. BLAS would start threads among the chains' own."""
-    emissions = np.zeros((len(words), weights.shape[1])) + beta * weights.sum(axis=0)
-    for row, word in enumerate(words):
-        for topic in range(len(weights)):
-            count = word_topics[word, topic]
-            if count > 0:
-                for state in range(weights.shape[1]):
-                    emissions[row, state] += count * weights[topic, state]
+def _emissions(weights: NDArray[Any], word_topics: NDArray[np.int32], beta: float) -> NDArray[Any]:
+    """(word_topics + beta) @ weights. BLAS would start threads among the chains' own."""
+    emissions = np.tile(beta * weights.sum(axis=0), (len(word_topics), 1))
+    _add_product(np.ascontiguousarray(word_topics), np.ascontiguousarray(weights), emissions)
     return emissions
+
+
+@compiled
+def _add_product(counts: NDArray[np.int32], weights: NDArray[Any], out: NDArray[Any]) -> None:
+    for row in range(len(counts)):
+        for first in range(0, counts.shape[1], WIDTH):
+            positive = positive_cells(counts, row, first)
+            while positive:
+                lane, positive = take_lane(positive)
+                topic = np.uint64(first + lane)
+                for state in range(out.shape[1]):
+                    out[row, state] += counts[row, topic] * weights[topic, state]

@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from dataclasses import replace
 from threading import Event
 from typing import Any
 
 from tqdm import tqdm
 
+from sttm.model.numerics.compiling import before_compiling
 from sttm.samplers.chain import TabledChain
 from sttm.samplers.warmup.short_run import ShortRuns
 
@@ -36,6 +37,7 @@ class Runner:
         self.recorder, self.records, self.workers, self.poll = recorder, records, workers, poll
         self.is_short = isinstance(recorder.plan, ShortRunPlan)
         self.sampler = kernel_for(recorder)
+        self.abandoned = False
         self.live: dict[int, TabledChain] = {}
         self.sweeps = [record.num_sweeps for record in records]
 
@@ -63,6 +65,9 @@ class Runner:
                     bar.update(sum(self.sweeps) - bar.n)
                     if time.monotonic() > deadline:
                         stop.set()
+            except BaseException:
+                self.abandoned = True
+                raise
             finally:
                 stop.set()
 
@@ -70,19 +75,26 @@ class Runner:
         record, plan, corpus = self.records[number], self.recorder.plan, self.recorder.corpus
         if stop.is_set() or record.num_sweeps == plan.num_sweeps:
             return
-        if number in self.live:
-            chain = self.live.pop(number)
-        elif record.snapshot is None:
-            chain = self.sampler.start(corpus, plan.chain_seed(number), plan.num_warmup)
-        else:
-            chain = self.sampler.restore(corpus, record.snapshot)
-        for sweep in range(record.num_sweeps, plan.num_sweeps):
-            chain.sweep()
-            if sweep >= plan.num_warmup:
-                self.recorder.record(chain, number, sweep - plan.num_warmup, record)
-            self.sweeps[number] = sweep + 1
-            if stop.is_set():
-                break
+
+        def give_up_if_stopped() -> None:
+            if self.abandoned and self.sweeps[number] == record.num_sweeps:
+                raise CancelledError
+
+        # A first sweep compiles for many seconds. The record is whole without it.
+        with before_compiling.set(give_up_if_stopped):
+            if number in self.live:
+                chain = self.live.pop(number)
+            elif record.snapshot is None:
+                chain = self.sampler.start(corpus, plan.chain_seed(number), plan.num_warmup)
+            else:
+                chain = self.sampler.restore(corpus, record.snapshot)
+            for sweep in range(record.num_sweeps, plan.num_sweeps):
+                chain.sweep()
+                if sweep >= plan.num_warmup:
+                    self.recorder.record(chain, number, sweep - plan.num_warmup, record)
+                self.sweeps[number] = sweep + 1
+                if stop.is_set():
+                    break
         if goes_on := self.sweeps[number] < plan.num_sweeps:
             self.live[number] = chain
         snapshot = chain.snapshot() if goes_on or not self.is_short else None

@@ -16,8 +16,8 @@ import pytest
 import xarray as xr
 
 import sttm
+from sttm.model.numerics.compiling import compiled
 from sttm.samplers import BlockedGibbs
-from sttm.samplers.blocked.glide import glide_now_and_then
 from sttm.samplers.counted.chain import CountedChain
 from sttm.saving import files as saving
 from sttm.system.writing import atomic
@@ -98,6 +98,23 @@ def test_another_process_with_another_hash_seed_takes_the_same_draws(saved, tmp_
     printed = subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": "7"}, text=True)
     assert printed.strip() == sttm.load(saved).state_summary().to_json()
     assert_same(sttm.load(tmp_path / "again.nc"), sttm.load(saved))
+
+
+def test_ctrl_c_does_not_wait_for_all_that_a_first_sweep_compiles(
+    corpus, tmp_path, monkeypatch, assert_same, ctrl_c
+):
+    def begin_to_compile(chain):
+        chain.s[:] = 0  # Half of a sweep, which must not be kept.
+        ctrl_c()
+        time.sleep(0.5)  # The main thread looks up every 0.2 seconds.
+        ran.append(compiled(lambda: 1)())
+
+    ran, path = [], tmp_path / "fit.nc"
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(BlockedGibbs, "moves", (begin_to_compile,))
+        short_fit(corpus, workers=1, checkpoint=path)
+    assert not ran
+    assert_same(sttm.load(path).resume(), short_fit(corpus))
 
 
 @pytest.mark.parametrize("sweeps", [10, 45, 70])
@@ -233,17 +250,20 @@ def test_a_fit_saved_in_any_released_format_opens_whole(number):
 
 
 @pytest.mark.parametrize("name", ["finished", "interrupted"])
-def test_format_1_resumes_to_the_draws_of_its_own_release(name, tmp_path, assert_same, monkeypatch):
+def test_format_1_resumes_from_where_its_own_release_stopped(name, tmp_path, assert_same):
     """One chain of the interrupted run has ended, one is in warm-up and one has not begun."""
-    its_moves = tuple(move for move in BlockedGibbs.moves if move is not glide_now_and_then)
-    monkeypatch.setattr(BlockedGibbs, "moves", its_moves)
     old = sttm.load(HERE / ("format_1.nc" if name == "finished" else "format_1_interrupted.nc"))
     assert old.finished == (name == "finished")
     old.save(tmp_path / "new.nc")
     resumed = old.resume(4)
     assert_same(sttm.load(tmp_path / "new.nc").resume(4), resumed)
-    expected = json.loads((HERE / "format_1_resumed.json").read_text())[name]
-    np.testing.assert_array_equal(resumed.to_arviz().posterior["s"], expected)
+    # That release recorded the log joint of its last s and z, which the snapshot must give again.
+    ended, last = old.records[0], old.recorder.plan.num_draws - 1
+    again = old.recorder.new_record()
+    old.recorder.record(BlockedGibbs(old.model).restore(old.corpus, ended.snapshot), 0, last, again)
+    now, then = (each.series["trace"].arrays for each in (again, ended))
+    assert now["log_joint"][last] == pytest.approx(then["log_joint"][last], abs=1e-9)
+    np.testing.assert_array_equal(now["s"][last], then["s"][last])
 
 
 def test_xarray_reads_every_array_by_name(tmp_path):
