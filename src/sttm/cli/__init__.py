@@ -1,6 +1,7 @@
 """The command line. Each command is a module here that exposes `command`."""
 
 import io
+import logging
 import os
 import sys
 import traceback
@@ -114,5 +115,9 @@ def main(ctx: click.Context) -> None:
     # A word that the terminal cannot show must not end a run.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    log, notices = logging.getLogger("sttm"), logging.StreamHandler()
+    log.setLevel(logging.INFO)
+    log.addHandler(notices)
+    ctx.call_on_close(lambda: log.removeHandler(notices))
     if ctx.invoked_subcommand == "check":  # Its report quotes the user's file.
         ctx.with_resource(redirect_stdout(_PrintableStream(sys.stdout)))
