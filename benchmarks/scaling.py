@@ -9,7 +9,7 @@ from numpyro.infer import MCMC
 import sttm
 from benchmarks import protocol
 from benchmarks.timing import Row, side_by_side
-from sttm.samplers import BlockedGibbs
+from sttm.samplers import BlockedGibbs, UncollapsedGibbs
 
 MODEL = sttm.STTM(protocol.STATES, 50)
 
@@ -52,3 +52,19 @@ def ten_times_the_data(name, corpus):
     seconds = side_by_side(*(chain.sweep for chain in chains), repeats=21)
     costs = 1e9 * seconds / [larger.num_tokens, corpus.num_tokens]
     yield Row("Default sweep on ten copies, against one", name, *costs, "ns a token")
+
+
+def on_the_device(name, corpus):
+    """UncollapsedGibbs on JAX's default device, against the default sampler on one core."""
+    for copies in (1, 10):
+        larger = corpus.select(np.tile(np.arange(corpus.num_sequences), copies))
+        for topics in (50, 200):
+            model = sttm.STTM(protocol.STATES, topics)
+            default = BlockedGibbs(model).start(larger, 0, 1)
+            for _ in range(20):
+                default.sweep()
+            chain = UncollapsedGibbs(model).start(larger, 0, 0, default.configuration())
+            chain.sweep()
+            costs = 1e3 * side_by_side(chain.sweep, default.sweep, repeats=7)
+            measure = f"Uncollapsed on {jax.devices()[0].device_kind}, K {topics}"
+            yield Row(measure, f"{name} x {copies}", *costs, "ms a sweep")

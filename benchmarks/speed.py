@@ -19,6 +19,7 @@ ON_EACH_CORPUS = {
     "cores": scaling.two_cores,
     "mcmc": scaling.under_numpyro,
     "size": scaling.ten_times_the_data,
+    "device": scaling.on_the_device,
 }
 MEASURES = [*ON_EACH_CORPUS, "hmmlearn", "nuts"]
 
