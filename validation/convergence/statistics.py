@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from numpy.typing import NDArray
 from scipy.special import chdtri
 
@@ -73,6 +72,8 @@ def separation(values: NDArray[Any]) -> float:
 
 
 def _statistics(values: NDArray[np.float64], several_chains: bool) -> NDArray[np.float64]:
+    import xarray as xr
+
     data = xr.Dataset({"x": (("quantity", "chain", "draw"), values)})
     arviz = load_arviz()
     with warnings.catch_warnings():

@@ -50,9 +50,9 @@ def command(
         fit = folder.load_finished(place, None, False)
         names = pd.Series([name for _, name in pairs], [state for state, _ in pairs], object)
         fit = (fit.without_names() if clear else fit).with_names(names)
-        fit.save(folder.fit_file(place), overwrite=True)
         if place.is_dir():
             folder.write_results(fit, place)
+        fit.save(folder.fit_file(place), overwrite=True)
     _list_states(fit)
     folder.say_where(place)
 

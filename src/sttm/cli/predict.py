@@ -75,9 +75,10 @@ def command(
 
     if unknown := unknown_counts(matched(corpus, fit.corpus), corpus).sum():
         click.echo(f"  Tokens unknown to the fit, and left out: {unknown:,}.", err=True)
-    if not (diagnosis := fit.diagnose()).converged:
-        kind = "Note" if diagnosis.status == "repeatable" else "Warning"
-        click.echo(f"{kind}: {diagnosis.verdict}", err=True)
+    status, verdict = fit.known_verdict or (fit.diagnose().status, fit.diagnose().verdict)
+    if status != "converged":
+        kind = "Note" if status == "repeatable" else "Warning"
+        click.echo(f"{kind}: {verdict}", err=True)
     if out:
         write_csv(table, out, overwrite=overwrite)
         say(f"Wrote {out}.")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sttm.model.parts.part import Arrays
 from sttm.validation.agreement import alignment
 from sttm.validation.agreement.blank import is_blank
 from sttm.validation.agreement.consensus import find_consensus, without_strays
@@ -122,12 +123,13 @@ class ShortRunPool(Pool):
     """The last draw of each of many short runs, matched to what they have in common.
 
     `matched` has each run with all of its states. In `members`, its strays have joined others.
+    The searches take seconds, so it looks for their results in `matchings`, and leaves them there.
     """
 
-    def __init__(self, runs: StoredChain, watched: NDArray[np.int64]) -> None:
-        self.runs, self.watched = runs, watched
+    def __init__(self, runs: StoredChain, watched: NDArray[np.int64], matchings: Arrays) -> None:
+        self.runs, self.watched, self.matchings = runs, watched, matchings
         self.may_merge = len(watched) >= LEAST_DOCUMENTS_TO_MERGE
-        matched = self._consensus(runs, STARTS)
+        matched = self._consensus("whole", runs, STARTS)
         labels = without_strays(runs.states.take(watched, axis=1), matched.labels)
         described, self.matched = _by_falling_share([replace(matched, labels=labels), matched])
         self.members = [described]
@@ -136,18 +138,21 @@ class ShortRunPool(Pool):
         return _memberships([self.matched], slice(None))
 
     def independent_pairs(self) -> Iterator[tuple[Usual, Usual]]:
-        def usual(half: NDArray[np.int64]) -> Usual:
-            return self._consensus(self.runs.only(half), STARTS_FOR_A_HALF).usual
-
         generator, size = np.random.default_rng(0), len(self.runs.states)
         halves = [x for _ in range(SPLITS) for x in np.array_split(generator.permutation(size), 2)]
-        found = list(on_threads(usual, halves))
+
+        def usual(half: int) -> Usual:
+            runs = self.runs.only(halves[half])
+            return self._consensus(f"half_{half}", runs, STARTS_FOR_A_HALF).usual
+
+        found = list(on_threads(usual, range(len(halves))))
         return zip(found[::2], found[1::2], strict=True)
 
-    def _consensus(self, runs: StoredChain, starts: int) -> AlignedChain:
+    def _consensus(self, name: str, runs: StoredChain, starts: int) -> AlignedChain:
         size = runs.model.num_states
-        labels = find_consensus(runs.states.take(self.watched, axis=1), size, starts)
-        return self._merged([AlignedChain(runs, labels, size)])[0]
+        if name not in self.matchings:
+            self.matchings[name] = find_consensus(runs.states.take(self.watched, 1), size, starts)
+        return self._merged([AlignedChain(runs, self.matchings[name], size)])[0]
 
 
 def _memberships(chains: Sequence[AlignedChain], documents: Any) -> Floats:

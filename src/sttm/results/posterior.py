@@ -60,6 +60,7 @@ class Posterior:
     ) -> None:
         self.recorder, self.records, self.short_runs = recorder, records, short_runs
         self.model, self.corpus = recorder.model, recorder.corpus
+        self.matchings: Arrays = {}  # Of the short runs. A saved fit keeps them.
         self.stored = [StoredChain.of(recorder, record) for record in records]
 
     @property
@@ -124,7 +125,7 @@ class Posterior:
             return ChainPool(self.chains, self.leader, watched, plan.num_draws - plan.num_dropped)
         recorder, records = self.short_runs
         batches = [StoredChain.of(recorder, record) for record in records]
-        return ShortRunPool(StoredChain.joined(batches), watched)
+        return ShortRunPool(StoredChain.joined(batches), watched, self.matchings)
 
     @property
     def pooled(self) -> list[AlignedChain]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import stats
+from scipy.special import stdtr, stdtrit
 
 from .chains import Floats
 
@@ -37,10 +37,10 @@ class Errors(NamedTuple):
         return cls(np.sqrt(variance), variance**2 / (unsteadiness + 1e-42))
 
     def margins(self, prob: float) -> Floats:
-        return stats.t.ppf((1 + prob) / 2, self.freedom) * self.sizes
+        return stdtrit(self.freedom, (1 + prob) / 2) * self.sizes
 
     def p_values(self, estimates: Floats) -> Floats:
-        return 2 * stats.t.sf(abs(estimates) / self.sizes, self.freedom)
+        return 2 * stdtr(self.freedom, -abs(estimates) / self.sizes)
 
 
 class Ratios:

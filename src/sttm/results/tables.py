@@ -1,5 +1,6 @@
 """The findings of a fit, as tables under the user's own ids."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -33,9 +34,12 @@ class FitTables:
 
     corpus: Corpus
     posterior: Posterior
+    # The status and the sentence of the diagnosis, once it has been made. A saved fit keeps them.
+    known_verdict: Sequence[str] | None = None
 
     def diagnose(self) -> Diagnosis:
         """Whether the run has converged, what may be reported, and what to do next."""
+        self.known_verdict = self._diagnosis.status, self._diagnosis.verdict
         return self._diagnosis
 
     @cached_property

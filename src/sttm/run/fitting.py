@@ -201,7 +201,11 @@ def carry_out(
         except KeyboardInterrupt:
             save()
             raise
-        save()
+        try:
+            if options.checkpoint is not None:
+                result.diagnose()  # The file then spares each later command these seconds.
+        finally:
+            save()
     return result.under(naming)
 
 

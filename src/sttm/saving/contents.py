@@ -69,6 +69,9 @@ def variables(fit: Fit) -> Iterator[tuple[str, Variable]]:
     yield from _of_run(Run(recorder, fit.records), "chain")
     if fit.short_runs:
         yield from _of_run(fit.short_runs, "batch")
+    if fit.short_runs and fit.finished:
+        for name, labels in sorted(fit.without_names().posterior.matchings.items()):
+            yield f"matchings/{name}", ((f"{name}_run", "state"), labels)
 
 
 def _of_run(run: Run, noun: str) -> Iterator[tuple[str, Variable]]:
@@ -96,6 +99,7 @@ def details(fit: Fit) -> dict[str, Any]:
         "reading": dict(fit.corpus.settings),
         "observations": [observation.name for observation in fit.corpus.observations],
         "columns": list(fit.corpus.columns),
+        "verdict": fit.known_verdict,
         "short_runs": fit.short_runs and of_run(*fit.short_runs),
     }
 
@@ -131,10 +135,15 @@ def to_fit(arrays: Arrays, details: dict[str, Any]) -> Fit:
         return Run(recorder, records)
 
     short = details.get("short_runs")
-    return Fit(
+    fit = Fit(
         *run(Plan(**details["plan"]), details["chains"], "chain"),
         run(ShortRunPlan(**short["plan"]), short["chains"], "batch") if short else None,
-    ).under(Naming(**folder("naming")) if folder("naming") else None)
+    )
+    if matchings := folder("matchings"):
+        fit.posterior.matchings |= matchings
+    fit = fit.under(Naming(**folder("naming")) if folder("naming") else None)
+    fit.known_verdict = details.get("verdict")
+    return fit
 
 
 def _of_series(

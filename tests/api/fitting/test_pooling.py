@@ -106,6 +106,16 @@ def test_workers_saving_and_resuming_change_no_run(pooled, ambiguous, tmp_path, 
     pd.testing.assert_frame_equal(resumed.state_summary(), pooled.state_summary())
 
 
+def test_a_saved_fit_keeps_its_matchings_and_its_verdict(pooled, tmp_path, monkeypatch):
+    diagnosis = pooled.diagnose()
+    pooled.save(tmp_path / "fit.nc")
+    monkeypatch.delattr("sttm.results.pooling.find_consensus")
+    loaded = sttm.load(tmp_path / "fit.nc")
+    assert tuple(loaded.known_verdict) == (diagnosis.status, diagnosis.verdict)
+    assert loaded.state_summary().equals(pooled.state_summary())
+    assert loaded.with_names({0: "a"}).known_verdict is None
+
+
 def test_ctrl_c_among_the_short_runs_loses_none(
     pooled, ambiguous, tmp_path, monkeypatch, ctrl_c, assert_same
 ):
