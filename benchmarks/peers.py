@@ -1,6 +1,8 @@
 """sttm against its peers, each set up as its own users would. Every function yields table rows."""
 
+import math
 import time
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +13,12 @@ from numpyro.infer import MCMC, NUTS, init_to_value
 import sttm
 from benchmarks import protocol
 from benchmarks.timing import Row, side_by_side
+from sttm import defaults
 from sttm.model import marginal_model
 from sttm.model.counts import count
 from sttm.model.likelihood import sequence_log_likelihoods, state_probabilities
 from sttm.samplers import BlockedGibbs, CollapsedGibbs
+from sttm.samplers.blocked.glide import sweeps_between_glides
 from sttm.validation.convergence import load_arviz
 
 BURN_IN = 100
@@ -24,7 +28,7 @@ def against_tomotopy(name, corpus):
     """Each sampler runs from its own start. Fixed priors are tomotopy's defaults."""
     import tomotopy
 
-    for topics in (10, 50, 200):
+    for topics in (50, 200):
         lda = tomotopy.LDAModel(k=topics, alpha=0.1, eta=0.01, seed=0)
         lda.optim_interval = 0
         for sequence in corpus.to_ids():
@@ -33,22 +37,32 @@ def against_tomotopy(name, corpus):
         lda.train(BURN_IN, workers=1)
         fixed = sttm.STTM(protocol.STATES, topics, alpha=0.1, beta=0.01, gamma=0.1)
         collapsed = CollapsedGibbs(fixed).start(corpus, 0, 0)
-        default = BlockedGibbs(sttm.STTM(protocol.STATES, topics)).start(corpus, 0, 1)
         for _ in range(BURN_IN):
             collapsed.sweep()
-            default.sweep()
+        model = sttm.STTM(protocol.STATES, topics)
+        fit = sttm.fit(model, corpus, num_chains=1, num_warmup=2, num_samples=BURN_IN)
 
         # tomotopy works out its likelihood at each call, so a call makes several sweeps.
-        def tenfold(step):
-            return lambda: [step() for _ in range(10)]
+        def peer(lda=lda):
+            lda.train(10, workers=1)
 
-        steps = map(tenfold, (collapsed.update_topics, collapsed.sweep, default.sweep))
-        seconds = side_by_side(lambda lda=lda: lda.train(10, workers=1), *steps, repeats=3)
-        peer, *ours = seconds * 1e8 / corpus.num_tokens
-        for measure, own in zip(
-            ("Topic update", "Collapsed sweep", "Default sweep"), ours, strict=True
-        ):
-            yield Row(f"{measure}, K {topics}", name, own, peer, "ns a token")
+        def sweeps(chain=collapsed):
+            for _ in range(10):
+                chain.sweep()
+
+        scale, draws = 1e8 / corpus.num_tokens, _draws_to_time(fit)
+        before, own = side_by_side(peer, sweeps, repeats=3) * scale
+        yield Row(f"Collapsed sweep, K {topics}", name, own, before, "ns a token")
+        own, after = side_by_side(partial(fit.resume, draws), peer, repeats=1) * scale
+        other = (before + after) / 2
+        yield Row(f"Default draw, K {topics}", name, own * 10 / draws, other, "ns a token")
+
+
+def _draws_to_time(fit):
+    """A whole number of the waits between glides, or a default run's draws if those are fewer."""
+    chain = BlockedGibbs(fit.model).restore(fit.corpus, fit.records[0].snapshot)
+    wait = sweeps_between_glides(chain, chain.channels[0])
+    return min(wait * math.ceil(100 / wait), defaults.NUM_SAMPLES)
 
 
 def against_nuts():
