@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -81,7 +82,7 @@ def _other_size(table: Table, expected: int) -> InputError:
 
 
 def _contrast(found: str, fitted: str) -> str:
-    start = max(len(os.path.commonprefix([found, fitted])) - 20, 0)
+    start = max(len(list(takewhile(bool, map(str.__eq__, found, fitted)))) - 20, 0)
     found, fitted = ("..." * bool(start) + text[start : start + 60] for text in (found, fitted))
     return f"{found!r} stands where the fit has {fitted!r}."
 

@@ -43,7 +43,7 @@ def last_key(name: object) -> str:
 def records_in(value: Any, source: str, columns: Columns) -> list[Any]:
     """The records of a source that is one value: a list of them, a wrapper, or a single one."""
     if isinstance(value, list):
-        is_one_chat = value and all(type(x) is dict and x.keys() <= _OF_A_MESSAGE for x in value)
+        is_one_chat = value and all(map(_is_bare_message, value))
         return [value] if is_one_chat and not columns.are_in(list(value[0])) else value
     if not isinstance(value, dict):
         return [value]
@@ -68,6 +68,12 @@ def records_in(value: Any, source: str, columns: Columns) -> list[Any]:
     if all(isinstance(cell, dict) for cell in value.values()) and len(value) > 1:
         return [{"sequence": name} | cell for name, cell in value.items()]
     return [value]
+
+
+def _is_bare_message(item: Any) -> bool:
+    return (
+        type(item) is dict and item.keys() <= _OF_A_MESSAGE and ("role" in item or "from" in item)
+    )
 
 
 def _holds_records(name: str, items: list[Any], has_id: bool, columns: Columns) -> bool:

@@ -209,6 +209,7 @@ class _Messages:
     def read(self, records: Numbered) -> Table:
         table = collect(self.source, self.columns, self.header.names, self._rows(records))
         table.place, name = self.place, table.names["sequence"]
+        table.few_valued.pop(RECORD, None)
         known = "its position, from 0" if name == RECORD else repr(name)
         table.notes.append(
             f"Each message in {self.field!r:.40} is a document, with its text in "

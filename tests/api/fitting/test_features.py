@@ -49,7 +49,7 @@ def test_every_form_of_sequence_gives_the_same_rows(features):
     for form in (
         np.array(X),
         series,
-        series.to_frame("said"),
+        series.to_frame("content"),
         series.to_frame().to_numpy(),
         [[text.split() for text in x] for x in X],
         [[{"role": "user", "content": text} for text in x] for x in X],
