@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice, pairwise
+from typing import Any
 
 from sttm.model.errors import InputError
 
@@ -75,12 +76,21 @@ def likely_columns(header: Sequence[str], body: Sequence[Sequence[str]]) -> dict
         joined = "".join(dict.fromkeys(cells[name]))
         return name_key(name) not in TEXT_NAMES, -joined.count(" "), -len(joined)
 
-    def as_id(name: str) -> tuple[bool, bool, bool, int]:
+    def as_id(name: str) -> tuple[Any, ...]:
         changes, distinct = sum(a != b for a, b in pairwise(cells[name])), len(set(cells[name]))
         is_in_runs = 0 < changes == distinct - 1 < len(body) - 1
-        return name_key(name) not in SEQUENCE_NAMES, not is_in_runs, name != "record", changes
+        return (
+            name_key(name) not in SEQUENCE_NAMES,
+            not is_in_runs,
+            name_key(name) not in ("id", "record"),
+            changes,
+            name == "record",
+        )
 
     texts = sorted(cells, key=as_text)
     # A date has spaces too, but no letters.
     texts = [name for name in texts if re.search(r"[^\W\d]", " ".join(cells[name]))]
-    return {"sequence": sorted(cells, key=as_id)[:3], "text": texts[:1]}
+    # Objects are no text, and lists are no id.
+    texts = [name for name in texts if not cells[name][0].startswith("{'")]
+    ids = [name for name in sorted(cells, key=as_id) if not cells[name][0].startswith("[")]
+    return {"sequence": ids[:3], "text": texts[:1]}

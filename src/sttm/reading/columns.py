@@ -134,9 +134,11 @@ class Columns(NamedTuple):
             dict(zip(absent, names, strict=True))
             for names in product(*(likely.get(role, ()) for role in absent))
         )
+        has_lists = any(isinstance(cell, list | np.ndarray) for row in rows for cell in row)
+        say = "If one lists a sequence's messages, name it with --messages. Otherwise say"
         return Unsettled(
             f"{source} has no column {' or '.join(map(repr, absent.values()))}. "
-            f"Its columns are {listed(header)}. Say which to use",
+            f"Its columns are {listed(header)}. {say if has_lists and 'text' in absent else 'Say'} which to use",
             absent,
             (x for x in choices if x.get("sequence", self.sequence) != x.get("text", self.text)),
         )

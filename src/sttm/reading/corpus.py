@@ -1,38 +1,30 @@
 """`read_corpus`: put a table's documents in order, and turn them into a corpus."""
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import timedelta
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from sttm.model.corpus import Corpus
 from sttm.model.errors import InputError, require_count
 
 from ..defaults import FORMS
-from . import categories, words
+from . import words
 from .advice import Choice, Unsettled
-from .cells import cell_text
-from .columns import ROLES, Columns, Table
+from .columns import ROLES, Columns
+from .documents import from_table, tokenizer_if_unasked
 from .extras import SourceRows
 from .form import with_form, with_position
-from .order import number_sequences, refuse_copies, sort_rows
 from .sizes import out_of_memory
 from .sources import Options, Source, holds_tokens, read_table, refuse_unused, repeatable
 from .steps import Moments, join_steps, step_setting
-from .times import Times, read_times, refuse_restart, utc_offsets
 from .words import Tokenizer
-
-_TIME_LIKE = re.compile(
-    r"time|hour|clock|(?<![a-z])date|created|posted|(?:sent|_at|\bts)\b", re.IGNORECASE
-)
 
 _TRIAL_ROWS = 50_000
 
@@ -212,7 +204,7 @@ def _read(source: Source, settings: Options, given: Options, **extent: Any) -> R
     if "context" in given:
         raise InputError("Lists have no columns. Use Corpus.from_tokens(..., contexts=...).")
     unused = ["sequence", "text", "time_format", "encoding", "sheet", "lowercase", "messages"]
-    unused += ["time"] * bool(given.get("time")) + _tokenizer_if_unasked(given)
+    unused += ["time"] * bool(given.get("time")) + tokenizer_if_unasked(given)
     refuse_unused(given, unused, "lists of tokens")
     for name in filter(settings.get, ("step", "channel", "observed")):
         raise InputError(f"{name} needs a table, and lists have no columns. Use a DataFrame.")
@@ -240,107 +232,3 @@ def advising(source: Source, settings: Options, given: Options) -> Iterator[None
         raise InputError(str(error).replace("use --row-order", instead)) from None
     except MemoryError:
         raise out_of_memory(str(source) if isinstance(source, str | Path) else "The data") from None
-
-
-def _has_times(table: Table, settings: Options) -> bool:
-    """Settle which column holds the times, if any does, and say so."""
-    seen = list(table.names.values())
-    if "time" in table.cells and not any(map(cell_text, table.cells["time"])):
-        table.notes.append(f"The column {table.names.pop('time')!r} is empty, so it is not used.")
-        del table.cells["time"]
-        if table.names.get("date", "").lower() == "date":
-            table.recast("date", "time")
-    used = table.names.get("time")
-    if table.messages is not None:
-        return used is not None
-    if settings["time"] is not False and used is None:
-        table.notes.append("There is no time column, so documents keep the order of the rows.")
-    elif settings["time"] is None and used and used.lower() != "time":
-        table.notes.append(f"Documents are in the order of the column {used!r}.")
-    if settings["time"] is None and (used or "date").lower() == "date":
-        others = [str(name) for name in table.header if name not in seen]
-        for name in [*filter(_TIME_LIKE.search, others)][:1]:
-            table.notes.append(f"If {name!r:.40} holds their times, name it with --time.")
-    return used is not None
-
-
-def times_of(table: Table, sequences: Any, settings: Options, given: Options) -> Times:
-    # A format that `like` brings was for text, and cells that are dates need none.
-    formats = given if isinstance(table.cells["time"][0], date | pd.Period) else settings
-    return read_times(table, sequences, formats.get("time_format"), settings["day_format"])
-
-
-def _tokenizer_if_unasked(given: Options) -> list[str]:
-    """`like` may ask for the tokenizer, and then it is no fault, whatever the source."""
-    return [] if "like" in given and given["like"].settings.get("tokenizer") else ["tokenizer"]
-
-
-def from_table(table: Table, settings: Options, given: Options) -> tuple[Corpus, Moments | None]:
-    timed, is_stepped = _has_times(table, settings), settings["step"] is not None
-    if is_stepped and not timed:
-        raise InputError(
-            f"{table.source}: step (--step) needs times, and the documents are in the order of "
-            "their rows. Name the column of times with --time (in Python, time=)."
-        )
-    sequences, ids = number_sequences(table, by_id=timed)
-    if timed:
-        read = times_of(table, sequences, settings, given)
-        settings["day_format"] = read.day_format or settings["day_format"]
-        order = sort_rows(table, sequences, read.keys)
-    else:
-        refuse_unused(given, ["time_format"], "documents in the order of their rows, with no times")
-        order = np.argsort(sequences, kind="stable")
-    if len(ids) == len(order) > 1:
-        table.notes.append(
-            "Every sequence has one document, so there are no transitions to learn from. "
-            f"Is {table.names['sequence']!r} the column that groups documents?"
-        )
-
-    kinds = set(map(type, table.cells["text"])) - {type(None)}
-    if has_tokens := bool(kinds) and all(issubclass(kind, words.NOT_TEXT) for kind in kinds):
-        unused = ["lowercase", *_tokenizer_if_unasked(given)]
-        refuse_unused(given, unused, "cells that hold lists of tokens")
-    corpus = words.encode(
-        table,
-        order,
-        sequences,
-        given.get("tokenizer"),
-        settings["lowercase"],
-        settings["word_rules"],
-    )
-    if table.messages is None:  # A copy of a record is a second record with its id.
-        refuse_copies(table, order, corpus, read.keys[order] if timed else None)
-    if timed:
-        refuse_restart(table, sequences, read)  # Copies also start again, so they come first.
-        corpus = replace(corpus, times=read.values[order])
-    if "context" in table.cells:
-        corpus = categories.with_contexts(corpus, table, order)
-    if "channel" in table.cells:
-        corpus = categories.with_channels(corpus, table, order)
-    for number, name in enumerate(settings["observed"]):
-        name += " column" * (name.partition(" (")[0] in settings["form"])
-        corpus = categories.with_observed(corpus, table, order, f"observed {number}", name)
-    if is_stepped and read.kind == "clock" and str(read.values[0]).count(":") == 1:
-        table.notes.append(f"Steps take a time such as {read.values[0]} as hours and minutes.")
-    joins_days = any(note.startswith("Times join") for note in table.notes)
-    settings["messages"] = table.messages or None
-    settings["source"] = {
-        "file": None if table.file is None else table.file.name,
-        "sheet": table.sheet,
-        "encoding": given.get("encoding"),
-        "messages": table.messages,
-        "documents": len(order),
-        "has_tokens": has_tokens,
-        "columns": {
-            role: name
-            for role, name in table.names.items()
-            if not role.startswith("date") or (role == "date" and joins_days)
-        },
-    }
-    kept = {name: column.take(order) for name, column in table.few_valued.items()}
-    corpus = replace(corpus, sequence_ids=ids, notes=tuple(table.notes), columns=kept)
-    if not is_stepped:
-        return corpus, None
-    return corpus, Moments(
-        read.moments[order], utc_offsets(table)[order] if read.is_zoned else None
-    )

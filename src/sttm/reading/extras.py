@@ -115,4 +115,8 @@ def _typed(cells: list[Any]) -> pd.Series:
     if kinds - {type(None)} == {str}:
         # Arrow's strings would copy a record's text for each of its messages.
         return column.astype(pd.StringDtype("python", na_value=np.nan))
+    # A workbook gives 1.0 as 1.
+    is_exact = all(abs(cell) < 2**53 for cell in cells if type(cell) is int)
+    if float in kinds and kinds <= {float, int, type(None)} and is_exact:
+        return column.astype(float)
     return column.infer_objects() if len(kinds) == 1 else column

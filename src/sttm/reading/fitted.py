@@ -19,7 +19,8 @@ from sttm.model.errors import InputError, plural
 from .account import column_names
 from .cells import cell_text
 from .columns import ROLES, Table
-from .corpus import from_table, settings_for, times_of
+from .corpus import settings_for
+from .documents import from_table, times_of
 from .extras import SourceRows
 from .sources import Options, Source, holds_tokens, read_table, repeatable
 from .words import NOT_TEXT

@@ -81,10 +81,17 @@ def read_records(values: Numbered, source: str, columns: Columns, first: int = 1
                 {"messages": value} if isinstance(value, list) else flattened(value, whole),
             )
 
-    sample, every = [fields for _, fields in records(top)], records(chain(top, values))
+    head, rest = list(records(top)), records(values)
+    sample = [fields for _, fields in head]
     if (field := messages_field(sample, source, columns)) is None:
-        return _read_documents(every, sample, source, columns)
-    table = _Messages(source, field, sample, columns, first).read(every)
+        return _read_documents(chain(head, rest), sample, source, columns)
+    if not any(fields.get(field) for fields in sample):  # The fields of messages are still unseen.
+        for number, fields in rest:
+            head.append((number, fields))
+            if fields.get(field):
+                sample.append(fields)
+                break
+    table = _Messages(source, field, sample, columns, first).read(chain(head, rest))
     table.messages = "" if are_lists else field
     return table
 
@@ -159,7 +166,7 @@ class _Messages:
             uses = {key: sum(isinstance(x.get(key), str | list) for x in messages) for key in keys}
             keys = [key for key in keys if 2 * uses[key] >= max(uses.values())]
         if keys:
-            self.text, self.rivals = keys[0], {*TEXT_NAMES, *keys, f"{keys[0]}.text"} - {keys[0]}
+            self.text = keys[0]
             return self.header.names[places[self.text]]
         names = [self.header.names[place] for place in places.values()]
         body = [[cell_text(x.get(key)) for key in places] for x in messages[:1000]]
@@ -230,7 +237,7 @@ class _Messages:
             self.starts.append(count)
             self.numbers.append(number)
             for message in messages:
-                if self.text not in message and not self.rivals.isdisjoint(message):
+                if self.text not in message and any(map(self._may_hold_text, message)):
                     raise InputError(
                         f"{self.source}, {self.place(count)}: its text is not in "
                         f"{self.text!r:.40}, as that of others is. Write all messages alike."
@@ -243,6 +250,9 @@ class _Messages:
                 count += 1
             if count == self.starts[-1]:
                 yield NO_DOCUMENT, start
+
+    def _may_hold_text(self, key: Any) -> bool:
+        return name_key(key) in TEXT_NAMES or str(key).startswith(f"{self.text}.")
 
     def _shared_id(self, number: int, identity: str, owners: dict[str, int]) -> Unsettled:
         name = f"{self.columns.sequence!r:.40}"

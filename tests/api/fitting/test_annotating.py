@@ -49,6 +49,19 @@ def test_the_rows_come_back_as_they_were(fit, file):
     assert "probability" not in by_pandas
 
 
+def test_a_file_keeps_its_spaces_blank_rows_and_numbers(tmp_path):
+    rows = pd.DataFrame(
+        {"sequence": ["01", None, "01"], "text": [" a, b", None, " c"], "n": [1, None, 0.5]}
+    )
+    rows.to_excel(tmp_path / "a.xlsx", index=False)
+    rows.to_csv(tmp_path / "a.csv", index=False)
+    fit = quick_fit(tmp_path / "a.xlsx")
+    pd.testing.assert_frame_equal(
+        fit.annotate(tmp_path / "a.xlsx")[list(rows)], rows, check_dtype=False
+    )
+    assert fit.annotate(tmp_path / "a.csv")["text"].tolist() == [" a, b", "", " c"]
+
+
 def test_a_named_fit_gives_names(fit, file):
     named = fit.with_names(dict.fromkeys(range(fit.num_states), "talk"))
     assert named.annotate(file)["sttm_state"].dropna().tolist() == ["talk"] * 5

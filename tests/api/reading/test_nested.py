@@ -116,6 +116,10 @@ def test_a_parallel_list_is_a_column_and_an_empty_record_is_counted(read):
     assert "Records left out because they have no messages: 2." in corpus.notes
 
 
+def test_the_first_message_may_come_late(read):
+    assert texts_of(read([{"messages": []}] * 60 + OPENAI)) == CHATS
+
+
 def test_rows_with_lists_of_tokens_or_tags_stay_rows(read):
     rows = [{"sequence": 1, "text": ["new york", "is big"], "tags": ["a b"]}] * 2
     assert read(rows).vocabulary == ("is big", "new york")
@@ -144,6 +148,8 @@ def test_rows_with_lists_of_tokens_or_tags_stay_rows(read):
             {"context": "act"},
             "record 10: 'act' needs a value for each",
         ),
+        ([*OPENAI, {"messages": [{"content": {"x": "b"}}]}], {}, "record 4, message 1: its text"),
+        ([{"id": 1, "posts": ["hi", "bye"]}], {}, "name it with --messages"),
         ([{"messages": []}] * 2, {}, "no documents"),
         ([[["user", "Hi there"], ["bot", "Hi you"]]] * 2, {}, "record 1, message 1.*neither"),
         ([{"train": OPENAI, "test": OPENAI}], {}, "records under each of"),
