@@ -68,6 +68,7 @@ nav:
       - results.md
       - report.md
       - comparing.md
+      - prediction.md
       - format.md
   - Derivations:
       - model.md

@@ -41,7 +41,7 @@ class Unsettled(InputError):
         """Options that work or, failing that, a sentence on what stopped the likeliest."""
         faults = []
         for choice in self.choices:
-            if choice.keys() & earlier.keys() or not all(map(_can_be_typed, choice.values())):
+            if choice.keys() <= earlier.keys() or not all(map(_can_be_typed, choice.values())):
                 continue
             try:
                 attempt(tried := earlier | choice)

@@ -64,6 +64,10 @@ class Columns(NamedTuple):
         roles |= {f"observed {n}": name for n, name in enumerate(self.observed)}
         return {role: name for role, name in roles.items() if isinstance(name, str)}
 
+    @property
+    def keys(self) -> set[str]:
+        return set(map(name_key, self.named.values()))
+
     def refuse_shared(self) -> None:
         """Refuse a column whose two roles would count it twice, or make states of sequences."""
         roles: dict[str, list[str]] = {}
@@ -98,7 +102,7 @@ class Columns(NamedTuple):
             if len(matches) > 1:
                 raise InputError(f"{source} has {len(matches)} columns named {name!r}. Rename one.")
             if not matches:
-                raise self.missing(source, [header, *top])
+                raise self.missing(source, [header, *top], start=0)
             positions[role] = matches[0]
         others = [place for place, key in enumerate(keys) if not _NOT_OURS.search(key)]
         taken = [place for role, place in positions.items() if not role.startswith("observed")]
@@ -111,18 +115,18 @@ class Columns(NamedTuple):
             positions |= zip(("date", "date 1", "date 2"), dict.fromkeys(dates), strict=False)
         return positions
 
-    def missing(self, source: str, rows: Sequence[Sequence[object]]) -> InputError:
-        """The error for a table that lacks a column, given the table's first rows."""
+    def missing(
+        self, source: str, rows: Sequence[Sequence[object]], start: int | None = None
+    ) -> InputError:
+        """The error for a table that lacks a column. `start` is its header's row, if known."""
         filled = [[cell_text(cell) for cell in row] for row in rows]
         if not any(map(any, filled)):
             return InputError(f"{source} is empty. It needs a header, and a row for each document.")
         # A title has one cell. A header may lack a name over an index column.
         widest = max(sum(map(bool, row)) for row in filled)
-        start = next(
-            place
-            for place, row in enumerate(filled)
-            if sum(map(bool, row)) >= max(widest / 2, min(widest, 2))
-        )
+        least = max(widest / 2, min(widest, 2))
+        if start is None:
+            start = next(place for place, row in enumerate(filled) if sum(map(bool, row)) >= least)
         header, body = filled[start], filled[start + 1 :]
         absent = {
             role.split()[0]: name
@@ -135,10 +139,11 @@ class Columns(NamedTuple):
             for names in product(*(likely.get(role, ()) for role in absent))
         )
         has_lists = any(isinstance(cell, list | np.ndarray) for row in rows for cell in row)
-        say = "If one lists a sequence's messages, name it with --messages. Otherwise say"
+        nested = "If one lists a sequence's messages, name it with --messages. Otherwise say"
+        say = nested if has_lists and "text" in absent else "Say"
         return Unsettled(
             f"{source} has no column {' or '.join(map(repr, absent.values()))}. "
-            f"Its columns are {listed(header)}. {say if has_lists and 'text' in absent else 'Say'} which to use",
+            f"Its columns are {listed(header)}. {say} which to use",
             absent,
             (x for x in choices if x.get("sequence", self.sequence) != x.get("text", self.text)),
         )

@@ -17,8 +17,9 @@ from sttm.model.corpus import Corpus
 from sttm.model.errors import InputError, plural
 
 from .account import column_names
+from .advice import Unsettled
 from .cells import cell_text
-from .columns import ROLES, Table
+from .columns import Table
 from .corpus import settings_for
 from .documents import from_table, times_of
 from .extras import SourceRows
@@ -44,12 +45,18 @@ def fitted_rows(corpus: Corpus, source: Source, given: Options) -> tuple[SourceR
     if isinstance(source, str | os.PathLike) and Path(source).name == account.get("file"):
         known = {"sheet": account["sheet"], "encoding": account.get("encoding")}
         given = {name: value for name, value in known.items() if value} | given
-    names = {role: name for role, name in column_names(corpus).items() if role in ROLES}
-    # Words are not compared, so the fit's own tokenizer is not needed.
-    settings = settings_for(corpus, names | given | {"tokenizer": str.split})
-    if account and "time" not in names | given:
-        settings["time"] = False
-    table: Any = read_table(source, settings, given, keeps_rows=True)
+    names = column_names(corpus)
+    # An added column must not become the time. Words are not compared, so any tokenizer will do.
+    fixed = {"time": names.get("time", False)} if account else {}
+    settings = settings_for(corpus, fixed | given | {"tokenizer": str.split})
+    try:
+        table: Any = read_table(source, settings, given, keeps_rows=True)
+    except Unsettled:
+        if account.get("messages") is None:
+            raise
+        # Nested data may now have a row for each message, as `annotate` returns it.
+        flat = {role: names[role] for role in ("sequence", "text") if role not in given}
+        table = read_table(source, settings | flat, given, keeps_rows=True)
     # Formats 1 to 3 did not save the order of the rows, but reading them again gives it.
     rows: Any = corpus.rows or from_table(table, settings, {})[0].rows
     positions, size = rows.positions, len(table.rows)
@@ -105,7 +112,7 @@ def _differences(
     for role, values in fitted.items():
         cells = table.cells[role]
         for position, value in zip(positions[order].tolist(), values[order], strict=True):
-            if type(cell := cells[position]) is str and cell == value:
+            if cell_text(cell := cells[position]) == value:
                 continue
             if not _is_alike(cell, value, bool(was_converted) or type(cell) is not str):
                 yield position, role, value

@@ -80,7 +80,7 @@ def records_of(frame: pd.DataFrame) -> Iterator[dict[Any, Any]]:
 
 
 def _is_nested(frame: pd.DataFrame, source: str, columns: Columns) -> bool:
-    top = list(map(flattened, records_of(frame.head(HEADER_SEARCH_ROWS))))
+    top = [flattened(x, columns.keys) for x in records_of(frame.head(HEADER_SEARCH_ROWS))]
     return messages_field(top, source, columns) is not None
 
 

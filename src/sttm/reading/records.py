@@ -36,7 +36,7 @@ class _Header:
     def begin(
         self, level: str, top: Iterable[Fields], columns: Columns, shadowed: Any = ()
     ) -> None:
-        wanted = set(map(name_key, columns.named.values()))
+        wanted = columns.keys
         for key in dict.fromkeys(key for fields in top for key in fields):
             if len(self.names) < _MOST_FIELDS or "." not in str(key) or name_key(key) in wanted:
                 self.add(level, key, shadowed)
@@ -66,7 +66,7 @@ class _Header:
 def read_records(values: Numbered, source: str, columns: Columns, first: int = 1) -> Table:
     """Read numbered records. Messages are numbered from `first`, as those are."""
     whole, top = (
-        set(map(name_key, columns.named.values())),
+        columns.keys,
         list(islice(values, HEADER_SEARCH_ROWS)),
     )
     are_lists = bool(top) and isinstance(top[0][1], list)
@@ -129,7 +129,7 @@ class _Messages:
             for key in dict.fromkeys(key for fields in talks for key in fields)
             if key != field and sum(self._is_parallel(x, key) for x in talks) > 0.8 * len(talks)
         ]
-        self.needed = set(map(name_key, columns.named.values()))
+        self.needed = columns.keys
         parts = [self._split(None, fields) for fields in sample]
         messages = [each for _, items in parts for each in islice(items, 1000)]
         self.header = header = _Header()

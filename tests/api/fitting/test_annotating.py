@@ -140,6 +140,7 @@ def test_a_row_of_nested_data_is_a_message(tmp_path):
     assert table["content"][:4].tolist() == [None, "hi", "hi", parts]
     assert (table["record.id"][3], table["late"].iloc[-1]) == ("002", 2**60 + 1)
     assert table["state"].isna().equals(table["content"].isna())
+    assert fit.annotate(table.dropna(subset="state")).eval("probability == sttm_probability").all()
     again = fit.annotate(pd.read_json(path).set_axis(range(100, 160)))
     assert again.index.tolist() == (100 + table["record"]).tolist()
     assert again["state"].tolist() == table["state"].tolist()

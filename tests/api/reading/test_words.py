@@ -122,7 +122,9 @@ def test_garbled_text_is_mended_and_named(encoding):
 def test_a_file_of_stop_words_may_have_comments(tmp_path):
     (tmp_path / "a.csv").write_text("sequence,text\na,I want the refund e-mail\n")
     (tmp_path / "stop").write_text(" | Never refund\n# want\ni | refund\nthe # want\ne-mail\nme")
-    corpus = options.read(tmp_path / "a.csv", {"row_order": False, "stop_words": tmp_path / "stop"})
+    corpus, _ = options.read(
+        tmp_path / "a.csv", {"row_order": False, "stop_words": tmp_path / "stop"}
+    )
     assert documents(corpus) == [["want", "refund", "e", "mail"]]
     assert "1 stop word can match no token: 'e-mail'." in corpus.notes
 
