@@ -72,7 +72,7 @@ def test_every_part_goes_from_the_options_to_the_files(ward_notes):
     quick = "--topics 2 --chains 2 --warmup 100 --samples 9 --runs 0"
     output = run(f"fit notes.csv {parts} {quick} --subjects 2 --out parts").output
     assert "Subject  Share" in output and "place = home" in output and "7 observations" in output
-    assert set(contents("parts")) == set(folder.POSSIBLE_FILES)
+    assert set(contents("parts")) == set(folder.POSSIBLE_FILES) - {folder.GROUPS}
     predicted = table(io.StringIO(run("predict parts notes.csv").stdout))
     for states in (table("parts/states.csv"), predicted):
         assert (states["sequence"] == notes["sequence"].to_numpy()[states["row"]]).all()
