@@ -69,6 +69,7 @@ nav:
       - groups.md
       - report.md
       - comparing.md
+      - prediction.md
       - format.md
   - Derivations:
       - model.md

@@ -18,7 +18,9 @@ class _MissingError(InputError):
 
 
 class _Columns(Columns):
-    def missing(self, source: str, rows: Sequence[Sequence[object]]) -> InputError:
+    def missing(
+        self, source: str, rows: Sequence[Sequence[object]], start: int | None = None
+    ) -> InputError:
         filled = ([name for name in map(cell_text, row) if name] for row in rows)
         error = _MissingError(f"{source} has no column {self.sequence!r:.40}.")
         error.header = max(filled, key=len, default=[])  # A title has fewer cells.
