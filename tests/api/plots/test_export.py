@@ -82,8 +82,8 @@ def test_a_size_that_makes_text_tiny_is_told(crowded, tmp_path):
         ("a.pdf", {"height": "tall"}, "The height must"),
         ("a.png", {"dpi": 0}, "dpi"),
         ("a.png", {"width": "100cm", "dpi": 1200}, "Lower the dpi"),
-        ("a.png", {}, "No installed font has \U00033479. Install"),
-        ("a.pdf", {}, "No installed font has \U00033479. Install"),
+        ("a.png", {}, "No installed font has \U00033479 .U.33479.. Install"),
+        ("a.pdf", {}, "No installed font has \U00033479 .U.33479.. Install"),
     ],
 )
 def test_a_refusal_leaves_no_file(chats, tmp_path, name, options, message):
@@ -102,6 +102,11 @@ def test_the_command_saves_what_python_does(named, tmp_path, monkeypatch):
     sttm.plot_transitions(named, "agent").save("python.pdf", width="9cm")
     assert "context is agent" in run("transitions --context agent --out a.pdf --width 90").output
     assert (tmp_path / "a.pdf").read_bytes() == (tmp_path / "python.pdf").read_bytes()
+    pd.DataFrame({"sequence": named.corpus.sequence_ids, "won": ["yes", "no"] * 20}).to_csv(
+        "g.csv", index=False
+    )
+    assert run("groups --groups g.csv --out a.svg").exit_code == 0
+    assert "won = yes" in (tmp_path / "a.svg").read_text("utf-8")
     for arguments, message in [
         ("states --out a.pdf", "already exists"),
         ("topics --context agent --out b.pdf", "--context does not apply to topics"),
