@@ -23,7 +23,16 @@ from .printing import say
 OUTDATED = "annotated-outdated.csv"
 
 
-def as_text(rows: SourceRows) -> SourceRows:
+def with_predictions(rows: SourceRows, predicted: pd.DataFrame) -> pd.DataFrame:
+    """The rows with every column of `Fit.predict`, but for those that only repeat their own."""
+    rows = _as_text(rows)
+    echoes = {"sequence", "time", "channel"}.intersection(rows.frame.columns)
+    return with_states(
+        rows, predicted, predicted.columns.drop(["state", "probability", *echoes], errors="ignore")
+    )
+
+
+def _as_text(rows: SourceRows) -> SourceRows:
     """Every value in full, where `write_csv` would round numbers. Lists and objects become JSON."""
     frame = with_index(rows.frame)
     columns = {place: _spelt(column) for place, (_, column) in enumerate(frame.items())}
@@ -49,7 +58,7 @@ def _text(cell: Any) -> str | None:
 @contextmanager
 def keeping(rows: Any, corpus: sttm.Corpus, folder: Path) -> Iterator[None]:
     """Save the rows before a fit begins, since the source may be gone when it is resumed."""
-    frame, lines = as_text(rows)
+    frame, lines = _as_text(rows)
     stored = frame.set_axis(list(map(str, range(frame.shape[1]))), axis=1)
     stored["is_document"] = np.bincount(lines, minlength=len(frame)) > 0
     stored.attrs = {"columns": list(frame.columns), "corpus": _checksum(corpus)}

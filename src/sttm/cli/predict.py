@@ -18,7 +18,6 @@ from .printing import say
 @click.command("predict")
 @click.argument("place", metavar="FIT", type=options.PATH)
 @click.argument("file", type=options.PATH)
-@click.option("--annotate", is_flag=True, help="Give FILE's own rows and columns, with states.")
 @click.option("--filtered", is_flag=True, help="Judge each document without the later ones.")
 @click.option(
     "--forecast",
@@ -35,7 +34,6 @@ from .printing import say
 def command(
     place: Path,
     file: Path,
-    annotate: bool,
     filtered: bool,
     forecast: int | None,
     next_context: str | None,
@@ -44,7 +42,7 @@ def command(
     overwrite: bool,
     **given: Any,
 ) -> None:
-    """Give the states of new documents, or forecast the next.
+    """Give new rows back with their states, or forecast the next.
 
     FILE is read as the fitted file was, unless options say otherwise. The table goes to --out, or
     else to standard output.
@@ -53,19 +51,14 @@ def command(
         raise InputError("--next-context describes a forecast. Add --forecast.")
     if features + filtered + (forecast is not None) > 1:
         raise InputError("--features, --filtered and --forecast give different tables. Choose one.")
-    if annotate and (features or forecast is not None):
-        raise InputError("--annotate gives a row for each document, not sequence. Leave it out.")
-    fit = folder.load_finished(place, out, overwrite)
-    corpus, rows = folder.read_like(fit, file, given, annotate)
-    if annotate:
-        from ..results.annotating import with_states
-        from .annotated import as_text
+    fit, is_by_row = folder.load_finished(place, out, overwrite), not (features or forecast)
+    corpus, rows = folder.read_like(fit, file, given, keeps_rows=is_by_row)
+    if is_by_row:
+        from .annotated import with_predictions
 
-        table = with_states(as_text(rows), fit.predict(corpus, filtered=filtered))
+        table = with_predictions(rows, fit.predict(corpus, filtered=filtered))
     elif features:
         table = fit.sequence_features(corpus)
-    elif forecast is None:
-        table = fit.predict(corpus, filtered=filtered)
     else:
         table = fit.forecast(corpus, forecast, next_context).add_prefix("p_")
         table.insert(0, "state", [fit.state_labels[n] for n in table.to_numpy().argmax(axis=1)])

@@ -18,6 +18,7 @@ SEQUENCE_NAMES = (
     *("sessionid", "ticketid"),
 )
 TEXT_NAMES = "text", "content", "value", "message", "utterance", "body", "parts"
+_NOT_IDS = "role", "speaker", "time", "timestamp", "createdat", *TEXT_NAMES
 
 
 class Unsettled(InputError):
@@ -93,4 +94,5 @@ def likely_columns(header: Sequence[str], body: Sequence[Sequence[str]]) -> dict
     # Objects are no text, and lists are no id.
     texts = [name for name in texts if not cells[name][0].startswith("{'")]
     ids = [name for name in sorted(cells, key=as_id) if not cells[name][0].startswith("[")]
+    ids = [name for name in ids if name_key(name) not in _NOT_IDS]
     return {"sequence": ids[:3], "text": texts[:1]}

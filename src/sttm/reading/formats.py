@@ -21,7 +21,7 @@ from sttm.model.errors import InputError
 from .advice import Unsettled
 from .columns import HEADER_SEARCH_ROWS, Columns, Table, collect
 from .frames import read_parquet
-from .nesting import records_in
+from .nesting import is_one_chat, records_in
 from .records import read_records
 from .sizes import Allowance
 
@@ -189,8 +189,9 @@ def _with_spaces(lines: Iterator[str], parse: Any) -> Iterator[list[str]]:
 def _read_json(file: IO[str], source: str, columns: Columns) -> Table:
     values = _json_values(file, source)
     top = list(islice(values, 2))
-    if len(top) == 1:
-        values = enumerate(records_in(top.pop()[1], source, columns), 1)
+    if len(top) == 1 or is_one_chat([value for _, value in top], columns):
+        whole = top[0][1] if len(top) == 1 else [value for _, value in chain(top, values)]
+        return read_records(enumerate(records_in(whole, source, columns), 1), source, columns)
     return read_records(chain(top, values), source, columns)
 
 

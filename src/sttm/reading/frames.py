@@ -13,6 +13,7 @@ import pandas as pd
 
 from sttm.model.errors import InputError
 
+from .cells import whole_characters
 from .columns import HEADER_SEARCH_ROWS, Columns, Table, collect
 from .extras import FewValued, SourceRows
 from .nesting import flattened, messages_field
@@ -53,7 +54,7 @@ def read_frame(given: pd.DataFrame, columns: Columns, source: str = "The DataFra
         return table
     header, top = list(frame.columns), frame.head(HEADER_SEARCH_ROWS).to_numpy(object).tolist()
     wanted = frame.iloc[:, sorted(set(columns.locate(source, header, top).values()))]
-    cells = [cells_of(column) for _, column in wanted.iloc[: columns.most_rows].items()]
+    cells = [_cells_at(wanted, slice(columns.most_rows), n) for n in range(wanted.shape[1])]
     numbered = enumerate(zip(*cells, strict=True))
     table = collect(source, columns._replace(keeps_rows=False), list(wanted.columns), numbered)
     few, lines = FewValued(), np.asarray(table.rows)
@@ -69,7 +70,10 @@ def cells_of(column: pd.Series) -> list[Any]:
 
 
 def _cells_at(frame: pd.DataFrame, rows: Any, place: int) -> list[Any]:
-    return cells_of(frame.iloc[rows, place])
+    cells = cells_of(column := frame.iloc[rows, place])
+    # Arrow's strings are always whole.
+    is_whole = column.dtype.kind != "O" or isinstance(column.array, pd.arrays.ArrowStringArray)
+    return cells if is_whole else list(map(whole_characters, cells))
 
 
 def records_of(frame: pd.DataFrame) -> Iterator[dict[Any, Any]]:

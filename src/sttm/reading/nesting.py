@@ -43,8 +43,7 @@ def last_key(name: object) -> str:
 def records_in(value: Any, source: str, columns: Columns) -> list[Any]:
     """The records of a source that is one value: a list of them, a wrapper, or a single one."""
     if isinstance(value, list):
-        is_one_chat = value and all(map(_is_bare_message, value))
-        return [value] if is_one_chat and not columns.are_in(list(value[0])) else value
+        return [value] if is_one_chat(value, columns) else value
     if not isinstance(value, dict):
         return [value]
     ids = [cell for name, cell in value.items() if name_key(name) == name_key(columns.sequence)]
@@ -70,10 +69,12 @@ def records_in(value: Any, source: str, columns: Columns) -> list[Any]:
     return [value]
 
 
-def _is_bare_message(item: Any) -> bool:
-    return (
-        type(item) is dict and item.keys() <= _OF_A_MESSAGE and ("role" in item or "from" in item)
+def is_one_chat(items: list[Any], columns: Columns) -> bool:
+    """Whether these are messages with no field that could tell sequences apart."""
+    are_bare = (
+        type(x) is dict and {"role", "from"} & x.keys() and x.keys() <= _OF_A_MESSAGE for x in items
     )
+    return bool(items) and all(are_bare) and not columns.are_in(list(items[0]))
 
 
 def _holds_records(name: str, items: list[Any], has_id: bool, columns: Columns) -> bool:

@@ -7,6 +7,7 @@ calamine does none of that, but opens the workbooks that openpyxl cannot.
 import subprocess
 import sys
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -16,6 +17,8 @@ from typing import IO, Any
 from zipfile import BadZipFile, ZipFile, is_zipfile
 
 import openpyxl
+import pandas as pd
+from openpyxl.utils import get_column_letter
 from openpyxl.utils.escape import unescape
 from python_calamine import CalamineError, CellError, load_workbook
 
@@ -24,6 +27,7 @@ from sttm.model.errors import InputError
 from .advice import Unsettled
 from .cells import whole_characters
 from .columns import HEADER_SEARCH_ROWS, NO_DOCUMENT, Columns, Table, collect
+from .extras import SourceRows
 from .sizes import Allowance, out_of_memory
 
 # The numbered rows of a sheet that are not blank, cut to a width.
@@ -46,7 +50,7 @@ def read_workbook(path: Path, columns: Columns, sheet: str | None, allowance: Al
     with path.open("rb") as file, warnings.catch_warnings(action="ignore", category=UserWarning):
         try:
             sheets = _streamed_sheets(file, formulas=False) or _loaded_sheets(file, allowance)
-            table = _read(file, str(path), sheets, columns, sheet)
+            table = _read(file, str(path), sheets, columns, sheet, allowance)
         except CalamineError as error:
             raise InputError(
                 f"{path} is damaged, or is not what its name says, or has a stray cell far from "
@@ -59,7 +63,12 @@ def read_workbook(path: Path, columns: Columns, sheet: str | None, allowance: Al
 
 
 def _read(
-    file: IO[bytes], source: str, sheets: dict[str, Sheet], columns: Columns, sheet: str | None
+    file: IO[bytes],
+    source: str,
+    sheets: dict[str, Sheet],
+    columns: Columns,
+    sheet: str | None,
+    allowance: Allowance,
 ) -> Table:
     if sheet is not None and sheet not in sheets:
         raise InputError(f"{source} has no sheet {sheet!r}. Its sheets are {list(sheets)}.")
@@ -75,11 +84,26 @@ def _read(
         problem = f"{source} has a corpus on each of {fitting}. Choose one"
         raise Unsettled(problem, ["sheet"], ({"sheet": name} for name in fitting[:3]))
     name = fitting[0]
-    start, header = next(pair for pair in enumerate(tops[name]) if columns.are_in(pair[1]))
+    header = next(filter(columns.are_in, tops[name]))
     width = max(place for place, cell in enumerate(header, 1) if cell is not None)
-    rows = islice(sheets[name](width), start + 1, None)
-    table = collect(source, columns, header[:width], _padded(rows, width, columns.keeps_rows))
+    beyond: dict[int, dict[int, Any]] = defaultdict(dict)
+    rows = sheets[name](None if columns.keeps_rows else width)
+    next(row for _, row in rows if columns.are_in(row))
+    table = collect(
+        source, columns, header[:width], _padded(rows, width, columns.keeps_rows, beyond)
+    )
     table.sheet = name
+    if table.whole and beyond:
+        frame, lines = table.whole
+        allowance.require(8 * len(frame) * len(beyond))
+        numbers = frame.index + table.rows[0] - lines[0]
+        more = {
+            f"column {get_column_letter(n)}": list(map(beyond[n].get, numbers))
+            for n in sorted(beyond)
+        }
+        table.whole = SourceRows(
+            pd.concat([frame, pd.DataFrame(more, dtype=object)], axis=1), lines
+        )
 
     # A program that writes the text "=1+1" to a workbook often makes it a formula with no value.
     texts, column = table.cells["text"], columns.locate(source, header)["text"]
@@ -95,12 +119,19 @@ def _read(
     return table
 
 
-def _padded(rows: Iterator[tuple[int, list[Any]]], width: int, with_gaps: bool) -> Iterator[Any]:
+def _padded(
+    rows: Iterator[tuple[int, list[Any]]], width: int, with_gaps: bool, beyond: dict[int, Any]
+) -> Iterator[Any]:
+    """Cells to the right of the header go to `beyond`, by their column and row."""
     last = None
     for number, row in rows:
-        if with_gaps and last:
-            yield from repeat((NO_DOCUMENT, [None] * width), number - last - 1)
-        yield (last := number), row + [None] * (width - len(row))
+        for place, cell in enumerate(row[width:], width + 1):
+            if cell is not None:
+                beyond[place][number] = cell
+        if row[:width].count(None) < min(len(row), width):
+            if with_gaps and last:
+                yield from repeat((NO_DOCUMENT, [None] * width), number - last - 1)
+            yield (last := number), row[:width] + [None] * (width - len(row))
 
 
 def _streamed_sheets(file: IO[bytes], formulas: bool) -> dict[str, Sheet]:

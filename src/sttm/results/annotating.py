@@ -1,6 +1,7 @@
 """A fit's states on the rows of the user's own table."""
 
 import inspect
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -40,6 +41,10 @@ class OnRows:
         inspect.signature(read_corpus).bind(table, **options)
         if new:
             corpus, rows = read_source(table, options | {"like": fit.corpus}, keeps_rows=True)
+            if rows is None:
+                raise InputError(
+                    "Lists of tokens have no rows to annotate. Use fit.predict(corpus)."
+                )
             return with_states(rows, fit.predict(corpus, filtered))
         if filtered:
             raise InputError("filtered=True is for new data. Add new=True.")
@@ -85,16 +90,17 @@ def _among(names: list[Any], asked: str, owner: str) -> Any:
     return asked if asked in alike else alike[0]
 
 
-def with_states(rows: SourceRows | None, states: pd.DataFrame) -> pd.DataFrame:
-    """The source's rows, with the state and probability of each `row` of a table of states."""
-    if rows is None:
-        raise InputError("Lists of tokens have no rows to annotate. Use fit.predict(corpus).")
-    frame = rows.frame.copy(deep=False)
-    added = states[["state", "probability"]].set_axis(rows.lines[states["row"].to_numpy(int)])
-    if len(added) < len(frame) and added["state"].dtype.kind == "i":
-        added = added.astype({"state": "Int64"})
-    for name, column in added.reindex(range(len(frame))).items():
-        while name in frame.columns or name in frame.index.names:
-            name = f"sttm_{name}"
-        frame[name] = column.array
-    return frame
+def with_states(rows: SourceRows, states: pd.DataFrame, more: Iterable[str] = ()) -> pd.DataFrame:
+    """The source's rows, with the state, probability and `more` of each `row` of `states`."""
+    frame = rows.frame
+    added = states[["state", "probability", *more]].set_axis(
+        rows.lines[states["row"].to_numpy(int)]
+    )
+    if len(added) < len(frame):
+        added = added.astype(dict.fromkeys(added.select_dtypes(int), "Int64"))
+
+    def free(name: str) -> str:
+        return free(f"sttm_{name}") if name in frame or name in frame.index.names else name
+
+    added = added.reindex(range(len(frame))).set_axis(frame.index).rename(columns=free)
+    return pd.concat([frame, added], axis=1)

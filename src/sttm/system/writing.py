@@ -189,7 +189,7 @@ def stream_csv(table: pd.DataFrame, file: IO[bytes], spell: Callable[[str], str]
             columns.append(pyarrow.Array.from_pandas(column if is_id else column.round(DECIMALS)))
 
     header = StringIO()
-    csv.writer(header).writerow(_as_text(str(name)) for name in flat.columns)
+    csv.writer(header).writerow(_as_text(spell(str(name))) for name in flat.columns)
     file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
     options = pyarrow.csv.WriteOptions(
         include_header=False, quoting_style="needed" if quoted else "none"
