@@ -1,5 +1,6 @@
 """The count tables, which are all that the parameters see of s, z and w."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -94,7 +95,7 @@ def count_transitions(corpus: Corpus, s: NDArray[Any], states: int) -> NDArray[n
 def tabulate(indices: Cells, shape: tuple[int, ...]) -> NDArray[np.int32]:
     """How often each cell of a table of this shape is indexed."""
     cells = np.ravel_multi_index(indices, shape)
-    return np.bincount(cells, minlength=int(np.prod(shape))).reshape(shape).astype(np.int32)
+    return np.bincount(cells, minlength=math.prod(shape)).reshape(shape).astype(np.int32)
 
 
 def normalised(table: NDArray[Any]) -> NDArray[np.float64]:

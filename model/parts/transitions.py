@@ -23,5 +23,7 @@ class TransitionPart:
         return {"context": corpus.num_contexts, "previous_state": states + 1, "state": states}
 
     def cells(self, corpus: Corpus, s: NDArray[Any], z: Any = None) -> list[Cells]:
-        previous = np.where(corpus.is_first, self.num_states, np.roll(s, 1).astype(np.int32))
+        previous = np.empty(len(s), np.int32)
+        previous[1:] = s[:-1]
+        previous[corpus.is_first] = self.num_states
         return [(corpus.contexts, previous, s)]

@@ -1,8 +1,12 @@
 """The rows of `sttm verify`: the evidence that the kernels are right, computed on the spot."""
 
-from collections.abc import Iterator
+import signal
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import repeat
+from multiprocessing import get_context
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,14 +60,25 @@ class Row(NamedTuple):
     detail: str = ""  # the whole report, for a row that failed
 
 
-def verify(seed: int = 0) -> Iterator[Row]:
-    """Run every check, yielding each row as it is ready."""
-    yield from conditional_rows(seed)
-    yield from enumeration_rows(seed)
-    yield from joint_rows(seed)
-    yield from agreement_rows(seed)
-    yield from part_rows(seed)
-    yield from note_rows()
+def verify(seed: int = 0, workers: int = 1) -> Iterator[Row]:
+    """Run every check on this many processes, yielding the rows in order as they are ready."""
+    sections = conditional_rows, enumeration_rows, joint_rows, agreement_rows, part_rows, note_rows
+    if workers == 1:
+        for section in sections:
+            yield from section(seed)
+        return
+    # A forked process would inherit JAX's threads. On Ctrl-C it is this one that ends the others.
+    context, deaf = get_context("spawn"), (signal.SIGINT, signal.SIG_IGN)
+    pool = ProcessPoolExecutor(min(workers, len(sections)), context, signal.signal, deaf)
+    try:
+        for rows in pool.map(_all_rows, sections, repeat(seed)):
+            yield from rows
+    finally:
+        pool.terminate_workers()
+
+
+def _all_rows(section: Callable[[int], Iterator[Row]], seed: int) -> list[Row]:
+    return list(section(seed))
 
 
 def conditional_rows(seed: int) -> Iterator[Row]:
@@ -143,7 +158,7 @@ def _joint_row(section: str, check: str, report: SamplerReport) -> Row:
     return Row(section, check, result, report.ok, str(report))
 
 
-def note_rows() -> Iterator[Row]:
+def note_rows(seed: int) -> Iterator[Row]:
     section = "The derivation note's formulas, run as printed (each must be refuted)"
     printed = {
         "s": partial(printed_state_conditional, _MODEL),

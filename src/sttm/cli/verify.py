@@ -1,19 +1,24 @@
 """`sttm verify`."""
 
+import os
+
 import click
 
 
 @click.command("verify")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Seed of the statistical rows.")
-def command(seed: int) -> None:
+@click.option("--workers", type=click.IntRange(1), help="Processes.  [default: one for each core]")
+def command(seed: int, workers: int | None) -> None:
     """Check this installation's samplers against exact answers.
 
     Every row is computed on the spot. Exits with 1 if any fails.
     """
     from sttm.validation.this_model.verification import FALSE_ALARM_RATE, verify
 
+    # Otherwise the first process to use a GPU takes most of its memory.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     section, failed, total = None, [], 0
-    for row in verify(seed):
+    for row in verify(seed, workers or os.process_cpu_count() or 1):
         if row.section != section:
             click.secho("\n" * (section is not None) + row.section, bold=True)
         verdict = click.style("ok  " if row.ok else "FAIL", fg="green" if row.ok else "red")

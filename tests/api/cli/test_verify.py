@@ -20,8 +20,8 @@ SECTIONS = (
 
 def run_only(section, monkeypatch):
     for name in set(SECTIONS) - {section}:
-        monkeypatch.setattr(verification, name, lambda *seed: ())
-    result = CliRunner().invoke(main, ["verify"])
+        monkeypatch.setattr(verification, name, lambda seed: ())
+    result = CliRunner().invoke(main, ["verify", "--workers", "1"])
     return result, [line for line in result.output.splitlines() if line.startswith("  FAIL")]
 
 
