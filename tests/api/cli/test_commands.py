@@ -131,7 +131,7 @@ def test_every_document_is_exported_under_its_own_id():
 def test_the_users_rows_are_annotated_and_kept_fresh_without_the_source():
     source, fit = pd.read_csv("chats.csv", dtype=str, na_filter=False), sttm.load("results")
     expected = source.replace("=1+1", "'=1+1")
-    run("predict results chats.csv --annotate --out new.csv")
+    run("predict results chats.csv --out new.csv")
     Path("chats.csv").unlink()
     Path("results/annotated.csv").write_text("edited")
     run("resume results --samples 15")
@@ -140,12 +140,30 @@ def test_the_users_rows_are_annotated_and_kept_fresh_without_the_source():
         ("results/annotated.csv", sttm.load("results").annotate(source)),
     ]:
         written = pd.read_csv(name, dtype=str, na_filter=False)
-        pd.testing.assert_frame_equal(written.drop(columns=["state", "probability"]), expected)
+        pd.testing.assert_frame_equal(written[list(source)], expected)
         for column in ("state", "probability"):
             np.testing.assert_allclose(written[column].astype(float), states[column], atol=1e-9)
     Path("results/rows.parquet").unlink()
     assert "set aside" in run("resume results").output
     assert not Path("results/annotated.csv").exists()
+
+
+@pytest.mark.parametrize("option", ["", "--filtered"])
+def test_predict_gives_the_users_rows_with_every_column_of_its_own_table(option):
+    rows = (
+        "id,said,speaker,state,time\nb,thanks,agent,NY,02\n,,,,\n007,hi,agent,,1\nb,my,agent,TX,1\n"
+    )
+    Path("new.csv").write_text(rows)
+    printed = run(f"predict results new.csv --sequence id {option}").stdout
+    written, source = (pd.read_csv(io.StringIO(x), dtype=str) for x in (printed, rows))
+    pd.testing.assert_frame_equal(written.iloc[:, :5], source)
+    fit = sttm.load("results")
+    new = sttm.read_corpus("new.csv", sequence="id", like=fit.corpus)
+    expected = fit.predict(new, bool(option)).sort_values("row").drop(columns="time")
+    added = written.iloc[:, 5:].drop(1).rename(columns={"sttm_state": "state"})
+    assert sorted(added) == sorted(expected)
+    added = added[list(expected)].astype(expected.dtypes).set_axis(expected.index)
+    pd.testing.assert_frame_equal(added, expected, atol=1e-9)
 
 
 def test_annotated_values_are_written_in_full():
@@ -185,7 +203,6 @@ def test_annotated_values_are_written_in_full():
         ("predict results chats.csv --next-context agent", "Add --forecast"),
         ("predict results chats.csv --features --filtered", "Choose one"),
         ("predict results chats.csv --forecast --filtered", "Choose one"),
-        ("predict results chats.csv --annotate --features", "Leave it out"),
         ("predict results chats.csv --overwrite", "Add --out"),
         ("score results chats.csv --overwrite", "Add --out"),
     ],

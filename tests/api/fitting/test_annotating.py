@@ -62,6 +62,17 @@ def test_a_file_keeps_its_spaces_blank_rows_and_numbers(tmp_path):
     assert fit.annotate(tmp_path / "a.csv")["text"].tolist() == [" a, b", "", " c"]
 
 
+def test_cells_to_the_right_of_a_workbooks_header_are_kept(tmp_path):
+    cells = [["Title"], ["sequence", "text"], ["a", "hi"], [None, None, 7], ["a", "ho", None, "NB"]]
+    pd.DataFrame(map(pd.Series, cells)).to_excel(
+        path := tmp_path / "a.xlsx", index=False, header=False
+    )
+    table = quick_fit(path).annotate(path)
+    assert table["column C"].tolist() == [None, 7, None]
+    assert table["column D"].tolist() == [None, None, "NB"]
+    assert table["state"].isna().tolist() == [False, True, False]
+
+
 def test_a_named_fit_gives_names(fit, file):
     named = fit.with_names(dict.fromkeys(range(fit.num_states), "talk"))
     assert named.annotate(file)["sttm_state"].dropna().tolist() == ["talk"] * 5

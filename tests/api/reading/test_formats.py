@@ -122,6 +122,12 @@ def test_half_an_emoji_in_json_can_be_written_out(read):
     assert corpus.vocabulary == ("hi", "\ufffd")
 
 
+def test_half_an_emoji_in_a_dataframes_times_is_refused():
+    frame = pd.DataFrame({"sequence": "a", "text": "hi", "time": ["1", "\ud83d"]}, dtype=object)
+    with pytest.raises(sttm.InputError, match="row 1, column 'time'"):
+        sttm.read_corpus(frame)
+
+
 def test_another_encoding_is_named_not_guessed(read):
     for encoding in ("cp1252", "utf-16", "utf-16-le"):
         with pytest.raises(sttm.InputError, match="--encoding"):

@@ -42,6 +42,13 @@ def read(tmp_path):
     return read
 
 
+def test_lines_of_bare_messages_are_one_conversation(read):
+    assert texts_of(read(turns(CHATS[0]))) == CHATS[:1]
+    with pytest.raises(sttm.InputError, match="no column 'sequence'") as refusal:
+        read([turn | {"timestamp": n} for n, turn in enumerate(turns(CHATS[0]))])
+    assert "for example" not in str(refusal.value)
+
+
 def in_parts(text):
     picture = {"type": "image_url", "image_url": {"url": "a b"}}
     return [picture, {"type": "text", "text": text}] if text else None
