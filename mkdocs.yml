@@ -61,6 +61,7 @@ plugins:
 nav:
   - Start: index.md
   - Fitting:
+      - walkthrough.md
       - fitting.md
       - options.md
       - reading.md

@@ -27,9 +27,8 @@ def with_predictions(rows: SourceRows, predicted: pd.DataFrame) -> pd.DataFrame:
     """The rows with every column of `Fit.predict`, but for those that only repeat their own."""
     rows = _as_text(rows)
     echoes = {"sequence", "time", "channel"}.intersection(rows.frame.columns)
-    return with_states(
-        rows, predicted, predicted.columns.drop(["state", "probability", *echoes], errors="ignore")
-    )
+    more = predicted.columns.drop(["state", "probability", *echoes], errors="ignore")
+    return with_states(rows, predicted, more)
 
 
 def _as_text(rows: SourceRows) -> SourceRows:

@@ -8,7 +8,7 @@ import sttm
 
 from ..system.writing import write_csv
 from . import folder, options
-from .printing import heading, label_width, paragraph, say
+from .printing import paragraph, print_table, say, yes
 
 
 @click.command("compare")
@@ -25,31 +25,27 @@ def command(place: Path, other: Path, out: Path | None, overwrite: bool) -> None
 
     from ..plots.picture import percent, shorten
 
-    fits = [folder.load_finished(each, out, overwrite) for each in (place, other)]
-    table, width = sttm.compare(*fits), label_width(*fits)
+    table = sttm.compare(*(folder.load_finished(each, out, overwrite) for each in (place, other)))
     if out:
         write_csv(table, out, overwrite=overwrite)
     paragraph(table.attrs["note"])
-    heading(
-        f"Repeats   Dice  Likeness  Fit    {'State':>{width}}  Share  Agreed  Distinctive words"
-    )
+    lines = []
     for row in table.to_dict("records"):
+        verdict = "yes" if row["repeats"] else "in part"
+        if pd.isna(row["state"]) or pd.isna(row["other_state"]):
+            verdict = "no match" + f" (nearest {row['nearest']})" * pd.notna(row["nearest"])
         # Cut and not rounded, so that no figure seems to reach a limit that it misses.
-        figures = (
-            "" if pd.isna(row[n]) else f"{row[n]:.6f}"[:4] for n in ("dice", "word_likeness")
-        )
-        is_pair = not (pd.isna(row["state"]) or pd.isna(row["other_state"]))
-        verdict = "yes" if row["repeats"] else "in part" if is_pair else "no match"
-        lead = "{:8}  {:4}  {:>8}".format(verdict, *figures)
-        if not pd.isna(row["nearest"]):
-            lead = f"no match (nearest {row['nearest']})"
+        lead = [
+            verdict,
+            *(f"{row[n]:.6f}"[:4] * pd.notna(row[n]) for n in ("dice", "word_likeness")),
+        ]
         for name, side in (("first", ""), ("other", "other_")):
-            if not pd.isna(state := row[f"{side}state"]):
-                share, agreed = percent(row[f"{side}share"]), row[f"{side}agreed"]
-                say(
-                    f"{lead:24}  {name}  {state:>{width}}  {share:>5}  "
-                    f"{'yes' if agreed else 'no':6}  {shorten(row[f'{side}words'], 54)}"
-                )
-                lead = ""
+            state, share, agreed, words = (
+                row[side + x] for x in ("state", "share", "agreed", "words")
+            )
+            if pd.notna(state):
+                lines.append([*lead, name, state, percent(share), yes(agreed), shorten(words, 54)])
+                lead = [""] * 3
+    print_table("Repeats|Dice|>Likeness|Fit|>State|>Share|Agreed|Distinctive words", lines)
     if out:
         say(f"\nWrote {out}.")

@@ -9,7 +9,7 @@ import sttm
 
 from .. import defaults
 from . import folder, options
-from .printing import print_fit
+from .printing import print_fit, say
 
 
 @click.command(
@@ -51,3 +51,4 @@ def command(file: Path, states: int, topics: int, out: Path, **given: Any) -> No
         folder.write_results(result, out)
     print_fit(result)
     folder.say_where(out)
+    say(f"Your rows and their states are in {folder.ANNOTATED}. `sttm name` gives states names.")

@@ -49,6 +49,8 @@ def command(
     FILE gives each sequence's id and its group. Without it, --by names a column of the file that
     was fitted. Nothing is fitted again.
     """
+    from ..results.grouping import grouping
+
     if out and out.suffix.lower() != ".csv":
         raise InputError(f"--out names the table, so {out} should end in .csv. See also --format.")
     with sole_writer(folder.fit_file(place)), together():
@@ -67,8 +69,13 @@ def command(
             write_csv(table, paths[0], overwrite=overwrite)
             sttm.plot_groups(fit, groups).save(paths[1], overwrite=overwrite)
         if is_kept:
-            kept = _kept(place) | {path.name: _by_id(fit, groups).rename(by) for path in paths}
-            stored = {name: {"by": x.name, "groups": x.to_dict()} for name, x in kept.items()}
+            labels, codes, _ = grouping(fit.corpus, groups)
+            pairs = zip(map(str, fit.corpus.sequence_ids), codes, strict=True)
+            own = {"by": by, "groups": {key: labels[code] for key, code in pairs if code >= 0}}
+            stored = {
+                name: {"by": x.name, "groups": x.to_dict()} for name, x in _kept(place).items()
+            }
+            stored |= {path.name: own for path in paths}
             write_text(json.dumps(stored), place / folder.GROUPS, overwrite=True)
     _print_findings(fit, table, by)
     if paths:
@@ -121,17 +128,6 @@ def _kept(place: Path) -> dict[str, pd.Series]:
         raise InputError(
             f"{file} is damaged ({error}). Delete it, and run `sttm groups --overwrite` again."
         ) from error
-
-
-def _by_id(fit: sttm.Fit, groups: Any) -> pd.Series:
-    import pandas as pd
-
-    from ..results.grouping import grouping
-
-    labels, codes, _ = grouping(fit.corpus, groups)
-    return pd.Series([labels[code] for code in codes], fit.corpus.sequence_ids.astype(str))[
-        codes >= 0
-    ]
 
 
 def _print_findings(fit: sttm.Fit, table: pd.DataFrame, by: str) -> None:

@@ -9,7 +9,7 @@ from sttm.model.errors import InputError
 
 from ..system.writing import sole_writer, together
 from . import folder, options
-from .printing import heading, paragraph, say
+from .printing import paragraph, print_table, say, yes
 
 
 @click.command("name")
@@ -70,13 +70,11 @@ def _list_states(fit: sttm.Fit) -> None:
     from ..plots.picture import percent, shorten
 
     names = fit.state_names
-    width = max(map(len, ["Name", *names.values()]))
-    heading(f"State  {'Name':{width}}  Share  Agreed  Distinctive words")
-    for row in fit.without_names().state_summary().itertuples():
-        say(
-            f"{row.Index:5}  {names.get(row.Index, ''):{width}}  {percent(row.share):>5}  "
-            f"{'yes' if row.agreed else 'no':6}  {shorten(row.words, 60)}"
-        )
+    rows = [
+        (x.Index, names.get(x.Index, ""), percent(x.share), yes(x.agreed), shorten(x.words, 60))
+        for x in fit.without_names().state_summary().itertuples()
+    ]
+    print_table(">State|Name|>Share|Agreed|Distinctive words", rows)
     if joined := [name for name in fit.state_labels if list(names.values()).count(name) > 1]:
         paragraph(f"Each of these is reported as one state: {', '.join(joined)}.")
     if fit.lost_names:

@@ -2,6 +2,7 @@
 
 import shutil
 import textwrap
+from collections.abc import Iterable
 
 import click
 
@@ -23,9 +24,20 @@ def paragraph(text: str, bullet: str = "") -> None:
     say(textwrap.fill(text, width, initial_indent=bullet, subsequent_indent=" " * len(bullet)))
 
 
-def label_width(*fits: sttm.Fit) -> int:
-    """Of a column of states."""
-    return max(len("State"), *(len(str(label)) for fit in fits for label in fit.state_labels))
+def print_table(header: str, rows: Iterable[Iterable[object]]) -> None:
+    """Titles are set apart by bars. One that begins with > has its column on the right."""
+    titles = header.split("|")
+    lines = [
+        [printable(str(x)) for x in row] for row in (header.replace(">", "").split("|"), *rows)
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    cells = [f"{{:{'>' * (x[0] == '>')}{n}}}" for x, n in zip(titles, widths, strict=True)]
+    for place, line in enumerate(lines):
+        (say if place else heading)("  ".join(cells).format(*line).rstrip())
+
+
+def yes(flag: object) -> str:
+    return "yes" if flag else "no"
 
 
 def print_overview(fit: sttm.Fit) -> None:
@@ -58,33 +70,25 @@ def print_fit(fit: sttm.Fit) -> None:
     print_overview(fit)
     if not fit.has_states:
         return
-    following = fit.transition_matrix(endings=True).drop(columns="end")
-    width = label_width(fit)
-    title, ahead = "State".rjust(width), max(width + 7, 14)
-    heading(
-        f"{title}  Share (90%)   Agreed  Support  {'Likeliest next':{ahead}}  Ends  "
-        "Distinctive words"
-    )
-    for row in fit.state_summary().itertuples():
-        moves, share = following.loc[row.Index], (row.share, row.share_lower, row.share_upper)
+    following, rows = fit.transition_matrix(endings=True).drop(columns="end"), list[tuple]()
+    for x in fit.state_summary().itertuples():
+        moves, share = following.loc[x.Index], with_range(x.share, x.share_lower, x.share_upper)
         likeliest = f"{moves.idxmax()} ({percent(moves.max())})" if moves.max() > 1e-9 else "none"
-        say(
-            f"{row.Index:>{width}}  {with_range(*share):12}  {'yes' if row.agreed else 'no':6}  "
-            f"{percent(row.support):>7}  {likeliest:{ahead}}  {percent(row.end):>4}  "
-            f"{shorten(row.words, 54)}"
-        )
-    if fit.corpus.observations:
-        heading(f"{title}  Most telling of what is observed")
-        for state, levels in telling_levels(fit.numbered).items():
-            shown = (f"{x.variable} = {x.level} ({percent(x.probability)})" for x in levels)
-            say(f"{fit.state_labels[state]:>{width}}  {shorten(', '.join(shown), 92)}")
-    summaries = {"Topic": fit.topic_summary()}
-    summaries |= {"Subject": fit.subject_summary()} if fit.model.subjects else {}
-    for noun, summary in summaries.items():
-        heading(f"{noun}  Share  Identified  Distinctive words")
-        for row in summary.itertuples():
-            found, words = "yes" if row.identified else "no", shorten(with_channel(row), 70)
-            say(f"{row.Index:{len(noun)}}  {percent(row.share):>5}  {found:10}  {words}")
+        trust = yes(x.agreed), percent(x.support)
+        rows.append((x.Index, share, *trust, likeliest, percent(x.end), shorten(x.words, 54)))
+    print_table(">State|Share (90%)|Agreed|>Support|Likeliest next|>Ends|Distinctive words", rows)
+    told = {}
+    for state, levels in telling_levels(fit).items():
+        shown = (f"{x.variable} = {x.level} ({percent(x.probability)})" for x in levels)
+        told[fit.state_labels[state]] = shorten(", ".join(shown), 92)
+    if told:
+        print_table(">State|Most telling of what is observed", told.items())
+    for noun in ["Topic"] + ["Subject"] * bool(fit.model.subjects):
+        rows = [
+            (x.Index, percent(x.share), yes(x.identified), shorten(with_channel(x), 70))
+            for x in getattr(fit, f"{noun.lower()}_summary")().itertuples()
+        ]
+        print_table(f">{noun}|>Share|Identified|Distinctive words", rows)
     print_convergence(fit)
     print_verdict(fit)
 
@@ -101,7 +105,7 @@ def print_convergence(fit: sttm.Fit) -> None:
     families = families.drop(scalars["family"].unique())
     families.index = [f"{name} (worst of {n})" for name, n in families["quantities"].items()]
     rows = pd.concat([scalars, families]).rename_axis(None)
-    rows["passed"] = rows["passed"].map({True: "yes", False: "no"})
+    rows["passed"] = rows["passed"].map(yes)
     rows.loc[~rows["decisive"], "passed"] += "*"
     formats = {"mean": "{:.6g}", "sd": "{:.3g}", "mcse": "{:.2g}"}
     formats |= {"ess_bulk": "{:.0f}", "ess_tail": "{:.0f}", "r_hat": "{:.3f}", "passed": "{:3}"}

@@ -29,8 +29,8 @@ def plot_groups(fit: Fit, groups: Any, num_bins: int = 10) -> Picture:
         panels.append((stage, top, lines))
     axes = (
         f"Up: the state's share of {unit(fit)}s, on each panel's own scale. Across: position in "
-        f"the sequence. Bands are {defaults.INTERVAL:.0%} intervals, which may overlap where "
-        "groups do differ."
+        f"the sequence. Bands are {defaults.INTERVAL:.0%} intervals. They include doubt about the "
+        "states that all groups share, so they may overlap where groups do differ."
     )
     column = groups if isinstance(groups, str) else getattr(groups, "name", None)
     prefix = "" if column is None else f"{shorten(column, 20)} = "

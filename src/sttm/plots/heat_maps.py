@@ -51,7 +51,7 @@ def transition_map(fit: Fit, context: str | None = None) -> HeatMap:
     rows: list[Label | Stage] = [Label("", "start"), *stages(fit)]
     columns = [*rows[1:], Label("end")]
     return HeatMap(
-        "The chance, in percent, that the state of a row is followed by the state of a column, or "
+        "The chance that the state of a row is followed by the state of a column, or "
         "ends the sequence"
         + ("." if context is None else f", when any later document's context is {context}.")
         + shown_note(fit.num_states, "states"),
@@ -79,7 +79,7 @@ def topic_map(fit: Fit) -> HeatMap:
     order = np.lexsort((table.argmax(axis=1), topics.index // fit.model.num_topics))
     within = " in a channel" * bool(fit.corpus.channel_names)
     return HeatMap(
-        f"The share, in percent, of a state's words{within} that come from each topic."
+        f"The share of a state's words{within} that come from each topic."
         + shown_note(fit.num_states, "states")
         + shown_note(fit.corpus.num_channels * fit.model.num_topics, "topics", len(topics)),
         corner=("Topic", "State"),

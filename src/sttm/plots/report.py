@@ -13,6 +13,7 @@ from sttm.validation.agreement.support import LEAST_SUPPORT
 
 from .. import defaults
 from ..reading.account import column_names, describe
+from ..results.annotating import shares_by
 from ..results.fit import Fit
 from ..system.writing import PathLike, write_text
 from .charts import LEAST_DRAWS_PLOTTED, plot_rank, plot_trace
@@ -75,10 +76,8 @@ def _likely_breakdowns(fit: Fit, is_quoted: bool) -> list[pd.DataFrame]:
         likely += [name for name in few if (kept[name].values >= 0).mean() > 0.5]
     tables = list(map(fit.states_by, list(dict.fromkeys(likely))[:_MOST_BREAKDOWNS]))
     if not kept and 1 < corpus.num_contexts <= MOST_SHOWN:  # An older fit, or one of token lists.
-        values = np.take(corpus.context_names, corpus.contexts[corpus.source_rows.documents])
-        grouped = fit.state_probabilities().groupby(values)
-        tables.append(grouped.mean().rename_axis(roles.get("context", "context")).T)
-        tables[0].attrs["documents"] = grouped.size().to_dict()
+        codes = corpus.contexts[corpus.source_rows.documents]
+        tables.append(shares_by(fit, roles.get("context", "context"), corpus.context_names, codes))
     return tables
 
 
@@ -128,9 +127,8 @@ def _state_cards(
         if not breakdowns:
             return []
         counts = breakdowns[0].iloc[state] * pd.Series(breakdowns[0].attrs["documents"])
-        return list(
-            (counts / counts.sum()).nlargest(4, keep="all").loc[lambda x: x >= 0.005].items()
-        )
+        shares = (counts / counts.sum()).nlargest(4, keep="all")
+        return list(shares[shares >= 0.005].items())
 
     def likely_moves(state: int) -> list[tuple[Any, Any]]:
         """Those that are likeliest in any one context, in their order overall."""

@@ -61,6 +61,13 @@ def listed(names: Iterable[object]) -> str:
     return ", ".join(f"{name!r:.40}" for name in islice(filter(None, names), 30))
 
 
+def column_among(names: Iterable[Any], asked: str, owner: str, advice: str = "") -> Any:
+    if not (alike := [name for name in names if name_key(name) == name_key(asked)]):
+        has = listed(names) or "none"
+        raise InputError(f"{owner} has no column {asked!r:.40}. It has {has}.{advice}")
+    return asked if asked in alike else alike[0]
+
+
 def _can_be_typed(name: str) -> bool:
     return name.isprintable() and len(name) <= 100
 

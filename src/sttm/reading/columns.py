@@ -26,7 +26,7 @@ ROLES = "sequence", "text", "time", "context", "channel"
 NO_DOCUMENT = -1  # In place of the number of a row that only holds other columns.
 
 # Tried in turn when no time column is named, since row order is the riskier guess.
-_TIME_NAMES = ("time", "timestamp", "datetime", "createdat", "sentat", "timestampms", "date")
+TIME_NAMES = ("time", "timestamp", "datetime", "createdat", "sentat", "timestampms", "date")
 _DATE_NAME = re.compile(
     r"(?i:(?<![a-z])(?:date|day|datum|fecha|when|datetime|timestamp|(?:created|sent)[_ ]?at)"
     r"(?![a-z]))|[a-z]Date"
@@ -92,7 +92,7 @@ class Columns(NamedTuple):
         """
         keys = [name_key(name) for name in header]
         wanted = self.named
-        if self.time is None and (found := [name for name in _TIME_NAMES if name in keys]):
+        if self.time is None and (found := [name for name in TIME_NAMES if name in keys]):
             wanted["time"] = found[0]
         positions = {}
         for role, name in wanted.items():

@@ -79,7 +79,8 @@ def read_corpus(
         sequence: The column that says which sequence a document is in. Default "sequence".
         text: The column of text, or of token lists, which are left as they are. Default "text".
         messages: The field in which a record lists its messages, if that is not plain. The fields
-            of both are columns. A record is known by its id, and its messages keep their order.
+            of both are columns. A record is known by its id, and its messages keep their order
+            unless their times contradict it.
         time: The column of numbers or dates to sort by, or False for row order. By default
             "time", "timestamp", "datetime", "created_at", "sent_at", "timestamp_ms" or "date".
         context: A column, such as the speaker, whose values each get a transition table.

@@ -191,7 +191,7 @@ def _read_json(file: IO[str], source: str, columns: Columns) -> Table:
     top = list(islice(values, 2))
     if len(top) == 1 or is_one_chat([value for _, value in top], columns):
         whole = top[0][1] if len(top) == 1 else [value for _, value in chain(top, values)]
-        return read_records(enumerate(records_in(whole, source, columns), 1), source, columns)
+        top, values = [], enumerate(records_in(whole, source, columns), 1)
     return read_records(chain(top, values), source, columns)
 
 

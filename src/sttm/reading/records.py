@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
+import pandas as pd
+
 from sttm.model.errors import InputError
 
 from .advice import TEXT_NAMES, Unsettled, likely_columns, listed
 from .cells import cell_text, name_key, whole_characters
-from .columns import HEADER_SEARCH_ROWS, NO_DOCUMENT, Columns, Table, collect
+from .columns import HEADER_SEARCH_ROWS, NO_DOCUMENT, TIME_NAMES, Columns, Table, collect
 from .nesting import ID_NAMES, Fields, flattened, last_key, messages_field
 
 type Numbered = Iterator[tuple[int, Any]]
@@ -65,10 +67,7 @@ class _Header:
 
 def read_records(values: Numbered, source: str, columns: Columns, first: int = 1) -> Table:
     """Read numbered records. Messages are numbered from `first`, as those are."""
-    whole, top = (
-        columns.keys,
-        list(islice(values, HEADER_SEARCH_ROWS)),
-    )
+    whole, top = columns.keys, list(islice(values, HEADER_SEARCH_ROWS))
     are_lists = bool(top) and isinstance(top[0][1], list)
 
     def records(values: Iterable[Any]) -> Iterator[tuple[int, Fields]]:
@@ -76,10 +75,7 @@ def read_records(values: Numbered, source: str, columns: Columns, first: int = 1
             if not isinstance(value, list if are_lists else dict):
                 kind = "a list, as the first is" if are_lists else "a JSON object"
                 raise InputError(f"{source}, record {number}: {value!r:.40} is not {kind}.")
-            yield (
-                number,
-                {"messages": value} if isinstance(value, list) else flattened(value, whole),
-            )
+            yield number, {"messages": value} if are_lists else flattened(value, whole)
 
     head, rest = list(records(top)), records(values)
     sample = [fields for _, fields in head]
@@ -137,10 +133,14 @@ class _Messages:
         keys = {key for fields in messages for key in fields}
         header.begin(RECORD, [own for own, _ in parts], columns, shadowed=keys)
         header.begin("message", messages or [{"text": None}], columns)
+        times = [
+            header.names[header.places["message"][x]] for x in header.find("message", TIME_NAMES)
+        ]
+        self.guesses_time = columns.time is None and bool(times)
         self.columns = columns._replace(
             sequence=self._sequence(columns.sequence, talks),
             text=self._text(columns.text, messages),
-            time=columns.time or False,
+            time=times[0] if self.guesses_time else columns.time or False,
         )
 
     def _is_parallel(self, fields: Fields, key: str) -> bool:
@@ -217,6 +217,9 @@ class _Messages:
         table = collect(self.source, self.columns, self.header.names, self._rows(records))
         table.place, name = self.place, table.names["sequence"]
         table.few_valued.pop(RECORD, None)
+        if self.guesses_time and not self._goes_back(table.cells["time"]):
+            for role in [role for role in table.names if role.startswith(("time", "date"))]:
+                del table.names[role], table.cells[role]
         known = "its position, from 0" if name == RECORD else repr(name)
         table.notes.append(
             f"Each message in {self.field!r:.40} is a document, with its text in "
@@ -225,6 +228,13 @@ class _Messages:
         if empty := len(self.starts) - len({*self.starts, len(table.rows)}) + 1:
             table.notes.append(f"Records left out because they have no messages: {empty:,}.")
         return table
+
+    def _goes_back(self, cells: list[Any]) -> bool:
+        """Whether times contradict a list's order, as in exports that put the newest first."""
+        texts = pd.Series(list(map(cell_text, cells)), dtype=object)
+        if (times := pd.to_numeric(texts, errors="coerce")).isna().all():
+            times = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
+        return bool((times < times.shift()).drop(self.starts, errors="ignore").any())
 
     def _rows(self, records: Numbered) -> Numbered:
         header, count, owners = self.header, 0, dict[str, int]()

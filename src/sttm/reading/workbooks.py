@@ -89,21 +89,16 @@ def _read(
     beyond: dict[int, dict[int, Any]] = defaultdict(dict)
     rows = sheets[name](None if columns.keeps_rows else width)
     next(row for _, row in rows if columns.are_in(row))
-    table = collect(
-        source, columns, header[:width], _padded(rows, width, columns.keeps_rows, beyond)
-    )
+    rows = _padded(rows, width, columns.keeps_rows, beyond)
+    table = collect(source, columns, header[:width], rows)
     table.sheet = name
     if table.whole and beyond:
         frame, lines = table.whole
         allowance.require(8 * len(frame) * len(beyond))
         numbers = frame.index + table.rows[0] - lines[0]
-        more = {
-            f"column {get_column_letter(n)}": list(map(beyond[n].get, numbers))
-            for n in sorted(beyond)
-        }
-        table.whole = SourceRows(
-            pd.concat([frame, pd.DataFrame(more, dtype=object)], axis=1), lines
-        )
+        cells = pd.DataFrame(beyond, numbers, sorted(beyond), object).set_axis(frame.index)
+        cells = cells.rename(columns=get_column_letter).add_prefix("column ")
+        table.whole = SourceRows(pd.concat([frame, cells], axis=1), lines)
 
     # A program that writes the text "=1+1" to a workbook often makes it a formula with no value.
     texts, column = table.cells["text"], columns.locate(source, header)["text"]

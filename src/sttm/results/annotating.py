@@ -4,14 +4,12 @@ import inspect
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, cast
 
-import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from sttm.model.errors import InputError
 
-from ..reading.advice import listed
-from ..reading.cells import cell_text, name_key, natural
+from ..reading.advice import column_among
+from ..reading.cells import cell_text, natural
 from ..reading.corpus import read_corpus, read_source
 from ..reading.extras import SourceRows
 from ..reading.fitted import fitted_rows
@@ -42,9 +40,7 @@ class OnRows:
         if new:
             corpus, rows = read_source(table, options | {"like": fit.corpus}, keeps_rows=True)
             if rows is None:
-                raise InputError(
-                    "Lists of tokens have no rows to annotate. Use fit.predict(corpus)."
-                )
+                raise InputError("Lists of tokens have no rows to annotate. Use fit.predict.")
             return with_states(rows, fit.predict(corpus, filtered))
         if filtered:
             raise InputError("filtered=True is for new data. Add new=True.")
@@ -60,42 +56,33 @@ class OnRows:
         fit = cast("Fit", self)
         if table is None:
             kept = fit.corpus.columns
-            name = _among(
-                list(kept), column, "The fit keeps only columns with a few values, and has"
-            )
-            levels, values = kept[name]
+            name = column_among(kept, column, "The fit keeps only columns with a few values. It")
+            levels, codes = kept[name]
         else:
             rows, positions = fitted_rows(fit.corpus, table, {})
             frame = with_index(rows.frame)
-            name = _among(list(frame.columns), column, "The table has")
-            cells = cells_of(frame.iloc[rows.lines[positions], list(frame.columns).index(name)])
+            name = column_among(frame, column, "The table")
+            cells = cells_of(frame.iloc[rows.lines[positions], list(frame).index(name)])
             texts = list(map(cell_text, cells))
             levels = tuple(sorted(set(texts) - {""}, key=natural))
-            values = pd.Index(levels).get_indexer(texts)
-        probabilities, filled = fit.state_probabilities(), np.flatnonzero(values >= 0)
-        shape = len(levels), len(values)
-        members = sparse.csr_array((np.ones(len(filled)), (values[filled], filled)), shape)
-        sizes = np.bincount(values[filled], minlength=len(levels))
-        header = pd.Index(levels, name=name)[sizes > 0]
-        shares = (members @ probabilities.to_numpy())[sizes > 0].T / sizes[sizes > 0]
-        result = pd.DataFrame(shares, probabilities.columns, header)
-        result.attrs["documents"] = dict(zip(header, sizes[sizes > 0].tolist(), strict=True))
-        return result
+            codes = pd.Index(levels).get_indexer(texts)
+        return shares_by(fit, name, levels, codes)
 
 
-def _among(names: list[Any], asked: str, owner: str) -> Any:
-    alike = [name for name in names if name_key(name) == name_key(asked)]
-    if not alike:
-        raise InputError(f"{owner} no column {asked!r:.40}. It has {listed(names) or 'none'}.")
-    return asked if asked in alike else alike[0]
+def shares_by(fit: Fit, name: str, levels: Any, codes: Any) -> pd.DataFrame:
+    grouped = fit.state_probabilities().groupby(pd.Categorical.from_codes(codes, levels))
+    shares, sizes = grouped.mean().T, grouped.size()
+    shares.columns, shares.attrs["documents"] = (
+        pd.Index(list(sizes.index), name=name),
+        sizes.to_dict(),
+    )
+    return shares
 
 
 def with_states(rows: SourceRows, states: pd.DataFrame, more: Iterable[str] = ()) -> pd.DataFrame:
     """The source's rows, with the state, probability and `more` of each `row` of `states`."""
-    frame = rows.frame
-    added = states[["state", "probability", *more]].set_axis(
-        rows.lines[states["row"].to_numpy(int)]
-    )
+    frame, lines = rows.frame, rows.lines[states["row"].to_numpy(int)]
+    added = states[["state", "probability", *more]].set_axis(lines)
     if len(added) < len(frame):
         added = added.astype(dict.fromkeys(added.select_dtypes(int), "Int64"))
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +12,9 @@ from numpy.typing import NDArray
 from sttm.model.corpus import Corpus
 from sttm.model.errors import InputError, plural
 
+from ..reading.advice import column_among
 from ..reading.categories import MAY_BE_MISSING
-from ..reading.cells import cell_text, name_key, natural
+from ..reading.cells import cell_text, natural
 
 MAX_GROUPS = 20
 _WHOLE = re.compile(r"0*([0-9]+?)([.,]0+)?")
@@ -50,9 +52,7 @@ def grouping(corpus: Corpus, groups: Any) -> Grouping:
             f"{_some(both)}. A group holds whole sequences. For a column that varies within them, "
             "such as the speaker, see states_by."
         )
-    for label in (
-        label for label, size in zip(labels, np.bincount(codes + 1)[1:], strict=True) if size < 2
-    ):
+    for label in compress(labels, np.bincount(codes + 1)[1:] < 2):
         raise InputError(
             f"The group {label!r:.60} has one sequence, so nothing shows how its sequences vary. "
             "Join it to another, or leave its value blank."
@@ -70,12 +70,8 @@ def grouping(corpus: Corpus, groups: Any) -> Grouping:
 
 def _by_id(corpus: Corpus, groups: Any) -> pd.Series:
     if isinstance(groups, str):
-        kept = {name_key(name): column for name, column in corpus.columns.items()}
-        if not (column := corpus.columns.get(groups) or kept.get(name_key(groups))):
-            raise InputError(
-                f"The fit keeps no column {groups!r:.60}. It keeps: {_some(corpus.columns, 20)}. "
-                "Give the groups by sequence id: in a file, or in Python as a Series."
-            )
+        advice = " Give the groups by sequence id: in a file, or in Python as a Series."
+        column = corpus.columns[column_among(corpus.columns, groups, "The fit", advice)]
         ids = corpus.sequence_ids[corpus.document_sequences[corpus.source_rows.documents]]
         return pd.Series(pd.Categorical.from_codes(column.values, column.levels), ids)
     if isinstance(groups, Mapping):
@@ -100,11 +96,7 @@ def _are_row_numbers(index: pd.Index, corpus: Corpus) -> bool:
     if len(index) == len(corpus.source_rows.documents) > corpus.num_sequences:
         return True
     is_default = isinstance(index, pd.RangeIndex) and index.start == 0
-    return (
-        is_default
-        and len(index) <= corpus.num_sequences
-        and min(_places(index, corpus), default=0) < 0
-    )
+    return is_default and len(index) <= corpus.num_sequences and -1 in _places(index, corpus)
 
 
 def _places(ids: pd.Index, corpus: Corpus) -> NDArray[np.int64]:
@@ -135,9 +127,7 @@ def _levels(series: pd.Series) -> tuple[list[str], NDArray[np.int64]]:
             spellings.setdefault(_spelling(texts[code]), texts[code])
     labels = sorted(spellings.values(), key=natural)
     if isinstance(series.dtype, pd.CategoricalDtype) and series.cat.ordered:
-        labels = [
-            x for x in map(cell_text, series.cat.categories.tolist()) if x in spellings.values()
-        ]
+        labels = [x for x in map(cell_text, series.cat.categories.tolist()) if x in labels]
     if len(labels) > MAX_GROUPS:
         raise InputError(
             f"There are {len(labels):,} groups, past the limit of {MAX_GROUPS}: {_some(labels)}. "
@@ -180,6 +170,6 @@ def _seen(corpus: Corpus) -> Iterator[tuple[str, NDArray[Any], NDArray[Any]]]:
             yield f"the observed column {name!r}", documents, values
 
 
-def _some(values: Any, most: int = 3) -> str:
-    shown = [f"{cell_text(value)!r:.60}" for value in list(values)[:most]]
-    return ", ".join(shown + ["and more"] * (len(values) > most)) or "none"
+def _some(values: Any) -> str:
+    shown = [f"{cell_text(value)!r:.60}" for value in list(values)[:3]]
+    return ", ".join(shown + ["and more"] * (len(values) > 3)) or "none"

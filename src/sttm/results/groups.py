@@ -38,8 +38,8 @@ class ByGroup:
         """Differences between each two groups in shares of states and in transitions.
 
         The clearest come first. `p_adjusted` allows for all the rows: if groups are random, the
-        chance that any is at most 0.05 is at most 5%. Each interval is for its own row alone. Both
-        include the doubt about the documents' states.
+        chance that any is at most 0.05 is at most 5%. Each interval is for its own row alone. Doubt
+        about the documents' states widens it, but also shrinks the difference towards 0.
         """
         fit = cast("Fit", self)
         require_prob(prob)
@@ -192,5 +192,10 @@ def _note(fit: Fit, found: Grouping, num_rows: int, num_transitions: int) -> str
             " The groups differ in length, which alone changes the shares of states that open or "
             "close a sequence."
         )
-    note += " Doubt about documents' states shrinks differences towards 0."
+    if found.sizes.min() < min(30, found.sizes.max() / 2):
+        note += " If a small group's sequences vary far more than the others, p is too small."
+    note += (
+        " Doubt about documents' states shrinks differences towards 0, so a true difference may "
+        "well be larger than its interval says."
+    )
     return note + " The fit found no states, so report nothing." * (not fit.has_states)

@@ -108,13 +108,9 @@ class NumberedFit(Fit):
 class NamedFit(NumberedFit):
     """The same, with names in its tables."""
 
-    def __init__(self, unnamed: Fit, naming: Naming) -> None:
-        super().__init__(unnamed, naming)
-        self._numbered = NumberedFit(unnamed, naming)
-
-    @property
+    @cached_property
     def numbered(self) -> Fit:
-        return self._numbered
+        return NumberedFit(self.unnamed, self.naming)
 
     @cached_property
     def posterior(self) -> Posterior:  # type: ignore[override]

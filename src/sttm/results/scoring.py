@@ -185,10 +185,8 @@ class NewData:
         ending = np.eye(len(matrix) + 1)
         ending[:-1] = with_endings(matrix, end_shares(fitted))
         ahead = last @ np.linalg.matrix_power(ending, steps)[:-1]
-        rows, columns = (
-            sequence_index(known),
-            pd.RangeIndex(self.posterior.num_states, name="state"),
-        )
+        rows = sequence_index(known)
+        columns = pd.RangeIndex(self.posterior.num_states, name="state")
         if endings:
             return pd.DataFrame(summed(ahead[:, :-1]), rows, columns).assign(end=ahead[:, -1])
         table = pd.DataFrame(summed(last @ np.linalg.matrix_power(matrix, steps)), rows, columns)

@@ -58,9 +58,8 @@ class FitTables:
         """
         rows = self.corpus.source_rows
         ids = document_ids(self.corpus)["sequence"][rows.documents], rows.times
-        index = pd.MultiIndex.from_arrays(ids, names=["sequence", "time"])
-        if with_row:
-            index = pd.MultiIndex.from_frame(index.to_frame().assign(row=row_numbers(self.corpus)))
+        arrays = [*ids, row_numbers(self.corpus)][: 2 + with_row]
+        index = pd.MultiIndex.from_arrays(arrays, names=["sequence", "time", "row"][: len(arrays)])
         return pd.DataFrame(self._probabilities[rows.documents], index, self._states, copy=False)
 
     @labelled

@@ -34,11 +34,16 @@ except ImportError:
     class TransformerMixin: ...  # type: ignore[no-redef]
 
 
-_READING = (
-    *("text", "time", "context", "step", "channel", "observed", "form", "tokenizer", "lowercase"),
-    *("stop_words", "min_count", "max_share", "max_words"),
+_RUNNING = (
+    "model",
+    "sampler",
+    "num_chains",
+    "num_warmup",
+    "num_samples",
+    "num_runs",
+    "seed",
+    "workers",
 )
-_RUNNING = "sampler", "num_chains", "num_warmup", "num_samples", "num_runs", "seed", "workers"
 _ONE_ROW_EACH = (
     "Each sample must be a whole sequence, so that it has one target and falls in one fold. From "
     'a row for each document, make table.groupby("sequence").agg(list), and put y in that order.'
@@ -85,13 +90,14 @@ class StateFeatures(TransformerMixin, BaseEstimator):
         """Learn the vocabulary and the states from these sequences. `y` is not used."""
         records = _records(X)
         field = self._field(records)
-        options = {name: getattr(self, name) for name in _READING}
         filled = [records[place] for place in _filled(records, field)]
         if not filled:
             raise InputError("No sequence has a document, so there is nothing to fit.")
-        corpus = read_corpus(filled, sequence=RECORD, messages=field, **options)
-        running = {name: getattr(self, name) for name in _RUNNING}
-        self.fit_, self.field_ = fit(self.model, corpus, progress=False, **running), field
+        # With times left to a guess, one sample's could reorder another.
+        options = self.get_params(deep=False) | {"messages": field, "time": self.time or False}
+        running = {name: options.pop(name) for name in _RUNNING}
+        corpus = read_corpus(filled, sequence=RECORD, **options)
+        self.fit_, self.field_ = fit(corpus=corpus, progress=False, **running), field
         self.names_ = self.fit_.sequence_features(corpus.select([0])).columns.to_numpy(object)
         return self
 

@@ -409,10 +409,20 @@ def test_demo_recovers_the_simulated_states():
     assert f"{overlap.max().sum() / len(found):.1%} of all messages" in output
 
 
+LONGER = "--text said --states 6 --topics 6 --chains 2 --warmup 1000 --samples 20"
+
+
+@pytest.fixture(scope="module")
+def unbroken(first_run, tmp_path_factory):
+    out = tmp_path_factory.mktemp("unbroken")
+    run(f"fit {first_run[0] / 'chats.csv'} {LONGER} --out {out}")
+    return contents(out)
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 @pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
-def test_ctrl_c_or_a_kill_then_resume_equals_an_unbroken_run(name, ctrl_c):
-    line = "fit chats.csv --text said --states 6 --topics 6 --chains 2 --warmup 3000 --samples 20"
+def test_ctrl_c_or_a_kill_then_resume_equals_an_unbroken_run(name, ctrl_c, unbroken):
+    line = f"fit chats.csv {LONGER}"
     command = [sys.executable, "-m", "sttm", *line.split(), "--out", "broken"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while process.poll() is None and not Path("broken/fit.nc").exists():
@@ -431,10 +441,9 @@ def test_ctrl_c_or_a_kill_then_resume_equals_an_unbroken_run(name, ctrl_c):
     assert "sttm resume broken" in run("score broken chats.csv", status=2).stderr
 
     run("resume broken")
-    run(f"{line} --out unbroken")
     assert set(contents("broken")) == set(folder.FILES)
     for file in ("state_probabilities.csv", "diagnostics.csv", "annotated.csv"):
-        assert contents("broken")[file] == contents("unbroken")[file]
+        assert contents("broken")[file] == unbroken[file]
 
 
 def test_a_ctrl_c_that_python_drops_still_ends_the_command(monkeypatch, unraisable_ctrl_c):
@@ -474,4 +483,6 @@ def test_a_second_run_compiles_nothing():
         line = f"fit chats.csv --text said {QUICK} --samples 100 --out {out}"
         command = [sys.executable, "-c", COUNT_COMPILATIONS, *line.split()]
         result = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert result.stdout.splitlines()[-1] == "Compiled: []"
+        if (last := result.stdout.splitlines()[-1]) == "Compiled: []":
+            break  # Earlier tests have usually filled the cache.
+    assert last == "Compiled: []"

@@ -68,8 +68,10 @@ def test_cells_to_the_right_of_a_workbooks_header_are_kept(tmp_path):
         path := tmp_path / "a.xlsx", index=False, header=False
     )
     table = quick_fit(path).annotate(path)
-    assert table["column C"].tolist() == [None, 7, None]
-    assert table["column D"].tolist() == [None, None, "NB"]
+    assert table.filter(like="column").stack().dropna().to_dict() == {
+        (1, "column C"): 7,
+        (2, "column D"): "NB",
+    }
     assert table["state"].isna().tolist() == [False, True, False]
 
 

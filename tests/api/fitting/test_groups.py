@@ -85,6 +85,12 @@ def test_three_sequences_against_three_can_show_nothing(turning):
     assert "for want of a group: 54 sequences" in table.attrs["note"]
 
 
+def test_the_note_doubts_p_only_where_a_group_is_much_the_smaller(turning):
+    for size, is_doubted in ((10, True), (30, False)):
+        note = turning.compare_groups({n: n < size for n in range(60)}).attrs["note"]
+        assert ("p is too small" in note) == is_doubted
+
+
 def test_ids_and_labels_match_however_they_are_written(orders, turning):
     expected = turning.compare_groups({f"{n:03}": ["No", "Yes"][n % 2] for n in range(60)})
     untidy = pd.Series({n: ["No", "Yes"][n % 2] for n in range(59, -1, -1)} | {3: " yes", 99: "?"})
@@ -122,7 +128,7 @@ def test_states_over_time_are_the_shares_bin_by_bin(orders, turning):
         (pd.Series(["a", "b"] * 160), "indexed by row"),
         (pd.Series([["a"]] * 40), "not a list"),
         (list(HALVES), "come as a Series"),
-        ("outcome", "keeps no column 'outcome'"),
+        ("outcome", "has no column 'outcome'"),
     ],
 )
 def test_bad_groups_are_refused(fitted, groups, message):

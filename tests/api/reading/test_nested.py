@@ -67,7 +67,11 @@ SHAPES = {
     "an object of lists": [{"turns": {"utterance": x, "who": [1] * len(x)}} for x in CHATS],
     "text in both": [{"sequence": x[0], "text": "A title", "messages": turns(x)} for x in CHATS],
     "ids of messages": [
-        {"messages": [{"id": 1, "sequence": n, "time": -n, "text": t} for n, t in enumerate(x)]}
+        {
+            "messages": [
+                {"id": 1, "sequence": n, "time": n or None, "text": t} for n, t in enumerate(x)
+            ]
+        }
         for x in CHATS
     ],
 }
@@ -113,6 +117,16 @@ def test_a_name_in_both_is_the_messages_but_for_the_id(read):
     corpus = read(records, sequence="id", time="time", observed=["lang", "record.lang"])
     assert (corpus.sequence_ids.tolist(), texts_of(corpus)) == (["x", "y"], [["a", "b"]] * 2)
     assert [x.levels for x in corpus.observations] == [("fr",), ("en",)]
+
+
+@pytest.mark.parametrize("spelt", [int, str, "2024-01-{:02}T09:00Z".format])
+def test_a_list_keeps_its_order_unless_its_times_contradict_it(read, spelt):
+    chats = [[{"created_at": spelt(n), "text": t} for n, t in enumerate(x, 9)] for x in CHATS]
+    assert read([{"messages": x} for x in chats]).times.tolist() == [0, 1, 2, 0, 0, 1]
+    newest_first = [{"messages": x[::-1]} for x in chats]
+    corpus = read(newest_first)
+    assert texts_of(corpus) == CHATS and "newest first" in " ".join(corpus.notes)
+    assert texts_of(read(newest_first, time=False)) == [x[::-1] for x in CHATS]
 
 
 def test_a_parallel_list_is_a_column_and_an_empty_record_is_counted(read):
