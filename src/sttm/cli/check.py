@@ -27,9 +27,7 @@ _FOR_STEPS = {"cases", "tolerance", "seed"}
     help="Check the dict of this name, and not `conditionals` or `step`.",
 )
 @click.option(
-    "--step",
-    metavar="NAME",
-    help="Check the step of this name, and not `conditionals` or `step`.",
+    "--step", metavar="NAME", help="Check the step of this name, and not `conditionals` or `step`."
 )
 @click.option(
     "--max-configurations",

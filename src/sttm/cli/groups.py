@@ -72,10 +72,7 @@ def command(
             labels, codes, _ = grouping(fit.corpus, groups)
             pairs = zip(map(str, fit.corpus.sequence_ids), codes, strict=True)
             own = {"by": by, "groups": {key: labels[code] for key, code in pairs if code >= 0}}
-            stored = {
-                name: {"by": x.name, "groups": x.to_dict()} for name, x in _kept(place).items()
-            }
-            stored |= {path.name: own for path in paths}
+            stored = _kept(place) | {path.name: own for path in paths}
             write_text(json.dumps(stored), place / folder.GROUPS, overwrite=True)
     _print_findings(fit, table, by)
     if paths:
@@ -104,26 +101,24 @@ def read_groups(
 
 def refresh(fit: sttm.Fit, place: Path) -> None:
     """Write again the tables and pictures of groups that are still in the folder."""
-    for name, groups in _kept(place).items():
+    import pandas as pd
+
+    for name, kept in _kept(place).items():
+        groups = pd.Series(kept["groups"], name=kept["by"])
         if name.lower().endswith(".csv"):
             write_csv(fit.compare_groups(groups), place / name, overwrite=True)
         else:
             sttm.plot_groups(fit, groups).save(place / name, overwrite=True)
 
 
-def _kept(place: Path) -> dict[str, pd.Series]:
+def _kept(place: Path) -> dict[str, Any]:
     """The groups behind each file that `sttm groups` wrote in this folder."""
-    import pandas as pd
-
     if not (file := place / folder.GROUPS).exists():
         return {}
     try:
-        kept, present = json.loads(file.read_bytes()), {path.name for path in place.iterdir()}
-        return {
-            name: pd.Series(x["groups"], name=x["by"])
-            for name, x in kept.items()
-            if name in present
-        }
+        kept = json.loads(file.read_bytes())
+        present = sorted(kept.keys() & {path.name for path in place.iterdir()})
+        return {x: {"by": kept[x]["by"], "groups": {**kept[x]["groups"]}} for x in present}
     except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(
             f"{file} is damaged ({error}). Delete it, and run `sttm groups --overwrite` again."

@@ -51,14 +51,14 @@ def command(
         raise InputError("--next-context describes a forecast. Add --forecast.")
     if features + filtered + (forecast is not None) > 1:
         raise InputError("--features, --filtered and --forecast give different tables. Choose one.")
-    fit, is_by_row = folder.load_finished(place, out, overwrite), not (features or forecast)
-    corpus, rows = folder.read_like(fit, file, given, keeps_rows=is_by_row)
-    if is_by_row:
+    fit = folder.load_finished(place, out, overwrite)
+    corpus, rows = folder.read_like(fit, file, given, keeps_rows=not (features or forecast))
+    if features:
+        table = fit.sequence_features(corpus)
+    elif forecast is None:
         from .annotated import with_predictions
 
         table = with_predictions(rows, fit.predict(corpus, filtered=filtered))
-    elif features:
-        table = fit.sequence_features(corpus)
     else:
         table = fit.forecast(corpus, forecast, next_context).add_prefix("p_")
         table.insert(0, "state", [fit.state_labels[n] for n in table.to_numpy().argmax(axis=1)])

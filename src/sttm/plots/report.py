@@ -21,7 +21,7 @@ from .heat_maps import breakdown_map, largest_topics, topic_map, transition_map
 from .moves import MOST_CONTEXTS, InContext, move_table, moves_by_context
 from .overview import overview
 from .parts import telling_levels, unit
-from .picture import Picture, render
+from .picture import render
 from .stages import MOST_SHOWN, is_checked, stages
 from .states import plot_states, plot_timeline
 
@@ -83,6 +83,7 @@ def _likely_breakdowns(fit: Fit, is_quoted: bool) -> list[pd.DataFrame]:
 
 def _findings(fit: Fit, examples: list[Any], breakdowns: list[pd.DataFrame]) -> dict[str, Any]:
     contexts, column = moves_by_context(fit), column_names(fit.corpus).get("context", "context")
+    charts = [plot_trace, plot_rank] if fit.num_chains > 1 else [plot_trace]
     return {
         "diagnosis": fit.diagnose(),
         "is_checked": is_checked(fit),
@@ -101,14 +102,8 @@ def _findings(fit: Fit, examples: list[Any], breakdowns: list[pd.DataFrame]) -> 
         "transitions": transition_map(fit),
         "timeline": plot_timeline(fit),
         "mixtures": topic_map(fit),
-        "charts": _charts(fit),
+        "charts": [plot(fit) for plot in charts if fit.num_samples >= LEAST_DRAWS_PLOTTED],
     }
-
-
-def _charts(fit: Fit) -> list[Picture]:
-    if fit.num_samples < LEAST_DRAWS_PLOTTED:
-        return []
-    return [plot_trace(fit), plot_rank(fit)] if fit.num_chains > 1 else [plot_trace(fit)]
 
 
 def _state_cards(

@@ -19,6 +19,7 @@ _FORMS = {
     "length": "length",
     "position": "position in its sequence",
 }
+_quoted = "“{}”".format
 
 
 def describe(corpus: Corpus, quote: bool = True) -> list[tuple[str, str]]:
@@ -103,7 +104,3 @@ def _words(settings: Mapping[str, Any], split: bool, quote: bool) -> str:
     if settings.get("max_words"):
         cuts.append(f"all but the {settings['max_words']:,} commonest words")
     return " ".join([*rules, f"Dropped: {'; '.join(cuts)}." if cuts else "No word was dropped."])
-
-
-def _quoted(name: str) -> str:
-    return f"“{name}”"

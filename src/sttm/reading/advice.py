@@ -42,7 +42,8 @@ class Unsettled(InputError):
         """Options that work or, failing that, a sentence on what stopped the likeliest."""
         faults = []
         for choice in self.choices:
-            if choice.keys() <= earlier.keys() or not all(map(_can_be_typed, choice.values())):
+            can_be_typed = all(x.isprintable() and len(x) <= 100 for x in choice.values())
+            if choice.keys() <= earlier.keys() or not can_be_typed:
                 continue
             try:
                 attempt(tried := earlier | choice)
@@ -66,10 +67,6 @@ def column_among(names: Iterable[Any], asked: str, owner: str, advice: str = "")
         has = listed(names) or "none"
         raise InputError(f"{owner} has no column {asked!r:.40}. It has {has}.{advice}")
     return asked if asked in alike else alike[0]
-
-
-def _can_be_typed(name: str) -> bool:
-    return name.isprintable() and len(name) <= 100
 
 
 def likely_columns(header: Sequence[str], body: Sequence[Sequence[str]]) -> dict[str, list[str]]:

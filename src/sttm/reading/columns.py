@@ -43,6 +43,10 @@ _ERROR_CELL = re.compile(r"#(?:N/A|NAME\?|(?:REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC
 _MAY_SHARE = {("context", "channel"), ("channel", "observed"), ("time", "observed")}
 
 
+class MissingColumn(Unsettled):
+    header: list[str]
+
+
 class Columns(NamedTuple):
     """The names asked for. A time of None is looked for, and one of False means row order."""
 
@@ -121,7 +125,7 @@ class Columns(NamedTuple):
         """The error for a table that lacks a column. `start` is its header's row, if known."""
         filled = [[cell_text(cell) for cell in row] for row in rows]
         if not any(map(any, filled)):
-            return InputError(f"{source} is empty. It needs a header, and a row for each document.")
+            return InputError(f"{source} is empty. It needs a header, and rows below it.")
         # A title has one cell. A header may lack a name over an index column.
         widest = max(sum(map(bool, row)) for row in filled)
         least = max(widest / 2, min(widest, 2))
@@ -141,12 +145,14 @@ class Columns(NamedTuple):
         has_lists = any(isinstance(cell, list | np.ndarray) for row in rows for cell in row)
         nested = "If one lists a sequence's messages, name it with --messages. Otherwise say"
         say = nested if has_lists and "text" in absent else "Say"
-        return Unsettled(
+        error = MissingColumn(
             f"{source} has no column {' or '.join(map(repr, absent.values()))}. "
             f"Its columns are {listed(header)}. {say} which to use",
             absent,
             (x for x in choices if x.get("sequence", self.sequence) != x.get("text", self.text)),
         )
+        error.header = header
+        return error
 
 
 @dataclass

@@ -9,22 +9,8 @@ from sttm.model.errors import InputError
 
 from .advice import listed
 from .cells import cell_text, name_key
-from .columns import Columns, Table
+from .columns import Columns, MissingColumn, Table
 from .formats import read_file
-
-
-class _MissingError(InputError):
-    header: list[str]
-
-
-class _Columns(Columns):
-    def missing(
-        self, source: str, rows: Sequence[Sequence[object]], start: int | None = None
-    ) -> InputError:
-        filled = ([name for name in map(cell_text, row) if name] for row in rows)
-        error = _MissingError(f"{source} has no column {self.sequence!r:.40}.")
-        error.header = max(filled, key=len, default=[])  # A title has fewer cells.
-        return error
 
 
 def read_lookup(
@@ -41,7 +27,7 @@ def read_lookup(
     """
 
     def read(key: str, other: str, most_rows: int | None = None) -> Table:
-        columns = _Columns(key, other, time=False, most_rows=most_rows)
+        columns = Columns(key, other, time=False, most_rows=most_rows)
         return read_file(path, columns, encoding, sheet)
 
     def refusal(problem: str) -> InputError:
@@ -49,7 +35,7 @@ def read_lookup(
 
     try:
         header = list(map(cell_text, read(keys[0], value or keys[0], most_rows=1).header))
-    except _MissingError as error:
+    except MissingColumn as error:
         header = error.header
     present = {name_key(name) for name in header}
     if not (key := next((key for key in keys if name_key(key) in present), None)):

@@ -69,12 +69,13 @@ def read_records(values: Numbered, source: str, columns: Columns, first: int = 1
     """Read numbered records. Messages are numbered from `first`, as those are."""
     whole, top = columns.keys, list(islice(values, HEADER_SEARCH_ROWS))
     are_lists = bool(top) and isinstance(top[0][1], list)
+    kind: Any = list if are_lists else dict
 
     def records(values: Iterable[Any]) -> Iterator[tuple[int, Fields]]:
         for number, value in values:
-            if not isinstance(value, list if are_lists else dict):
-                kind = "a list, as the first is" if are_lists else "a JSON object"
-                raise InputError(f"{source}, record {number}: {value!r:.40} is not {kind}.")
+            if not isinstance(value, kind):
+                wanted = "a list, as the first is" if are_lists else "a JSON object"
+                raise InputError(f"{source}, record {number}: {value!r:.40} is not {wanted}.")
             yield number, {"messages": value} if are_lists else flattened(value, whole)
 
     head, rest = list(records(top)), records(values)

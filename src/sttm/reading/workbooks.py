@@ -50,7 +50,7 @@ def read_workbook(path: Path, columns: Columns, sheet: str | None, allowance: Al
     with path.open("rb") as file, warnings.catch_warnings(action="ignore", category=UserWarning):
         try:
             sheets = _streamed_sheets(file, formulas=False) or _loaded_sheets(file, allowance)
-            table = _read(file, str(path), sheets, columns, sheet, allowance)
+            table = _read(file, allowance, sheets, columns, sheet)
         except CalamineError as error:
             raise InputError(
                 f"{path} is damaged, or is not what its name says, or has a stray cell far from "
@@ -63,13 +63,9 @@ def read_workbook(path: Path, columns: Columns, sheet: str | None, allowance: Al
 
 
 def _read(
-    file: IO[bytes],
-    source: str,
-    sheets: dict[str, Sheet],
-    columns: Columns,
-    sheet: str | None,
-    allowance: Allowance,
+    file: IO[bytes], room: Allowance, sheets: dict[str, Sheet], columns: Columns, sheet: str | None
 ) -> Table:
+    source = str(room.path)
     if sheet is not None and sheet not in sheets:
         raise InputError(f"{source} has no sheet {sheet!r}. Its sheets are {list(sheets)}.")
     tops = {
@@ -94,7 +90,7 @@ def _read(
     table.sheet = name
     if table.whole and beyond:
         frame, lines = table.whole
-        allowance.require(8 * len(frame) * len(beyond))
+        room.require(8 * len(frame) * len(beyond))
         numbers = frame.index + table.rows[0] - lines[0]
         cells = pd.DataFrame(beyond, numbers, sorted(beyond), object).set_axis(frame.index)
         cells = cells.rename(columns=get_column_letter).add_prefix("column ")

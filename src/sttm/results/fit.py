@@ -1,7 +1,7 @@
 """The result of a fit."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -46,6 +46,7 @@ class Fit(FitTables, NewData, OnRows, ByGroup):
     """
 
     naming: Naming | None = None
+    _placed: Mapping[int, str] = {}
 
     def __init__(
         self, recorder: Recorder, records: list[Record], short_runs: Run | None = None
@@ -106,7 +107,7 @@ class Fit(FitTables, NewData, OnRows, ByGroup):
     @property
     def state_names(self) -> dict[int, str]:
         """The names, by the states' numbers in the unnamed fit."""
-        return {}
+        return dict(self._placed)
 
     @property
     def lost_names(self) -> str:
@@ -116,12 +117,16 @@ class Fit(FitTables, NewData, OnRows, ByGroup):
     @property
     def state_labels(self) -> tuple[Any, ...]:
         """What tables call each state, in order. Arrays, such as `modal_states`, index this."""
-        return tuple(range(self.num_states))
+        return tuple(dict.fromkeys(self._fitted_labels))
 
     @property
     def state_numbers(self) -> tuple[int, ...]:
         """The number of each of those in the unnamed fit, or the least if several are joined."""
-        return tuple(range(self.num_states))
+        return tuple(map(self._fitted_labels.index, self.state_labels))
+
+    @property
+    def _fitted_labels(self) -> Sequence[Any]:
+        return range(self.num_states)
 
     @property
     def numbered(self) -> Fit:

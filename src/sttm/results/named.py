@@ -31,18 +31,6 @@ class NumberedFit(Fit):
         return self.unnamed
 
     @property
-    def state_names(self) -> dict[int, str]:
-        return dict(self._placed)
-
-    @property
-    def state_labels(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self._fitted_labels))
-
-    @property
-    def state_numbers(self) -> tuple[int, ...]:
-        return tuple(map(self._fitted_labels.index, self.state_labels))
-
-    @property
     def has_states(self) -> bool:
         return self.unnamed.has_states
 
@@ -61,7 +49,7 @@ class NumberedFit(Fit):
         ) * bool(lost)
 
     @cached_property
-    def _placed(self) -> dict[int, str]:
+    def _placed(self) -> dict[int, str]:  # type: ignore[override]
         return self.naming.placed(self.unnamed.posterior)
 
     @cached_property
@@ -115,10 +103,6 @@ class NamedFit(NumberedFit):
     @cached_property
     def posterior(self) -> Posterior:  # type: ignore[override]
         return self.numbered.posterior
-
-    @cached_property
-    def _probabilities(self) -> Floats:
-        return self.numbered._probabilities
 
     @cached_property
     def _diagnosis(self) -> Diagnosis:

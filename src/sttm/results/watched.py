@@ -39,10 +39,7 @@ def watched_draws(posterior: Posterior) -> Draws:
         documents=posterior.recorder.watchlist.documents,
         transitions=watched(TRANSITIONS),
         texts=[
-            Text(
-                watched(x.state_topics),
-                watched(x.topic_words, corpus.word_keys[x.words(corpus)]),
-            )
+            Text(watched(x.state_topics), watched(x.topic_words, corpus.word_keys[x.words(corpus)]))
             for x in model.texts
         ],
         emitted=emitted,
