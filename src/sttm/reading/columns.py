@@ -192,7 +192,8 @@ class Table:
                 role,
                 values.index(""),
                 f"the cell is empty. Every document needs its {role}: "
-                "fill it in (merged cells too), or delete the row if it is not a document.",
+                "fill it in (merged cells too), or delete the row if it is not a document."
+                + " If the rows are in order, use --row-order." * (role == "time"),
             )
         return values
 

@@ -127,6 +127,9 @@ def test_a_list_keeps_its_order_unless_its_times_contradict_it(read, spelt):
     corpus = read(newest_first)
     assert texts_of(corpus) == CHATS and "newest first" in " ".join(corpus.notes)
     assert texts_of(read(newest_first, time=False)) == [x[::-1] for x in CHATS]
+    chats[1][0]["created_at"] = None
+    with pytest.raises(sttm.InputError, match="record 2, message 1.*--row-order"):
+        read(newest_first)
 
 
 def test_a_parallel_list_is_a_column_and_an_empty_record_is_counted(read):
