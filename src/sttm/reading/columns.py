@@ -193,7 +193,8 @@ class Table:
                 values.index(""),
                 f"the cell is empty. Every document needs its {role}: "
                 "fill it in (merged cells too), or delete the row if it is not a document."
-                + " If the rows are in order, use --row-order." * (role == "time"),
+                + " If the rows are in order, use --row-order."
+                * (role == "time"),
             )
         return values
 
