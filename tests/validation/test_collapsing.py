@@ -1,6 +1,7 @@
 """Models inside the class match quadrature of NumPyro's own density. The rest are refused."""
 
 from fractions import Fraction
+from functools import partial
 from itertools import product
 from math import comb, fsum, log
 
@@ -63,13 +64,13 @@ def masked_scan():
     scan(step, jnp.int32(0), jnp.array([0, -1, 1]))
 
 
-def parameters_inside_scan():
+def parameters_inside_scan(reverse=False):
     def step(previous, seen):
         p = sample("p", dist.Beta(1.0 + previous, 2.0))
         sample("x", dist.Bernoulli(p), obs=seen)
         return sample("s", dist.Bernoulli(p)), None
 
-    scan(step, 0, jnp.array([0, 1]))
+    scan(step, 0, jnp.array([0, 1]), reverse=reverse)
 
 
 def branches():
@@ -189,7 +190,7 @@ def integrate(model, posterior):
             return weight * jnp.exp(log_density(model, (), {}, latents | parameters)[0])
 
     latents = {name: x.astype(np.int32) for name, x in posterior.configurations().items()}
-    if model is parameters_inside_scan:
+    if getattr(model, "func", model) is parameters_inside_scan:
         latents = posterior.configurations()
     with jax.enable_x64():
         everywhere = jax.jit(jax.vmap(jax.vmap(density, (None, 0, 0)), (0, None, None)))
@@ -201,6 +202,14 @@ def test_joint_matches_quadrature(name):
     posterior = exact_posterior(SUPPORTED[name])
     joint = posterior.probabilities * np.exp(posterior.log_evidence)
     assert np.allclose(joint, integrate(SUPPORTED[name], posterior), rtol=1e-11, atol=0)
+
+
+@pytest.mark.filterwarnings("ignore:scan.reverse=True")
+def test_a_reversed_scan_has_its_sites_in_the_order_of_its_steps():
+    backwards = exact_posterior(parameters_inside_scan, True)
+    joint = backwards.probabilities * np.exp(backwards.log_evidence)
+    integrated = integrate(partial(parameters_inside_scan, True), backwards)
+    assert np.allclose(joint, integrated, rtol=1e-11, atol=0)
 
 
 def test_a_site_fixed_by_the_user_is_observed():
@@ -400,11 +409,6 @@ REFUSED = {
     "range from a latent": (range_from_a_latent, "n", "range of"),
     "subsampled": (lambda: plate("item", 6, subsample_size=2), "item", "subsamples"),
     "renamed": (handlers.scope(handlers.seed(masked_scan, 0), "outer"), "s", "renamed"),
-    "reversed latent": (
-        in_a_scan(lambda t: sample("z", dist.Bernoulli(0.2 + t / 2)), reverse=True),
-        *("z", "reverse=True"),
-    ),
-    "reversed parameter": (in_a_scan(prior_for_each_step, reverse=True), "t", "reverse=True"),
     "sample_shape in a scan": (
         in_a_scan(lambda t: prior_for_each_step(t, sample_shape=(2,))),
         *("t", "more axes"),

@@ -79,7 +79,7 @@ def _mapped(tree: Any, change: Callable[..., Any]) -> Any:
     kind = type(tree)
     if isinstance(tree, tuple):
         return getattr(kind, "_make", kind)(_mapped(x, change) for x in tree)
-    if kind is dict or hasattr(tree, "columns"):
+    if kind is dict or hasattr(kind, "columns"):
         return kind({key: _mapped(tree[key], change) for key in tree.keys()})  # noqa: SIM118
     if hasattr(tree, "to_numpy"):  # A Series.
         return kind(change(tree.to_numpy()))

@@ -18,8 +18,6 @@ _GIVEN_AS_LOGS = dist.Unit, dist.BernoulliLogits, dist.BinomialLogits
 
 # Readings that refuse the model if they are true at any configuration.
 REFUSALS = {
-    "reordered": "is in a scan with reverse=True, where NumPyro takes values in one order and "
-    "records them in the other. Scan forwards over the reversed data.",
     "out of range": "is a DiscreteUniform whose range widens as another latent site rises. Give it "
     "its widest range, and rule values out with numpyro.factor.",
     "not on (0, 1)": "is a continuous latent variable (Uniform) whose bounds are not 0 and 1. Draw "
@@ -57,14 +55,14 @@ def describe_unknown(message: dict[str, Any]) -> Unknown:
     return Unknown(shape, "discrete", int(high) + 1, masked)
 
 
-def read_site(message: dict[str, Any], unknown: Unknown | None, given: Any, free: bool) -> Reading:
+def read_site(message: dict[str, Any], unknown: Unknown | None, free: bool) -> Reading:
     """What the site's family reads from it, and any of these:
 
     log_fixed: a log density that must not involve the parameters.
     active: whether each latent variable is unmasked.
     The keys of `REFUSALS`.
 
-    `given` is the value that was substituted, and `free` says that the site uses no parameter.
+    `free` says that the site uses no parameter.
     """
     if message["scale"] is not None:
         raise UnsupportedModelError(
@@ -74,8 +72,6 @@ def read_site(message: dict[str, Any], unknown: Unknown | None, given: Any, free
     site, reading = Site.unwrap(message), {}
     if is_in_scan(message):
         _require_stackable(message, site.base)
-        if unknown:
-            reading["reordered"] = (site.value != given).any()
     if unknown and unknown.kind != "discrete":
         return reading | FAMILY_OF[unknown.kind].read_prior(site)
 

@@ -129,9 +129,7 @@ class TracedModel:
                 values |= zip(variable, arrays, strict=True)
                 model = handlers.substitute(self._model, data=values)
                 return {
-                    name: read_site(
-                        site, self._unknowns.get(name), values.get(name), name in self._free
-                    )
+                    name: read_site(site, self._unknowns.get(name), name in self._free)
                     for name, site in handlers.trace(model).get_trace(*self._args).items()
                     if site["type"] == "sample"
                 }
@@ -163,8 +161,8 @@ class TracedModel:
         self.uses: dict[str, Uses] = {}
         self._slopes: list[tuple[str, str, str]] = []  # a site, a reading and a parameter
         for name, reading in readings.items():
-            # These two hold the value of a parameter, or repeat what another reading holds.
-            reading = {key: x for key, x in reading.items() if key not in ("reordered", "total")}
+            # The total repeats what another reading holds.
+            reading = {key: x for key, x in reading.items() if key != "total"}
             self.uses[name] = frozenset().union(*reading.values())
             for key, uses in sorted(reading.items(), key=lambda item: item[0] not in _ROLES):
                 if self._check_uses(name, key, uses):

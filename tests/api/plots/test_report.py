@@ -108,7 +108,8 @@ def test_text_with_no_states_has_a_short_page(chats, judged, tmp_path, monkeypat
 
 def test_a_pooled_report_says_what_is_traced_and_smooths_once(tmp_path, monkeypatch):
     corpus, calls = sttm.read_corpus(sttm.simulate_chats(40)), []
-    options = {"num_chains": 2, "num_warmup": 0, "num_samples": 10, "num_runs": 16}
+    monkeypatch.setattr("sttm.run.short_runs._are_needed", lambda chains: True)
+    options = {"num_chains": 2, "num_warmup": 2, "num_samples": 10, "num_runs": 16}
     fit = sttm.fit(sttm.STTM(8, 8), corpus, **options)
     smooth = fit.posterior.probabilities
     monkeypatch.setattr(
