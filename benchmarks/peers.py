@@ -1,6 +1,5 @@
 """sttm against its peers, each set up as its own users would. Every function yields table rows."""
 
-import math
 import time
 from functools import partial
 
@@ -12,13 +11,11 @@ from numpyro.infer import MCMC, NUTS, init_to_value
 
 import sttm
 from benchmarks import protocol
-from benchmarks.timing import Row, side_by_side
-from sttm import defaults
+from benchmarks.timing import Row, cycle, side_by_side
 from sttm.model import marginal_model
 from sttm.model.counts import count
 from sttm.model.likelihood import sequence_log_likelihoods, state_probabilities
 from sttm.samplers import BlockedGibbs, CollapsedGibbs
-from sttm.samplers.blocked.glide import sweeps_between_glides
 from sttm.validation.convergence import load_arviz
 
 BURN_IN = 100
@@ -50,19 +47,13 @@ def against_tomotopy(name, corpus):
             for _ in range(10):
                 chain.sweep()
 
-        scale, draws = 1e8 / corpus.num_tokens, _draws_to_time(fit)
+        scale = 1e8 / corpus.num_tokens
+        draws = cycle(BlockedGibbs(model).restore(corpus, fit.records[0].snapshot), least=200)
         before, own = side_by_side(peer, sweeps, repeats=3) * scale
         yield Row(f"Collapsed sweep, K {topics}", name, own, before, "ns a token")
         own, after = side_by_side(partial(fit.resume, draws), peer, repeats=1) * scale
         other = (before + after) / 2
         yield Row(f"Default draw, K {topics}", name, own * 10 / draws, other, "ns a token")
-
-
-def _draws_to_time(fit):
-    """A whole number of the waits between glides, or a default run's draws if those are fewer."""
-    chain = BlockedGibbs(fit.model).restore(fit.corpus, fit.records[0].snapshot)
-    wait = sweeps_between_glides(chain, chain.channels[0])
-    return min(wait * math.ceil(100 / wait), defaults.NUM_SAMPLES)
 
 
 def against_nuts():

@@ -8,7 +8,7 @@ from numpyro.infer import MCMC
 
 import sttm
 from benchmarks import protocol
-from benchmarks.timing import Row, side_by_side
+from benchmarks.timing import Row, mean_sweeps, side_by_side
 from sttm.samplers import BlockedGibbs, UncollapsedGibbs
 
 MODEL = sttm.STTM(protocol.STATES, 50)
@@ -49,7 +49,7 @@ def under_numpyro(name, corpus):
 def ten_times_the_data(name, corpus):
     larger = corpus.select(np.tile(np.arange(corpus.num_sequences), 10))
     chains = [BlockedGibbs(MODEL).start(each, 0, 1) for each in (larger, corpus)]
-    seconds = side_by_side(*(chain.sweep for chain in chains), repeats=21)
+    seconds = mean_sweeps(*chains)
     costs = 1e9 * seconds / [larger.num_tokens, corpus.num_tokens]
     yield Row("Default sweep on ten copies, against one", name, *costs, "ns a token")
 
@@ -65,6 +65,6 @@ def on_the_device(name, corpus):
                 default.sweep()
             chain = UncollapsedGibbs(model).start(larger, 0, 0, default.configuration())
             chain.sweep()
-            costs = 1e3 * side_by_side(chain.sweep, default.sweep, repeats=7)
+            costs = 1e3 * mean_sweeps(chain, default, repeats=1)
             measure = f"Uncollapsed on {jax.devices()[0].device_kind}, K {topics}"
             yield Row(measure, f"{name} x {copies}", *costs, "ms a sweep")

@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 import sttm
-from benchmarks.timing import side_by_side
+from benchmarks.timing import mean_sweeps
 from sttm.samplers import BlockedGibbs, CollapsedGibbs, UncollapsedGibbs
 
 # name: (sequence lengths, tokens a document, words, states), all with 50 topics
@@ -52,7 +52,9 @@ def main(paths):
             settled.sweep()
         kernels = BlockedGibbs, CollapsedGibbs, UncollapsedGibbs
         chains = [kernel(model).start(corpus, 0, 0, settled.configuration()) for kernel in kernels]
-        costs = side_by_side(*(chain.sweep for chain in chains)) * 1e9 / corpus.num_tokens
+        for chain in chains:
+            chain.sweep()  # This compiles.
+        costs = mean_sweeps(*chains, repeats=1) * 1e9 / corpus.num_tokens
         cells = " | ".join(f"{cost:,.0f}" for cost in costs)
         print(f"| {name} | {corpus.num_tokens:,} | {cells} |", flush=True)
 

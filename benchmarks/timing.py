@@ -1,9 +1,12 @@
 """Timings taken in turn, so that a noisy machine treats every contestant alike."""
 
+import math
 import time
 from typing import NamedTuple
 
 import numpy as np
+
+from sttm.samplers.blocked.glide import glide_now_and_then, sweeps_between_glides
 
 
 class Row(NamedTuple):
@@ -29,3 +32,19 @@ def side_by_side(*steps, repeats=5):
         steps[number]()
         seconds[repeat, number] = time.perf_counter() - began
     return np.median(seconds, axis=0)
+
+
+def cycle(chain, least=12):
+    """So many sweeps that each move has its due share of them, or else a default run's."""
+    if glide_now_and_then not in getattr(chain, "moves", ()):
+        return least
+    wait = sweeps_between_glides(chain, chain.channels[0])
+    return min(wait * math.ceil(least / wait), 1000)
+
+
+def mean_sweeps(*chains, repeats=3):
+    """The seconds of each chain's mean sweep."""
+    lengths = list(map(cycle, chains))
+    pairs = zip(chains, lengths, strict=True)
+    steps = (lambda c=chain, n=length: [c.sweep() for _ in range(n)] for chain, length in pairs)
+    return side_by_side(*steps, repeats=repeats) / lengths

@@ -69,7 +69,8 @@ def read_site(message: dict[str, Any], unknown: Unknown | None, free: bool) -> R
             message["name"],
             "is scaled or subsampled, so its density is not that of a draw from the model.",
         )
-    site, reading = Site.unwrap(message), {}
+    site = Site.unwrap(message)
+    reading: Reading = {}
     if is_in_scan(message):
         _require_stackable(message, site.base)
     if unknown and unknown.kind != "discrete":
