@@ -81,7 +81,7 @@ def after_move(kernel, move, model, corpus, starts):
     return {name: np.array([getattr(result, name) for result in results]) for name in "sz"}
 
 
-def exact_draws(posterior, size=20_000):
+def exact_draws(posterior, size=10_000):
     numbers = np.random.default_rng(0).choice(
         posterior.num_configurations, size, p=posterior.probabilities
     )

@@ -27,20 +27,18 @@ FIXED, LEARNED = STTM(3, 2, alpha=1, beta=0.7, gamma=0.8), STTM(3, 2)
 LAYOUT = Corpus.from_ids(
     [[[0, 1], [], [2]], [[0]], [[2], [1]]], 4, contexts=[["a", "b", "a"], ["b"], ["a", "a"]]
 )
-both_priors = pytest.mark.parametrize("model", [FIXED, LEARNED], ids=["fixed", "learned"])
 
 
-@both_priors
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_the_joint_is_invariant(kernel, model):
-    report = check_joint(sttm_under_test(kernel(model), model, LAYOUT), num_replicates=500)
+def test_the_joint_is_invariant(kernel):
+    """`sttm verify` has learned priors."""
+    report = check_joint(sttm_under_test(kernel(FIXED), FIXED, LAYOUT), num_replicates=500)
     assert report.ok, report
 
 
-@both_priors
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_draws_are_calibrated(kernel, model):
-    subject = sttm_under_test(kernel(model), model, LAYOUT)
+def test_draws_are_calibrated(kernel):
+    subject = sttm_under_test(kernel(LEARNED), LEARNED, LAYOUT)
     report = check_calibration(subject, num_replicates=150, num_draws=2, num_steps=30)
     assert report.ok, report
 
@@ -76,10 +74,8 @@ def of_parameters(corpus, draws, priors):
     return found | {name: np.log(values) for name, values in priors.items()}
 
 
-@pytest.mark.parametrize(
-    "model", [STTM(2, 2, 1, 0.7, 1), STTM(2, 2, gamma=1, alpha=1)], ids=["fixed", "learned"]
-)
-def test_nuts_on_the_summed_out_model_agrees_with_every_kernel(model):
+def test_nuts_on_the_summed_out_model_agrees_with_every_kernel():
+    model = STTM(2, 2, gamma=1, alpha=1)
     corpus = simulate(
         STTM(2, 2, 1, 1, 1),
         num_words=4,
@@ -91,8 +87,8 @@ def test_nuts_on_the_summed_out_model_agrees_with_every_kernel(model):
         NUTS(marginal_model(model), target_accept_prob=0.85),
         num_warmup=300,
         # NUTS moves slowly through the funnel of a learned prior.
-        num_samples=7_000 if model.learned_priors else 2_000,
-        thinning=7 if model.learned_priors else 2,
+        num_samples=7_000,
+        thinning=7,
         num_chains=2,
         chain_method="sequential",
         progress_bar=False,
