@@ -80,3 +80,12 @@ def test_printable_text_has_no_control_code_and_loses_no_letter(text):
     shown = printable(text)
     assert not any(c < " " and c not in "\t\n" or "\x7f" <= c < "\xa0" for c in shown)
     assert shown == text or not text.isprintable()
+
+
+def test_a_long_table_is_written_whole(tmp_path):
+    size = 70_000
+    table = pd.DataFrame({"id": [f"a,{n}" for n in range(size)], "p": [n / 8 for n in range(size)]})
+    table.loc[size - 1, "p"] = float("nan")
+    sttm.write_csv(table, tmp_path / "long.csv")
+    assert pd.read_csv(tmp_path / "long.csv").equals(table)
+    assert (tmp_path / "long.csv").read_text().endswith(",\n")

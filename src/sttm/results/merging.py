@@ -48,8 +48,10 @@ class MergedPosterior(Posterior):
     def best_paths(self, corpus: Corpus, is_fitted: bool = False) -> NDArray[Any]:
         return self.unions[self.fitted.best_paths(corpus, is_fitted)]
 
-    def under_each_run(self, function: Callable[[Arrays], Floats]) -> Iterator[Floats]:
-        return self.fitted.under_each_run(function)
+    def under_each_run(
+        self, function: Callable[[Arrays], Floats], bytes_each: int = 1
+    ) -> Iterator[Floats]:
+        return self.fitted.under_each_run(function, bytes_each)
 
     def numbered_like_the_pool(self, number: int) -> AlignedChain:
         return _merged(self.fitted.numbered_like_the_pool(number), self.unions)

@@ -124,8 +124,11 @@ class Posterior:
         if self.short_runs is None:
             return ChainPool(self.chains, self.leader, watched, plan.num_draws - plan.num_dropped)
         recorder, records = self.short_runs
-        batches = [StoredChain.of(recorder, record) for record in records]
-        return ShortRunPool(StoredChain.joined(batches), watched, self.matchings)
+        runs = StoredChain.joined([StoredChain.of(recorder, record) for record in records])
+        # These are most of a large fit's memory, so the batches give up their own copies.
+        for record, states in zip(records, np.split(runs.states, len(records)), strict=True):
+            record.series["full"].arrays["states"] = states
+        return ShortRunPool(runs, watched, self.matchings)
 
     @property
     def pooled(self) -> list[AlignedChain]:
@@ -150,7 +153,9 @@ class Posterior:
         reported = self.pool.watched_in(self.pooled)
         return judge(watched_draws(self), self.leader, reference, reported, plan.max_draws or 0)
 
-    def under_each_run(self, function: Callable[[Arrays], Floats]) -> Iterator[Floats]:
+    def under_each_run(
+        self, function: Callable[[Arrays], Floats], bytes_each: int = 1
+    ) -> Iterator[Floats]:
         """A function of each short run's own mean parameters, if the pool has any.
 
         Runs put the borders of a state in different places, so their mean would blur it.
@@ -160,7 +165,7 @@ class Posterior:
         runs = self.pool.matched
         rows = [slice(row, row + 1) for row in range(len(runs.labels))]
         return on_threads(
-            lambda x: function(runs.mean_over(x) | runs.stored.subject_means(x)), rows
+            lambda x: function(runs.mean_over(x) | runs.stored.subject_means(x)), rows, bytes_each
         )
 
     def probabilities(
@@ -170,6 +175,7 @@ class Posterior:
 
         Unless it `is_fitted`, its sequences' subjects are integrated out.
         """
+        size = 8 * corpus.num_documents * self.num_states
         particles = likelihood.NUM_PARTICLES if self.pool.chains else FEW_PARTICLES
 
         def given(means: Arrays) -> Floats:
@@ -179,10 +185,10 @@ class Posterior:
         if self.pool.chains:
             # Chains number their subjects differently, so only their results can be averaged.
             sets = [c.parameters for c in self.pooled] if self.model.subjects else [self.means]
-            return reduce(iadd, on_threads(given, sets)) / len(sets)
+            return reduce(iadd, on_threads(given, sets, size)) / len(sets)
         # A run's stray state abstains, unless no run has another for that document.
         weights = self.pooled[0].has + 1e-9
-        total = reduce(iadd, map(imul, self.under_each_run(given), weights))
+        total = reduce(iadd, map(imul, self.under_each_run(given, size), weights))
         total /= total.sum(axis=1, keepdims=True)
         return total
 

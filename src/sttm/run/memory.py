@@ -23,7 +23,7 @@ def estimate(recorder: Recorder, workers: int, runs: Recorder | None = None) -> 
         "kept draws": 4 * stored["trace"],
         "thinned draws": 4 * stored["watched"] + stored["full"],
         "the compressed file": (stored["watched"] + stored["full"]) // 2,
-        # Stored, compressed, and joined for their consensus.
+        # Stored, and compressed or being joined for their consensus.
         "short runs": 2 * num_runs * recorder.bytes_each["full"],
         "chains": live * _live_chain(recorder) + snapshots,
         "summaries": _summaries(recorder, rows | {"full": rows["full"] + num_runs}),

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 
 DECIMALS = 9
+_ROWS_AT_ONCE = 2**16
 
 _NEEDS_QUOTES = re.compile(r'[,;"\t\r\n]')
 _FORMULA = re.compile(r"(?![+-](\d+([.,]\d+)?|\.\d+)([eE][+-]?\d+)?\Z)\s*[=+\-@]")
@@ -186,7 +187,7 @@ def stream_csv(table: pd.DataFrame, file: IO[bytes], spell: Callable[[str], str]
             )
         else:
             is_id = name in ("sequence", "time")
-            columns.append(pyarrow.Array.from_pandas(column if is_id else column.round(DECIMALS)))
+            columns.append(pyarrow.Array.from_pandas(column) if is_id else column)
 
     header = StringIO()
     csv.writer(header).writerow(_as_text(spell(str(name))) for name in flat.columns)
@@ -194,7 +195,14 @@ def stream_csv(table: pd.DataFrame, file: IO[bytes], spell: Callable[[str], str]
     options = pyarrow.csv.WriteOptions(
         include_header=False, quoting_style="needed" if quoted else "none"
     )
-    pyarrow.csv.write_csv(pyarrow.table(columns, list(map(str, flat.columns))), file, options)
+    # Rounding makes a copy, which should not be one of a whole large table.
+    for first in range(0, len(flat), _ROWS_AT_ONCE):
+        rows = slice(first, first + _ROWS_AT_ONCE)
+        part = [
+            x[rows] if isinstance(x, pyarrow.Array) else pyarrow.array(x.iloc[rows].round(DECIMALS))
+            for x in columns
+        ]
+        pyarrow.csv.write_csv(pyarrow.table(part, list(map(str, flat.columns))), file, options)
 
 
 def _as_text(cell: str) -> str:
