@@ -15,7 +15,7 @@ def planted(seed):
     """A model with learned priors, and a simulation with its numbers of states and topics."""
     generator = np.random.default_rng(seed)
     states, topics = int(generator.integers(8, 13)), int(generator.integers(5, 21))
-    return _drawn(states, topics, 1000, generator)
+    return drawn(states, topics, 1000, generator)
 
 
 def planted_topics(seed):
@@ -23,10 +23,10 @@ def planted_topics(seed):
     generator = np.random.default_rng(seed)
     states = int(generator.integers(5, 13))
     topics = int(generator.integers(states, 2 * states + 1))
-    return _drawn(states, topics, int(generator.choice([400, 1000])), generator)
+    return drawn(states, topics, int(generator.choice([400, 1000])), generator)
 
 
-def _drawn(states, topics, words, generator):
+def drawn(states, topics, words, generator):
     simulation = simulate(
         STTM(states, topics, alpha=0.3, beta=0.05, gamma=0.3),
         num_words=words,

@@ -2,7 +2,8 @@
 
 python -m benchmarks.waiting [--released PYTHON] [--large CORPUS.csv.gz]
 
-PYTHON has commit eb4e397 installed. With --large, ten copies of that corpus get a default fit.
+PYTHON has commit eb4e397 installed. With --large, ten copies of that corpus are fitted. The
+chains are short, but on swda they store as many draws and pool as many runs as a default fit.
 """
 
 import os
@@ -17,6 +18,8 @@ import click
 import pandas as pd
 
 from benchmarks.timing import side_by_side
+
+AS_LARGE_AS_DEFAULT = "--warmup 10 --samples 32 --runs 176"
 
 
 def run(python, *arguments, folder, cache):
@@ -39,8 +42,8 @@ def main(released, large):
     def sttm(line, cache="warm", python=sys.executable):
         return run(python, "-m", "sttm", *line.split(), folder=folder, cache=cache)
 
-    def fit(cache):
-        sttm(f"fit demo/chats.csv --states 6 --topics 6 --out {next(numbers)}", cache)
+    def fit(cache, python=sys.executable):
+        sttm(f"fit demo/chats.csv --states 6 --topics 6 --out {next(numbers)}", cache, python)
 
     def make_demo(python):
         cache = f"empty{next(numbers)}"
@@ -55,19 +58,30 @@ def main(released, large):
         "A later one": lambda: fit("warm"),
         "`sttm predict`": lambda: sttm("predict demo demo/chats.csv"),
     }
+    if released:
+        released = os.path.abspath(released)
+        sttm("demo --out old", "old", released)
+        steps |= {
+            "The release's first fit": lambda: fit(f"empty{next(numbers)}", released),
+            "Its later one": lambda: fit("old", released),
+            "Its `sttm predict`": lambda: sttm("predict old old/chats.csv", "old", released),
+        }
     seconds = side_by_side(*steps.values(), repeats=3)
     for name, each in zip(steps, seconds, strict=True):
         print(f"{name}: {each:.1f} s, {each / seconds[0]:.2f} units", flush=True)
     print(f"The demo's saved fit: {(folder / 'demo/fit.nc').stat().st_size / 1e6:.1f} MB")
     if released:
-        pythons = sys.executable, os.path.abspath(released)
+        pythons = sys.executable, released
         now, then = side_by_side(*(lambda x=x: make_demo(x) for x in pythons), repeats=1)
         print(f"`make demo`: {now:.0f} s against {then:.0f} s, {now / then:.2f}", flush=True)
     if large:
         rows = pd.read_csv(large, dtype=str, keep_default_na=False)
         copies = (rows.assign(sequence=f"{n}-" + rows["sequence"]) for n in range(10))
         pd.concat(copies).to_csv(folder / "large.csv", index=False)
-        began, memory = time.perf_counter(), sttm("fit large.csv --out large")
+        began, memory = (
+            time.perf_counter(),
+            sttm(f"fit large.csv --out large {AS_LARGE_AS_DEFAULT}"),
+        )
         print(f"Ten copies: {time.perf_counter() - began:.0f} s, {memory:.2f} GB")
 
 
