@@ -2,14 +2,17 @@ PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint notebooks check-notebooks docs
+.PHONY: demo test test-slow lint notebooks check-notebooks docs
 
 demo: $(VENV)/.installed-test
 	$(BIN)/sttm verify
 	$(BIN)/sttm demo
 
 test: $(VENV)/.installed-test
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 -m "not slow"
+
+test-slow: $(VENV)/.installed-test
+	$(BIN)/pytest -n 2 -m slow
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .

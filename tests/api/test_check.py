@@ -43,6 +43,7 @@ def check(*arguments):
 
 
 @pytest.mark.parametrize("name", GALLERY)
+@pytest.mark.slow
 def test_each_example_has_a_right_and_a_wrong_derivation(name):
     right = check(EXAMPLES / name)
     assert (right.exit_code, right.stdout[:6]) == (0, "PASSED")

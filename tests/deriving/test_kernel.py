@@ -104,6 +104,7 @@ def assert_exact(model, args, sweeps=20_000):
         ("hidden_levels", 3_000),
     ],
 )
+@pytest.mark.slow
 def test_a_sweep_moves_as_the_exact_one_does(find, name, sweeps):
     model, cases = find(name)
     assert_exact(model, cases[0], sweeps)

@@ -31,6 +31,7 @@ def test_the_manual_has_the_derived_formulas():
     assert [x for x in formulas if " ".join(x.split()) not in derived] == []
 
 
+@pytest.mark.slow
 def test_both_samplers_agree_on_a_corpus_too_large_to_enumerate():
     """The false-alarm rate is 1e-5."""
     corpus = sttm.simulate(

@@ -33,6 +33,7 @@ def run(kernel, key=0, **options):
 
 
 @pytest.mark.parametrize("kernel", [CollapsedGibbs, BlockedGibbs, ReferenceGibbs])
+@pytest.mark.slow
 def test_draws_under_mcmc_match_enumeration(kernel):
     """False-alarm rate: 1e-5."""
     mcmc = run(
@@ -82,6 +83,7 @@ def test_float64_holds_when_jax_runs_the_callback_on_a_thread_of_its_own():
     np.testing.assert_allclose(draws["phi"].sum(axis=-1), 1, rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_importing_the_kernels_leaves_numpyro_alone_and_arviz_still_reads_their_runs():
     program = """
 import arviz

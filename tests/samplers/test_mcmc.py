@@ -41,6 +41,7 @@ def test_jit_model_args_samples_the_corpus_of_each_run(kernel):
     ],
     ids=["tokens", "documents", "words", "contexts"],
 )
+@pytest.mark.slow
 def test_a_warm_up_on_a_corpus_of_another_size_is_refused(kernel, other):
     mcmc = MCMC(kernel(MODEL), num_warmup=2, num_samples=2, progress_bar=False)
     mcmc.warmup(KEY, CORPUS)

@@ -81,7 +81,7 @@ def after_move(kernel, move, model, corpus, starts):
     return {name: np.array([getattr(result, name) for result in results]) for name in "sz"}
 
 
-def exact_draws(posterior, size=10_000):
+def exact_draws(posterior, size=20_000):
     numbers = np.random.default_rng(0).choice(
         posterior.num_configurations, size, p=posterior.probabilities
     )
@@ -89,7 +89,9 @@ def exact_draws(posterior, size=10_000):
 
 
 @pytest.mark.parametrize("move", MOVES)
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case", [*list(CASES)[:4], *(pytest.param(x, marks=pytest.mark.slow) for x in list(CASES)[4:])]
+)
 def test_a_move_leaves_the_posterior_invariant(case, move):
     posterior = posterior_of(case)
     moved = after_move(*MOVES[move], *CASES[case], exact_draws(posterior))
@@ -148,6 +150,7 @@ def test_a_pass_is_exactly_its_conditionals_in_turn(site, move, prior):
 
 
 @pytest.mark.parametrize("case", ["ragged, with contexts", "one word repeated", "a small gamma"])
+@pytest.mark.slow
 def test_the_reference_sweep_leaves_the_posterior_invariant(case):
     posterior = posterior_of(case)
     moved = after_move(CollapsedGibbs, reference_sweep, *CASES[case], exact_draws(posterior, 5000))

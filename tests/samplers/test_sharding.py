@@ -41,12 +41,14 @@ def check(result):
     assert sorted(prod(json.loads(array[3:])) for array in result["crossings"]) == [4, 6, 6]
 
 
+@pytest.mark.slow
 def test_two_devices(tmp_path):
     (result,) = run_workers(tmp_path, ())
     assert len(result["runs"]) == 3
     check(result)
 
 
+@pytest.mark.slow
 def test_two_processes_on_loopback(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = server.getsockname()[1]

@@ -79,6 +79,7 @@ def test_mcmc_in_float32_matches_enumeration_and_reports_the_log_joint():
     np.testing.assert_allclose(draws["phi"].sum(axis=-1), 1, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_mcmc_in_float64_resumes_exactly_and_arviz_reads_it():
     kernel = UncollapsedGibbs(STTM(3, 2, alpha=0.5, gamma=0.5))
     mcmc = MCMC(kernel, num_warmup=0, num_samples=10, progress_bar=False)

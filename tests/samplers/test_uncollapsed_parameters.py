@@ -60,6 +60,7 @@ def test_the_evidence_and_its_ratio_match_gamma_functions(x64):
     assert float(ratio) == pytest.approx(after - before, abs=1e-6 if x64 else 1e-3)
 
 
+@pytest.mark.slow
 def test_priors_mix_to_their_posterior_on_tiny_and_huge_tables_in_float32():
     tables = {"tiny": np.array([[2, 0], [1, 1]]), "huge": large_table()}
 

@@ -217,6 +217,7 @@ def joint_of(model):
 
 
 @pytest.mark.parametrize("model", MODELS)
+@pytest.mark.slow
 def test_the_joint_matches_numerical_integration(model):
     posterior = exact_posterior(model)
     joint = posterior.probabilities * np.exp(posterior.log_evidence)

@@ -64,6 +64,7 @@ def test_a_constant_takes_the_precision_of_each_trace(use):
 
 @pytest.mark.parametrize("x64", [False, True])
 @pytest.mark.parametrize("checker_first", [False, True])
+@pytest.mark.slow
 def test_the_checker_and_numpyro_share_a_model_and_its_arrays(checker_first, x64):
     prior, rates, data = np.array([0.1, 0.7]), np.array([0.2, 0.9]), np.array([0, 1, 1])
 

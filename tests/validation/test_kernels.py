@@ -37,6 +37,7 @@ def test_the_joint_is_invariant(kernel):
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.slow
 def test_draws_are_calibrated(kernel):
     subject = sttm_under_test(kernel(LEARNED), LEARNED, LAYOUT)
     report = check_calibration(subject, num_replicates=150, num_draws=2, num_steps=30)
@@ -44,6 +45,7 @@ def test_draws_are_calibrated(kernel):
 
 
 @pytest.mark.parametrize("prior", Priors._fields)
+@pytest.mark.slow
 def test_a_kernel_with_one_wrong_prior_fails_every_test(prior):
     wrong = CollapsedGibbs(replace(FIXED, **{prior: 0.1}))
     subject = sttm_under_test(wrong, FIXED)
@@ -74,6 +76,7 @@ def of_parameters(corpus, draws, priors):
     return found | {name: np.log(values) for name, values in priors.items()}
 
 
+@pytest.mark.slow
 def test_nuts_on_the_summed_out_model_agrees_with_every_kernel():
     model = STTM(2, 2, gamma=1, alpha=1)
     corpus = simulate(

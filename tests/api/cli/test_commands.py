@@ -65,6 +65,7 @@ def in_a_copy(first_run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.mark.slow
 def test_every_part_goes_from_the_options_to_the_files(ward_notes):
     notes = ward_notes(12, seed=0)
     notes.to_csv("notes.csv", index=False)
@@ -400,6 +401,7 @@ def test_select_prefers_the_true_size_to_a_smaller_one():
     assert "recommended" in Path("s/selection.svg").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_demo_recovers_the_simulated_states():
     output = run("demo --out demo").stdout
     assert "simulated" in output
@@ -421,6 +423,7 @@ def unbroken(first_run, tmp_path_factory):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 @pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
+@pytest.mark.slow
 def test_ctrl_c_or_a_kill_then_resume_equals_an_unbroken_run(name, ctrl_c, unbroken):
     line = f"fit chats.csv {LONGER}"
     command = [sys.executable, "-m", "sttm", *line.split(), "--out", "broken"]

@@ -25,6 +25,7 @@ def run_only(section, monkeypatch):
     return result, [line for line in result.output.splitlines() if line.startswith("  FAIL")]
 
 
+@pytest.mark.slow
 def test_everything_passes_and_the_printed_formulas_are_refuted():
     result = CliRunner().invoke(main, ["verify"])
     assert result.exit_code == 0, result.output
@@ -38,6 +39,7 @@ def WrongPrior(model):
 
 
 @pytest.mark.parametrize("section", ["enumeration_rows", "joint_rows", "agreement_rows"])
+@pytest.mark.slow
 def test_a_broken_kernel_fails_its_own_row(section, monkeypatch):
     monkeypatch.setattr(verification, "KERNELS", (WrongPrior, CollapsedGibbs))
     result, failed = run_only(section, monkeypatch)
@@ -51,6 +53,7 @@ def test_a_kernel_that_is_wrong_about_subjects_fails_both_rows_of_the_parts(monk
     assert result.exit_code == 1 and len(failed) == 2
 
 
+@pytest.mark.slow
 def test_a_conditional_that_is_off_in_the_ninth_digit_fails(monkeypatch):
     def nudged(right, model, *args):
         return right(replace(model, beta=model.beta * (1 + 1e-9)), *args)

@@ -172,6 +172,7 @@ def test_copies_of_a_state_are_one_state_in_the_tables(simulated):
 
 
 @pytest.mark.parametrize(("words", "states"), [(50, 3), (1500, 6)])
+@pytest.mark.slow
 def test_random_words_have_no_states(words, states):
     ids = np.random.default_rng(0).integers(words, size=(40, 10, 8)).tolist()
     fit = sttm.fit(sttm.STTM(states, states), sttm.Corpus.from_ids(ids, words))

@@ -41,6 +41,7 @@ def gibbs(values, rng, y):
 
 
 @pytest.mark.parametrize("name", PLANTED)
+@pytest.mark.slow
 def test_a_planted_error_is_caught(name):
     report = check_step(*PLANTED[name])
     assert not report.ok
