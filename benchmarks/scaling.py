@@ -49,7 +49,7 @@ def under_numpyro(name, corpus):
 def ten_times_the_data(name, corpus):
     larger = corpus.select(np.tile(np.arange(corpus.num_sequences), 10))
     chains = [BlockedGibbs(MODEL).start(each, 0, 1) for each in (larger, corpus)]
-    seconds = mean_sweeps(*chains)
+    seconds = mean_sweeps(*chains, repeats=3)
     costs = 1e9 * seconds / [larger.num_tokens, corpus.num_tokens]
     yield Row("Default sweep on ten copies, against one", name, *costs, "ns a token")
 

@@ -5,6 +5,7 @@ python -m benchmarks.shapes [CORPUS.csv.gz ...]
 A cliff would show as a time for each token that stands far above the rest of its column.
 """
 
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -54,7 +55,7 @@ def main(paths):
         chains = [kernel(model).start(corpus, 0, 0, settled.configuration()) for kernel in kernels]
         for chain in chains:
             chain.sweep()  # This compiles.
-        costs = mean_sweeps(*chains, repeats=1) * 1e9 / corpus.num_tokens
+        costs = mean_sweeps(*chains, repeats=1, clock=time.process_time) * 1e9 / corpus.num_tokens
         cells = " | ".join(f"{cost:,.0f}" for cost in costs)
         print(f"| {name} | {corpus.num_tokens:,} | {cells} |", flush=True)
 

@@ -24,13 +24,13 @@ class Row(NamedTuple):
         return f"| {self.measure} | {self.corpus} | {costs} | {self.unit} | {ratio:.2f} |"
 
 
-def side_by_side(*steps, repeats=5):
+def side_by_side(*steps, repeats=5, clock=time.perf_counter):
     """The median seconds of each step."""
     seconds = np.empty((repeats, len(steps)))
     for repeat, number in np.ndindex(seconds.shape):
-        began = time.perf_counter()
+        began = clock()
         steps[number]()
-        seconds[repeat, number] = time.perf_counter() - began
+        seconds[repeat, number] = clock() - began
     return np.median(seconds, axis=0)
 
 
@@ -42,9 +42,9 @@ def cycle(chain, least=12):
     return min(wait * math.ceil(least / wait), 1000)
 
 
-def mean_sweeps(*chains, repeats=3):
+def mean_sweeps(*chains, **options):
     """The seconds of each chain's mean sweep."""
     lengths = list(map(cycle, chains))
     pairs = zip(chains, lengths, strict=True)
     steps = (lambda c=chain, n=length: [c.sweep() for _ in range(n)] for chain, length in pairs)
-    return side_by_side(*steps, repeats=repeats) / lengths
+    return side_by_side(*steps, **options) / lengths

@@ -8,6 +8,8 @@ import sys
 from math import prod
 from pathlib import Path
 
+import pytest
+
 from sttm import STTM, Corpus
 from sttm.validation import exact_posterior, judge_draws
 
