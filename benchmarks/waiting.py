@@ -42,8 +42,8 @@ def main(released, large):
     def sttm(line, cache="warm", python=sys.executable):
         return run(python, "-m", "sttm", *line.split(), folder=folder, cache=cache)
 
-    def fit(cache, python=sys.executable):
-        sttm(f"fit demo/chats.csv --states 6 --topics 6 --out {next(numbers)}", cache, python)
+    def fit(cache):
+        sttm(f"fit demo/chats.csv --states 6 --topics 6 --out {next(numbers)}", cache)
 
     def make_demo(python):
         cache = f"empty{next(numbers)}"
@@ -58,20 +58,12 @@ def main(released, large):
         "A later one": lambda: fit("warm"),
         "`sttm predict`": lambda: sttm("predict demo demo/chats.csv"),
     }
-    if released:
-        released = os.path.abspath(released)
-        sttm("demo --out old", "old", released)
-        steps |= {
-            "The release's first fit": lambda: fit(f"empty{next(numbers)}", released),
-            "Its later one": lambda: fit("old", released),
-            "Its `sttm predict`": lambda: sttm("predict old old/chats.csv", "old", released),
-        }
     seconds = side_by_side(*steps.values(), repeats=3)
     for name, each in zip(steps, seconds, strict=True):
         print(f"{name}: {each:.1f} s, {each / seconds[0]:.2f} units", flush=True)
     print(f"The demo's saved fit: {(folder / 'demo/fit.nc').stat().st_size / 1e6:.1f} MB")
     if released:
-        pythons = sys.executable, released
+        pythons = sys.executable, os.path.abspath(released)
         now, then = side_by_side(*(lambda x=x: make_demo(x) for x in pythons), repeats=1)
         print(f"`make demo`: {now:.0f} s against {then:.0f} s, {now / then:.2f}", flush=True)
     if large:
