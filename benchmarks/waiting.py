@@ -30,7 +30,7 @@ def run(python, *arguments, folder, cache):
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise click.ClickException(f"This failed: {' '.join(arguments)}")
-    return usage.ru_maxrss / 1e6
+    return usage.ru_maxrss * 1024 / 1e9
 
 
 @click.command(help=__doc__)
