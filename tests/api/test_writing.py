@@ -89,3 +89,9 @@ def test_a_long_table_is_written_whole(tmp_path):
     sttm.write_csv(table, tmp_path / "long.csv")
     assert pd.read_csv(tmp_path / "long.csv").equals(table)
     assert (tmp_path / "long.csv").read_text().endswith(",\n")
+
+
+def test_times_that_arrow_holds_in_several_chunks_are_written(tmp_path):
+    half = pd.DataFrame({"time": [1, 2], "p": [0.5, 0.25]}).convert_dtypes(dtype_backend="pyarrow")
+    sttm.write_csv(pd.concat([half, half]), tmp_path / "table.csv")
+    assert (tmp_path / "table.csv").read_text() == "time,p\n" + "1,0.5\n2,0.25\n" * 2

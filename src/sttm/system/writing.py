@@ -171,6 +171,7 @@ def write_csv(table: pd.DataFrame | pd.Series, path: PathLike, *, overwrite: boo
 
 def stream_csv(table: pd.DataFrame, file: IO[bytes], spell: Callable[[str], str] = str) -> None:
     """Write a table, with its index if that has a name. Arrow is many times quicker than pandas."""
+    import pandas as pd
     import pyarrow
     import pyarrow.csv
 
@@ -199,7 +200,7 @@ def stream_csv(table: pd.DataFrame, file: IO[bytes], spell: Callable[[str], str]
     for first in range(0, len(flat), _ROWS_AT_ONCE):
         rows = slice(first, first + _ROWS_AT_ONCE)
         part = [
-            x[rows] if isinstance(x, pyarrow.Array) else pyarrow.array(x.iloc[rows].round(DECIMALS))
+            pyarrow.array(x.iloc[rows].round(DECIMALS)) if isinstance(x, pd.Series) else x[rows]
             for x in columns
         ]
         pyarrow.csv.write_csv(pyarrow.table(part, list(map(str, flat.columns))), file, options)
