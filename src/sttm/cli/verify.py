@@ -13,12 +13,13 @@ def command(seed: int, workers: int | None) -> None:
 
     Every row is computed on the spot. Exits with 1 if any fails.
     """
+    from sttm.model.numerics.compiling import NUM_CORES
     from sttm.validation.this_model.verification import FALSE_ALARM_RATE, verify
 
     # Otherwise the first process to use a GPU takes most of its memory.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     section, failed, total = None, [], 0
-    for row in verify(seed, workers or os.process_cpu_count() or 1):
+    for row in verify(seed, workers or NUM_CORES):
         if row.section != section:
             click.secho("\n" * (section is not None) + row.section, bold=True)
         verdict = click.style("ok  " if row.ok else "FAIL", fg="green" if row.ok else "red")

@@ -18,7 +18,9 @@ SEQUENCE_NAMES = (
     *("sessionid", "ticketid"),
 )
 TEXT_NAMES = "text", "content", "value", "message", "utterance", "body", "parts"
-_NOT_IDS = "role", "speaker", "time", "timestamp", "createdat", *TEXT_NAMES
+# Tried in turn when no time column is named, since row order is the riskier guess.
+TIME_NAMES = "time", "timestamp", "datetime", "createdat", "sentat", "timestampms", "date"
+_NOT_IDS = "role", "speaker", *TIME_NAMES, *TEXT_NAMES
 
 
 class Unsettled(InputError):

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from sttm.model.errors import InputError
 from sttm.model.members import Column
 
-from .advice import Unsettled, likely_columns, listed
+from .advice import TIME_NAMES, Unsettled, likely_columns, listed
 from .cells import cell_text, name_key
 from .extras import Extras, SourceRows
 from .sizes import require_room
@@ -25,8 +25,6 @@ HEADER_SEARCH_ROWS = 50
 ROLES = "sequence", "text", "time", "context", "channel"
 NO_DOCUMENT = -1  # In place of the number of a row that only holds other columns.
 
-# Tried in turn when no time column is named, since row order is the riskier guess.
-TIME_NAMES = ("time", "timestamp", "datetime", "createdat", "sentat", "timestampms", "date")
 _DATE_NAME = re.compile(
     r"(?i:(?<![a-z])(?:date|day|datum|fecha|when|datetime|timestamp|(?:created|sent)[_ ]?at)"
     r"(?![a-z]))|[a-z]Date"
@@ -171,6 +169,7 @@ class Table:
     file: Path | None = None
     sheet: str | None = None
     messages: str | None = None  # The field that lists them, if the source is nested.
+    guesses_time: bool = False  # Whether nested messages have times that nobody asked for.
 
     def where(self, position: Any) -> str:
         return self.place(self.rows[position])

@@ -6,13 +6,11 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
-import pandas as pd
-
 from sttm.model.errors import InputError
 
-from .advice import TEXT_NAMES, Unsettled, likely_columns, listed
+from .advice import TEXT_NAMES, TIME_NAMES, Unsettled, likely_columns, listed
 from .cells import cell_text, name_key, whole_characters
-from .columns import HEADER_SEARCH_ROWS, NO_DOCUMENT, TIME_NAMES, Columns, Table, collect
+from .columns import HEADER_SEARCH_ROWS, NO_DOCUMENT, Columns, Table, collect
 from .nesting import ID_NAMES, Fields, flattened, last_key, messages_field
 
 type Numbered = Iterator[tuple[int, Any]]
@@ -218,9 +216,7 @@ class _Messages:
         table = collect(self.source, self.columns, self.header.names, self._rows(records))
         table.place, name = self.place, table.names["sequence"]
         table.few_valued.pop(RECORD, None)
-        if self.guesses_time and not self._goes_back(table.cells["time"]):
-            for role in [role for role in table.names if role.startswith(("time", "date"))]:
-                del table.names[role], table.cells[role]
+        table.guesses_time = self.guesses_time
         known = "its position, from 0" if name == RECORD else repr(name)
         table.notes.append(
             f"Each message in {self.field!r:.40} is a document, with its text in "
@@ -229,13 +225,6 @@ class _Messages:
         if empty := len(self.starts) - len({*self.starts, len(table.rows)}) + 1:
             table.notes.append(f"Records left out because they have no messages: {empty:,}.")
         return table
-
-    def _goes_back(self, cells: list[Any]) -> bool:
-        """Whether times contradict a list's order, as in exports that put the newest first."""
-        texts = pd.Series(list(map(cell_text, cells)), dtype=object)
-        if (times := pd.to_numeric(texts, errors="coerce")).isna().all():
-            times = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
-        return bool((times < times.shift()).drop(self.starts, errors="ignore").any())
 
     def _rows(self, records: Numbered) -> Numbered:
         header, count, owners = self.header, 0, dict[str, int]()

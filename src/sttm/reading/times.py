@@ -1,8 +1,10 @@
 """Times as numbers, clock readings or dates. What can be read in two ways is refused."""
 
 import re
+from dataclasses import replace
 from datetime import date, timedelta
 from decimal import Decimal
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,6 +75,22 @@ def read_times(
         times = _within_days(table, sequences, times, date_format, day_format)
     _refuse_against_rows(table, steps(times.keys, sequences) < 0, sequences)
     return times
+
+
+def goes_back(table: Table, day_format: str | None) -> bool:
+    """Whether the times that messages have contradict their lists, as newest-first exports do."""
+    if not any(filled := [bool(cell_text(cell)) for cell in table.cells["time"]]):
+        return False
+    cells = {role: list(compress(column, filled)) for role, column in table.cells.items()}
+    rows = list(compress(table.rows, filled))
+    timed = replace(table, names=dict(table.names), cells=cells, rows=rows, notes=[])
+    sequences = timed.categories("sequence")[0]
+    try:
+        times = read_times(timed, sequences, None, day_format)
+    except InputError as error:
+        advice = " If each list runs from first to last, use --row-order."
+        raise InputError(f"{error}{advice * ('--row-order' not in str(error))}") from None
+    return bool((steps(times.keys, sequences) < 0).any())
 
 
 def utc_offsets(table: Table) -> NDArray[Any]:

@@ -119,7 +119,10 @@ def test_a_name_in_both_is_the_messages_but_for_the_id(read):
     assert [x.levels for x in corpus.observations] == [("fr",), ("en",)]
 
 
-@pytest.mark.parametrize("spelt", [int, str, "2024-01-{:02}T09:00Z".format])
+SPELLINGS = "2024-01-{:02}T09:00Z", "Jan 3, 2024 10:{:02}", "23/01/2024 {}:05", "1/23/24 9:{:02} PM"
+
+
+@pytest.mark.parametrize("spelt", [int, str, *(spelling.format for spelling in SPELLINGS)])
 def test_a_list_keeps_its_order_unless_its_times_contradict_it(read, spelt):
     chats = [[{"created_at": spelt(n), "text": t} for n, t in enumerate(x, 9)] for x in CHATS]
     assert read([{"messages": x} for x in chats]).times.tolist() == [0, 1, 2, 0, 0, 1]
@@ -130,6 +133,23 @@ def test_a_list_keeps_its_order_unless_its_times_contradict_it(read, spelt):
     chats[1][0]["created_at"] = None
     with pytest.raises(sttm.InputError, match="record 2, message 1.*--row-order"):
         read(newest_first)
+
+
+def test_times_of_messages_that_cannot_be_read_are_refused_with_options_that_work(read):
+    def timed(spelling):
+        chats = [[{"time": spelling.format(n), "text": t} for n, t in enumerate(x)] for x in CHATS]
+        return [{"messages": x} for x in chats]
+
+    with pytest.raises(sttm.InputError, match="record 1, message 1.*--row-order"):
+        read(timed("lap {}"))
+    assert texts_of(read(timed("lap {}"), time=False)) == CHATS
+    assert texts_of(read(timed("lap {}"), time_format="lap %S")) == CHATS
+    assert read(timed("2024-01-1{}"), step="2D").num_documents == 4
+
+
+def test_a_message_with_no_time_keeps_its_place_in_a_list_that_is_in_order(read):
+    untimed = [{"text": "rules"}, *({"time": n, "text": t} for n, t in enumerate(CHATS[0]))]
+    assert texts_of(read([{"messages": untimed}] * 2)) == [["rules", *CHATS[0]]] * 2
 
 
 def test_a_parallel_list_is_a_column_and_an_empty_record_is_counted(read):
