@@ -132,13 +132,13 @@ def write_results(fit: sttm.Fit, folder: Path) -> None:
     """Write the tables and the report, replacing those of the same fit when it was shorter."""
     from . import annotated, groups
 
-    annotated.refresh(fit, folder)
     names = TABLES + OF_STEPS * fit.corpus.has_steps + OF_SUBJECTS * bool(fit.model.subjects)
     for name in names + OF_OBSERVATIONS * bool(fit.corpus.observations):
         asked = {"with_row": True} if name == "state_probabilities" else {}
         write_csv(getattr(fit, name)(**asked), folder / f"{name}.csv", overwrite=True)
     write_csv(fit.diagnose().table, folder / "diagnostics.csv", overwrite=True)
     sttm.write_report(fit, folder / REPORT, overwrite=True)
+    annotated.refresh(fit, folder)  # By now the states are known, which keeps the peak low.
     groups.refresh(fit, folder)
 
 

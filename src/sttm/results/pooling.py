@@ -145,7 +145,7 @@ class ShortRunPool(Pool):
             runs = self.runs.only(halves[half])
             return self._consensus(f"half_{half}", runs, STARTS_FOR_A_HALF).usual
 
-        found = list(on_threads(usual, range(len(halves))))
+        found = list(on_threads(usual, range(len(halves)), self.runs.states.nbytes // 2))
         return zip(found[::2], found[1::2], strict=True)
 
     def _consensus(self, name: str, runs: StoredChain, starts: int) -> AlignedChain:

@@ -188,7 +188,10 @@ class Posterior:
             return reduce(iadd, on_threads(given, sets, size)) / len(sets)
         # A run's stray state abstains, unless no run has another for that document.
         weights = self.pooled[0].has + 1e-9
-        total = reduce(iadd, map(imul, self.under_each_run(given, size), weights))
+        total = np.zeros((corpus.num_documents, self.num_states))
+        for weighted in map(imul, self.under_each_run(given, size), weights):
+            total += weighted
+            del weighted  # It would otherwise be held while the next is made.
         total /= total.sum(axis=1, keepdims=True)
         return total
 
