@@ -60,13 +60,16 @@ class StoredChain:
         )
 
     @classmethod
-    def joined(cls, chains: list[StoredChain]) -> StoredChain:
+    def joined(cls, chains: list[StoredChain], states: NDArray[Any]) -> StoredChain:
+        """All their draws as one chain's. `states` has theirs joined already."""
+
         def join(parts: list[Arrays]) -> Arrays:
-            return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+            names = [name for name in parts[0] if name != "states"]
+            return {name: np.concatenate([part[name] for part in parts]) for name in names}
 
         draws = np.concatenate([chain.draws for chain in chains])
         arrays, priors = join([c.arrays for c in chains]), join([c.priors for c in chains])
-        return replace(chains[0], draws=draws, arrays=arrays, priors=priors)
+        return replace(chains[0], draws=draws, arrays=arrays | {"states": states}, priors=priors)
 
     def only(self, rows: NDArray[np.int64]) -> StoredChain:
         arrays, priors = ({n: x[rows] for n, x in d.items()} for d in (self.arrays, self.priors))

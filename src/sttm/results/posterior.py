@@ -124,10 +124,8 @@ class Posterior:
         if self.short_runs is None:
             return ChainPool(self.chains, self.leader, watched, plan.num_draws - plan.num_dropped)
         recorder, records = self.short_runs
-        runs = StoredChain.joined([StoredChain.of(recorder, record) for record in records])
-        # These are most of a large fit's memory, so the batches give up their own copies.
-        for record, states in zip(records, np.split(runs.states, len(records)), strict=True):
-            record.series["full"].arrays["states"] = states
+        states = self.short_runs.share_states()
+        runs = StoredChain.joined([StoredChain.of(recorder, record) for record in records], states)
         return ShortRunPool(runs, watched, self.matchings)
 
     @property

@@ -270,6 +270,20 @@ class Run(NamedTuple):
     def finished(self) -> bool:
         return all(record.num_sweeps == self.recorder.plan.num_sweeps for record in self.records)
 
+    def share_states(self) -> NDArray[Any]:
+        """One table of all the records' states, of which each record then holds a view.
+
+        They are most of a large fit's memory, so no second copy is kept.
+        """
+        stored = [record.series["full"].arrays for record in self.records]
+        parts = [arrays["states"] for arrays in stored]
+        whole = parts[0].base
+        if whole is None or any(part.base is not whole for part in parts):
+            whole = np.concatenate(parts)
+            for arrays, part in zip(stored, np.split(whole, len(parts)), strict=True):
+                arrays["states"] = part
+        return whole
+
 
 def _emissions(weights: NDArray[Any], word_topics: NDArray[np.int32], beta: float) -> NDArray[Any]:
     """(word_topics + beta) @ weights. BLAS would start threads among the chains' own."""

@@ -46,11 +46,11 @@ def to_make(
     """Room for the planned runs, holding any that were made before, if these chains need them."""
     if runs is None or not _are_needed(chains):
         return None
-    if earlier:
-        return Run(runs, [runs.new_record(record) for record in earlier.records])
-    if not has_time_for(SWEEPS_A_RUN * BATCHES * runs.plan.num_draws):
+    if not (earlier or has_time_for(SWEEPS_A_RUN * BATCHES * runs.plan.num_draws)):
         return None
-    return Run(runs, [runs.new_record() for _ in range(BATCHES)])
+    run = Run(runs, list(map(runs.new_record, earlier.records if earlier else [None] * BATCHES)))
+    run.share_states()  # Now, since memory that they have filled is seldom given back.
+    return run
 
 
 def _are_needed(chains_alone: Fit) -> bool:

@@ -106,6 +106,16 @@ def test_workers_saving_and_resuming_change_no_run(pooled, ambiguous, tmp_path, 
     pd.testing.assert_frame_equal(resumed.state_summary(), pooled.state_summary())
 
 
+def test_the_pool_and_its_batches_hold_one_copy_of_the_states(pooled, tmp_path):
+    pooled.save(tmp_path / "fit.nc")
+    loaded = sttm.load(tmp_path / "fit.nc")
+    for fit in (pooled, loaded):
+        states = fit.posterior.pool.runs.states
+        parts = [record.series["full"].arrays["states"] for record in fit.short_runs.records]
+        assert all(np.shares_memory(part, states) for part in parts)
+        np.testing.assert_array_equal(np.concatenate(parts), pooled.posterior.pool.runs.states)
+
+
 def test_a_saved_fit_keeps_its_matchings_and_its_verdict(pooled, tmp_path, monkeypatch):
     diagnosis = pooled.diagnose()
     pooled.save(tmp_path / "fit.nc")
