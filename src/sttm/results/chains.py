@@ -71,7 +71,7 @@ class StoredChain:
         arrays, priors = join([c.arrays for c in chains]), join([c.priors for c in chains])
         return replace(chains[0], draws=draws, arrays=arrays | {"states": states}, priors=priors)
 
-    def only(self, rows: NDArray[np.int64]) -> StoredChain:
+    def only(self, rows: NDArray[np.int64] | slice) -> StoredChain:
         arrays, priors = ({n: x[rows] for n, x in d.items()} for d in (self.arrays, self.priors))
         return replace(self, draws=self.draws[rows], arrays=arrays, priors=priors)
 

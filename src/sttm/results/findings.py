@@ -132,7 +132,8 @@ def _halves(posterior: Posterior) -> list[list[AlignedChain]]:
     """All runs in two halves, in the pool's numbers, or none if there is only one run."""
     if not posterior.pool.chains:
         (runs,) = posterior.pooled
-        rows = np.array_split(np.arange(len(runs.labels)), 2)
+        middle = (len(runs.labels) + 1) // 2
+        rows = slice(middle), slice(middle, None)  # These copy nothing.
         return [[AlignedChain(runs.stored.only(x), runs.labels[x], runs.num_states)] for x in rows]
     chains = [posterior.numbered_like_the_pool(n) for n in range(len(posterior.chains))]
     return [chains[::2], chains[1::2]] if len(chains) > 1 else []
