@@ -2,8 +2,7 @@
 
 python -m benchmarks.waiting [--released PYTHON] [--large CORPUS.csv.gz]
 
-PYTHON has commit eb4e397 installed. With --large, ten copies of that corpus are fitted. The
-chains are short, but on swda they store as many draws and pool as many runs as a default fit.
+PYTHON has commit eb4e397 installed. With --large, ten copies of that corpus get a default fit.
 """
 
 import os
@@ -18,8 +17,6 @@ import click
 import pandas as pd
 
 from benchmarks.timing import side_by_side
-
-AS_LARGE_AS_DEFAULT = "--warmup 10 --samples 32 --runs 176"
 
 
 def run(python, *arguments, folder, cache):
@@ -72,7 +69,7 @@ def main(released, large):
         pd.concat(copies).to_csv(folder / "large.csv", index=False)
         began, memory = (
             time.perf_counter(),
-            sttm(f"fit large.csv --out large {AS_LARGE_AS_DEFAULT}"),
+            sttm("fit large.csv --out large"),
         )
         print(f"Ten copies: {time.perf_counter() - began:.0f} s, {memory:.2f} GB")
 
