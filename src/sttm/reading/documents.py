@@ -2,11 +2,8 @@
 
 import re
 from dataclasses import replace
-from datetime import date
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from sttm.model.corpus import Corpus
 from sttm.model.errors import InputError
@@ -17,7 +14,7 @@ from .columns import Table
 from .order import number_sequences, refuse_copies, sort_rows
 from .sources import Options, refuse_unused
 from .steps import Moments
-from .times import Times, read_times, refuse_restart, utc_offsets
+from .times import refuse_restart, times_of, utc_offsets
 
 _TIME_LIKE = re.compile(
     r"time|hour|clock|(?<![a-z])date|created|posted|(?:sent|_at|\bts)\b", re.IGNORECASE
@@ -46,12 +43,6 @@ def _has_times(table: Table, settings: Options) -> bool:
     return used is not None
 
 
-def times_of(table: Table, sequences: Any, settings: Options, given: Options) -> Times:
-    # A format that `like` brings was for text, and cells that are dates need none.
-    formats = given if isinstance(table.cells["time"][0], date | pd.Period) else settings
-    return read_times(table, sequences, formats.get("time_format"), settings["day_format"])
-
-
 def tokenizer_if_unasked(given: Options) -> list[str]:
     """`like` may ask for the tokenizer, and then it is no fault, whatever the source."""
     return [] if "like" in given and given["like"].settings.get("tokenizer") else ["tokenizer"]
@@ -70,7 +61,8 @@ def from_table(table: Table, settings: Options, given: Options) -> tuple[Corpus,
         settings["day_format"] = read.day_format or settings["day_format"]
         order = sort_rows(table, sequences, read.keys)
     else:
-        refuse_unused(given, ["time_format"], "documents in the order of their rows, with no times")
+        unused = [] if table.guesses_time else ["time_format"]  # It served to check their order.
+        refuse_unused(given, unused, "documents in the order of their rows, with no times")
         order = np.argsort(sequences, kind="stable")
     if len(ids) == len(order) > 1:
         table.notes.append(

@@ -21,9 +21,10 @@ from .advice import Unsettled
 from .cells import cell_text
 from .columns import Table
 from .corpus import settings_for
-from .documents import from_table, times_of
+from .documents import from_table
 from .extras import SourceRows
 from .sources import Options, Source, holds_tokens, read_table, repeatable
+from .times import times_of
 from .words import NOT_TEXT
 
 # What pandas reads as no value.

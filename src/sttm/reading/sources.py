@@ -63,8 +63,7 @@ def read_table(source: Source, settings: Options, given: Options, **extent: Any)
         table = read_records(records, "The data", columns, first=0)
     if table.messages is None:
         refuse_unused(given, ["messages"], "a table with no lists")
-    needs_times = settings["time_format"] is not None or settings["step"] is not None
-    if table.guesses_time and not (needs_times or goes_back(table, settings["day_format"])):
+    if table.guesses_time and settings["step"] is None and not goes_back(table, settings, given):
         for role in [role for role in table.names if role.startswith(("time", "date"))]:
             del table.names[role], table.cells[role]
     if list in map(type, table.cells["text"]) or np.ndarray in map(type, table.cells["text"]):

@@ -77,7 +77,15 @@ def read_times(
     return times
 
 
-def goes_back(table: Table, day_format: str | None) -> bool:
+def times_of(
+    table: Table, sequences: Any, settings: dict[str, Any], given: dict[str, Any]
+) -> Times:
+    # A format that `like` brings was for text, and cells that are dates need none.
+    formats = given if isinstance(table.cells["time"][0], date | pd.Period) else settings
+    return read_times(table, sequences, formats.get("time_format"), settings["day_format"])
+
+
+def goes_back(table: Table, settings: dict[str, Any], given: dict[str, Any]) -> bool:
     """Whether the times that messages have contradict their lists, as newest-first exports do."""
     if not any(filled := [bool(cell_text(cell)) for cell in table.cells["time"]]):
         return False
@@ -86,7 +94,7 @@ def goes_back(table: Table, day_format: str | None) -> bool:
     timed = replace(table, names=dict(table.names), cells=cells, rows=rows, notes=[])
     sequences = timed.categories("sequence")[0]
     try:
-        times = read_times(timed, sequences, None, day_format)
+        times = times_of(timed, sequences, settings, given)
     except InputError as error:
         advice = " If each list runs from first to last, use --row-order."
         raise InputError(f"{error}{advice * ('--row-order' not in str(error))}") from None

@@ -152,6 +152,16 @@ def test_a_message_with_no_time_keeps_its_place_in_a_list_that_is_in_order(read)
     assert texts_of(read([{"messages": untimed}] * 2)) == [["rules", *CHATS[0]]] * 2
 
 
+def test_a_suggested_time_format_is_accepted_though_a_message_has_no_time(read):
+    timed = [{"time": f"03/01/2024 10:0{n}", "text": t} for n, t in enumerate(CHATS[0])]
+    records, spelling = [{"messages": [{"text": "rules"}, *timed]}] * 2, "%d/%m/%Y %H:%M"
+    with pytest.raises(sttm.InputError, match=f"--time-format '{spelling}'"):
+        read(records)
+    assert texts_of(read(records, time_format=spelling)) == [["rules", *CHATS[0]]] * 2
+    newest_first = [{"messages": timed[::-1]}] * 2
+    assert texts_of(read(newest_first, time_format=spelling)) == [CHATS[0]] * 2
+
+
 def test_a_parallel_list_is_a_column_and_an_empty_record_is_counted(read):
     records = [{"dialog": x, "act": list(range(len(x)))} for x in (CHATS[0], [], *CHATS[1:], [])]
     corpus = read(records, context="act")
